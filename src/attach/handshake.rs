@@ -1,0 +1,115 @@
+//! Getting a connection: use the socket if it is there, or else make the JVM open it.
+
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+
+use super::preflight::Survey;
+use super::trigger::Trigger;
+use super::{HANDSHAKE_TIMEOUT, LONG_WAIT, socket};
+use crate::error::{Doing, Error, Result};
+use crate::hotspot::LISTENER_THREAD;
+use crate::options::{Event, Options};
+use crate::process::Process;
+use crate::wait::{self, Deadline, HeldSignals};
+
+pub fn connect(process: &Process, options: &Options, deadline: Deadline) -> Result<UnixStream> {
+    loop {
+        let survey = Survey::new(process, options)?;
+        survey.running()?;
+        if let Some(stream) = usual_socket(&survey, deadline) {
+            return Ok(stream);
+        }
+        let stream = match survey.connect_or_clear(deadline) {
+            Ok(None) => start_listener(&survey, deadline)?,
+            Ok(stream) => stream,
+            Err(error) if survey.may_outgrow(&error) && !deadline.passed() => {
+                wait::pause(deadline.next_pause()).map(|()| None)?
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(stream) = stream {
+            return Ok(stream);
+        }
+        if deadline.passed() {
+            return Err(Error::HandshakeTimeout { pid: process.pid(), waited: deadline.waited(), trigger: None });
+        }
+    }
+}
+
+/// The common case, in which no signal is needed and so no proof. The full checks explain any failure.
+fn usual_socket(survey: &Survey, deadline: Deadline) -> Option<UnixStream> {
+    let view = survey.view().ok()?;
+    let dir = view.dir(survey.options.socket_dir.as_deref().unwrap_or(Path::new("/tmp"))).ok()?.ok()?;
+    let stream = socket::connect(view, &dir, deadline).ok()??;
+    Trigger::remove_orphan(view, &dir);
+    survey.options.step(format_args!("connected to the socket in {}", dir.path.display()));
+    Some(stream)
+}
+
+/// Gives `None` if another client got there first, so that it is time to look again.
+fn start_listener(survey: &Survey, deadline: Deadline) -> Result<Option<UnixStream>> {
+    let _held = HeldSignals::begin()?;
+    let mut triggers = Vec::new();
+    for dir in survey.trigger_dirs()? {
+        let Some(trigger) = Trigger::lock(survey.view()?, dir, deadline)? else { return Ok(None) };
+        survey.ensure_trusted(trigger.owner()?, trigger.path())?;
+        survey.options.step(format_args!("locked {}", trigger.path().display()));
+        triggers.push(trigger);
+    }
+    let outcome = survey.connect(deadline).transpose().unwrap_or_else(|| {
+        signal_once(survey, &mut triggers)?;
+        await_socket(survey, &triggers, deadline)
+    });
+    if matches!(outcome, Ok(_) | Err(Error::Exited { .. })) {
+        triggers.iter_mut().for_each(|trigger| trigger.needed = false);
+    }
+    outcome.map(Some)
+}
+
+fn signal_once(survey: &Survey, triggers: &mut [Trigger]) -> Result<()> {
+    let (process, view) = (survey.process, survey.view()?);
+    if triggers.iter().any(|trigger| trigger.needed) && process.task_named(LISTENER_THREAD).is_none() {
+        survey.options.step(format_args!("an earlier SIGQUIT is still unanswered, so none is sent"));
+        return Ok(());
+    }
+    for dir in survey.trigger_dirs()? {
+        socket::remove_dead(view, dir)?;
+    }
+    // We may have waited for the lock, so look once more.
+    let status = process.status()?;
+    process.ensure_running(&status)?;
+    if !status.catches_quit {
+        return Err(Error::NotReady { pid: process.pid() });
+    }
+    wait::check_interrupt()?;
+    view.act(|| process.signal(Signal::SIGQUIT))?.doing(format_args!("signal JVM {}", process.pid()))?;
+    triggers.iter_mut().for_each(Trigger::mark_signalled);
+    survey.options.step(format_args!("sent SIGQUIT"));
+    Ok(())
+}
+
+/// Ctrl-C does not end this wait at once, because the trigger cannot go before the socket has come.
+fn await_socket(survey: &Survey, triggers: &[Trigger], deadline: Deadline) -> Result<UnixStream> {
+    let pid = survey.process.pid();
+    let since_signal = Deadline::after(deadline.left());
+    let mut mentioned = false;
+    loop {
+        std::thread::sleep(since_signal.next_pause());
+        if let Some(stream) = survey.connect(deadline)? {
+            return Ok(stream);
+        }
+        survey.process.status()?;
+        if deadline.passed() || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err() {
+            return Err(Error::HandshakeTimeout {
+                pid,
+                waited: deadline.waited(),
+                trigger: triggers.last().map(Trigger::path),
+            });
+        }
+        if since_signal.waited() > LONG_WAIT && !std::mem::replace(&mut mentioned, true) {
+            survey.options.tell(Event::Waiting(format_args!("JVM {pid} to open its attach socket")));
+        }
+    }
+}

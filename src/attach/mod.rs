@@ -1,0 +1,105 @@
+//! The attach protocol: checks, handshake, request and reply.
+
+mod handshake;
+mod preflight;
+mod reply;
+mod socket;
+mod spool;
+mod trigger;
+mod wire;
+
+use std::io::Write;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub use preflight::Survey;
+pub use reply::{Pending, Reply};
+pub use wire::Request;
+
+use crate::error::{Error, Result};
+use crate::options::Options;
+use crate::process::Process;
+use crate::wait::Deadline;
+use wire::Protocol;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A wait is worth mentioning after this long.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+/// One JVM, and what we remember of it. No connection is kept: an idle one would block every other client.
+#[derive(Debug)]
+pub struct Client {
+    pub process: Process,
+    pub options: Options,
+    protocol: OnceLock<Protocol>,
+}
+
+/// One or more requests under one timeout.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub client: &'a Client,
+    deadline: Option<Deadline>,
+}
+
+impl Client {
+    pub fn new(process: Process, options: Options) -> Self {
+        Self { process, options, protocol: OnceLock::new() }
+    }
+
+    pub fn call(&self) -> Call<'_> {
+        Call { client: self, deadline: self.options.timeout.map(Deadline::after) }
+    }
+
+    /// A call that takes `limit` at most, unless the options set a timeout.
+    pub fn call_within(&self, limit: Duration) -> Call<'_> {
+        Call { client: self, deadline: Some(Deadline::after(self.options.timeout.unwrap_or(limit))) }
+    }
+}
+
+impl<'a> Call<'a> {
+    /// Sends a request and waits for the start of the reply.
+    pub fn send(&self, request: &Request) -> Result<Reply<'a>> {
+        self.submit(request)?.reply()
+    }
+
+    /// Sends a request without waiting.
+    pub fn submit(&self, request: &Request) -> Result<Pending<'a>> {
+        let limit = (!request.is_open_ended()).then_some(REPLY_TIMEOUT);
+        let protocol = if request.needs_protocol() { self.protocol(limit)? } else { Protocol::default() };
+        self.transmit(&request.encode(protocol)?, request.title(), limit)
+    }
+
+    /// Asks the JVM, once, what it offers. The question leaves no trace in its output.
+    pub fn protocol(&self, limit: Option<Duration>) -> Result<Protocol> {
+        if let Some(&known) = self.client.protocol.get() {
+            return Ok(known);
+        }
+        let answer = self.transmit(wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
+        let answer = answer.map_err(|error| match error {
+            Error::ReplyTimeout { pid, waited, .. } => Error::ListenerTimeout { pid, waited },
+            error => error,
+        })?;
+        let protocol = Protocol::parse(&answer);
+        self.client.options.step(format_args!("the JVM offers {protocol}"));
+        Ok(*self.client.protocol.get_or_init(|| protocol))
+    }
+
+    fn transmit(&self, bytes: &[u8], title: &str, limit: Option<Duration>) -> Result<Pending<'a>> {
+        let Client { process, options, .. } = self.client;
+        let mut stream = handshake::connect(process, options, self.deadline(Some(HANDSHAKE_TIMEOUT)))?;
+        let deadline = self.deadline(limit);
+        // Only a request beyond the socket's buffer can block here.
+        let _ = stream.set_write_timeout(Some(deadline.at_most(REPLY_TIMEOUT).max(Duration::from_millis(1))));
+        // A JVM that has hung up is found out when we read.
+        if stream.write_all(bytes).is_err_and(|cause| cause.kind() == std::io::ErrorKind::WouldBlock) {
+            return Err(Error::ListenerTimeout { pid: process.pid(), waited: deadline.waited() });
+        }
+        options.step(format_args!("sent {title}"));
+        Ok(Pending::new(self.client, stream, title, deadline))
+    }
+
+    fn deadline(&self, default: Option<Duration>) -> Deadline {
+        self.deadline.unwrap_or_else(|| Deadline::after(default))
+    }
+}

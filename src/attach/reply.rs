@@ -1,0 +1,177 @@
+//! Reading a reply: a status line, then a body that runs to the end of the stream.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use super::{Client, LONG_WAIT, spool};
+use crate::error::{Doing, Error, Result};
+use crate::options::Event;
+use crate::wait::{self, Deadline};
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// How much of each end of a body is kept for judging it.
+const EDGE_BYTES: usize = 16 << 10;
+/// A body that stalls for this long is passed on without waiting for the verdict.
+const STALL: Duration = Duration::from_millis(100);
+/// No JVM buffers more than 3 GiB.
+const BODY_LIMIT: u64 = 4 << 30;
+/// Where JDK 11 and 17 stop writing, without a word.
+const SILENT_CUT: u64 = 104_857_599;
+
+/// A request that has been sent.
+#[derive(Debug)]
+pub struct Pending<'a> {
+    client: &'a Client,
+    stream: UnixStream,
+    title: String,
+    deadline: Deadline,
+    mentioned: bool,
+    was_reset: bool,
+}
+
+/// A reply whose status and first bytes have arrived.
+#[derive(Debug)]
+pub struct Reply<'a> {
+    pub status: i32,
+    /// The start of the body, or all of it if `ended`.
+    pub head: Vec<u8>,
+    pub ended: bool,
+    source: Pending<'a>,
+}
+
+impl<'a> Pending<'a> {
+    pub(super) fn new(client: &'a Client, stream: UnixStream, title: &str, deadline: Deadline) -> Self {
+        Self { client, stream, title: title.to_owned(), deadline, mentioned: false, was_reset: false }
+    }
+
+    /// Waits up to `limit` for more of the reply, whatever the deadline.
+    pub fn arrives_within(&self, limit: Duration) -> Result<bool> {
+        wait::readable(self.stream.as_fd(), limit)
+    }
+
+    /// Whether the JVM has taken the request, as opposed to being busy with an earlier one.
+    pub fn was_taken(&self) -> bool {
+        crate::sys::socket::peer_has_read(self.stream.as_fd()).unwrap_or(true)
+    }
+
+    /// Lifts the deadline, for a caller that does its own waiting.
+    pub fn without_deadline(self) -> Self {
+        Self { deadline: Deadline::after(None), ..self }
+    }
+
+    /// Waits for more of the reply, and calls `tick` every `step` until it comes.
+    pub fn wait(&mut self, step: Duration, mut tick: impl FnMut() -> Result<()>) -> Result<()> {
+        while !self.arrives_within(self.deadline.at_most(step))? {
+            self.check_deadline()?;
+            tick()?;
+        }
+        Ok(())
+    }
+
+    pub fn reply(mut self) -> Result<Reply<'a>> {
+        let mut head = Vec::new();
+        let mut ended = false;
+        while !ended && head.len() < EDGE_BYTES {
+            let has_body = head.iter().rev().skip(1).any(|&byte| byte == b'\n');
+            if has_body && !self.arrives_within(STALL)? {
+                break;
+            }
+            ended = self.read(&mut head, EDGE_BYTES)? == 0;
+        }
+        let line = memchr::memchr(b'\n', &head).map(|end| head.drain(..=end).collect::<Vec<_>>());
+        let Some(status) = line.and_then(|line| String::from_utf8_lossy(&line).trim().parse().ok()) else {
+            self.ensure_alive()?;
+            return Err(Error::CutShort { pid: self.pid(), reason: "it has no status line" });
+        };
+        self.client.options.step(format_args!("the reply has status {status}"));
+        Ok(Reply { status, head, ended, source: self })
+    }
+
+    /// Appends up to `most` bytes, and gives their number: 0 at the end.
+    fn read(&mut self, bytes: &mut Vec<u8>, most: usize) -> Result<usize> {
+        while !self.arrives_within(self.deadline.at_most(LONG_WAIT))? {
+            self.check_deadline()?;
+            if !std::mem::replace(&mut self.mentioned, true) {
+                self.client.options.tell(Event::Waiting(format_args!("JVM {} to answer {}", self.pid(), self.title)));
+            }
+        }
+        let start = bytes.len();
+        bytes.resize(start + most, 0);
+        let read = self.stream.read(&mut bytes[start..]);
+        self.was_reset |= read.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset);
+        let length = if self.was_reset { 0 } else { read.doing("read the reply")? };
+        bytes.truncate(start + length);
+        Ok(length)
+    }
+
+    fn check_deadline(&self) -> Result<()> {
+        match self.deadline.passed() {
+            true => Err(Error::ReplyTimeout {
+                pid: self.pid(),
+                waited: self.deadline.waited(),
+                operation: self.title.clone(),
+            }),
+            false => Ok(()),
+        }
+    }
+
+    /// A reply has no end marker, and the stream also ends when the JVM dies.
+    fn ensure_alive(&self) -> Result<()> {
+        match self.client.process.status() {
+            Err(Error::Exited { pid }) => Err(Error::Died { pid }),
+            status => status.map(drop),
+        }
+    }
+
+    fn pid(&self) -> u32 {
+        self.client.process.pid()
+    }
+}
+
+impl Reply<'_> {
+    /// The whole body.
+    pub fn into_bytes(mut self) -> Result<Vec<u8>> {
+        let mut body = Vec::new();
+        self.drain(|chunk| Ok(body.extend(chunk)))?;
+        Ok(body)
+    }
+
+    /// Writes the body to `out` and gives its last bytes. The socket is drained however slow `out` is,
+    /// because the JVM serves nobody else meanwhile.
+    pub fn copy_to(&mut self, out: &mut (impl Write + Send + ?Sized)) -> Result<Vec<u8>> {
+        match self.ended {
+            true => self.drain(|chunk| out.write_all(&chunk).map_err(Error::Output)),
+            false => spool::decouple(out, |sink| self.drain(sink)),
+        }
+    }
+
+    /// Fails unless the stream has ended because the body did.
+    pub fn ensure_whole(&self, length: u64) -> Result<()> {
+        self.source.ensure_alive()?;
+        let cut = |reason| Err(Error::CutShort { pid: self.source.pid(), reason });
+        match length {
+            _ if self.source.was_reset && self.status == 0 => cut("the connection was reset"),
+            SILENT_CUT => cut("this JDK stops at 100 MiB"),
+            BODY_LIMIT.. => cut("rattach stops at 4 GiB"),
+            _ => Ok(()),
+        }
+    }
+
+    fn drain(&mut self, mut sink: impl FnMut(Vec<u8>) -> Result<()>) -> Result<Vec<u8>> {
+        let (mut chunk, mut tail, mut length) = (self.head.clone(), Vec::new(), 0);
+        loop {
+            length += chunk.len() as u64;
+            tail.extend_from_slice(&chunk[chunk.len().saturating_sub(EDGE_BYTES)..]);
+            tail.drain(..tail.len().saturating_sub(EDGE_BYTES));
+            sink(std::mem::take(&mut chunk))?;
+            if self.ended || length >= BODY_LIMIT || self.source.read(&mut chunk, CHUNK_BYTES)? == 0 {
+                break;
+            }
+            self.source.check_deadline()?;
+        }
+        self.source.client.options.step(format_args!("read {length} bytes"));
+        self.ensure_whole(length).map(|()| tail)
+    }
+}

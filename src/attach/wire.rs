@@ -1,0 +1,113 @@
+//! The bytes of a request.
+
+use std::fmt;
+
+use crate::error::{Error, Result};
+
+pub const GET_VERSION: &[u8] = b"1\0getversion\0options\0\0\0";
+
+const V1_NAME_LIMIT: usize = 16;
+const V1_ARGUMENT_LIMIT: usize = 1024;
+const V2_REQUEST_LIMIT: usize = 256 << 10;
+
+/// What a JVM offers beyond protocol 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Protocol {
+    version_2: bool,
+    streaming: bool,
+}
+
+impl Protocol {
+    /// Reads the reply to `getversion`, which a JVM before 24 does not know.
+    pub fn parse(reply: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(reply);
+        let mut words = text.split([' ', ',', '\n']);
+        match words.next().and_then(|version| version.parse::<u32>().ok()) {
+            Some(version) => Self { version_2: version >= 2, streaming: words.any(|word| word == "streaming") },
+            None => Self::default(),
+        }
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "protocol {}{}", 1 + u8::from(self.version_2), if self.streaming { " with streaming" } else { "" })
+    }
+}
+
+/// An operation and its three arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub name: &'a str,
+    pub arguments: [&'a str; 3],
+}
+
+impl<'a> Request<'a> {
+    pub fn new(name: &'a str, given: &[&'a str]) -> Self {
+        Self { name, arguments: std::array::from_fn(|index| given.get(index).copied().unwrap_or_default()) }
+    }
+
+    /// The operation, or for `jcmd` the diagnostic command.
+    pub fn title(&self) -> &'a str {
+        match self.name {
+            "jcmd" => self.arguments[0].split_whitespace().next().unwrap_or(self.name),
+            name => name,
+        }
+    }
+
+    /// Whether the reply may rightly take any length of time.
+    pub fn is_open_ended(&self) -> bool {
+        matches!(self.name, "dumpheap" | "inspectheap" | "load" | "jcmd")
+    }
+
+    /// Whether it is worth a round trip to learn the protocol first.
+    pub fn needs_protocol(&self) -> bool {
+        let may_write_while_paused = matches!(self.name, "threaddump" | "inspectheap" | "dumpheap" | "jcmd");
+        may_write_while_paused || self.over_v1_limit().is_some()
+    }
+
+    pub fn encode(&self, protocol: Protocol) -> Result<Vec<u8>> {
+        if self.arguments.iter().chain([&self.name]).any(|text| text.contains('\0')) {
+            return Err(Error::BadArgument("an argument cannot contain a NUL character".into()));
+        }
+        // A streaming JVM writes to the socket with the application paused, and is several times slower at it.
+        let options = if protocol.streaming { " streaming=0" } else { "" };
+        let body = format!("{}{options}\0{}\0", self.name, self.arguments.join("\0"));
+        match (protocol.version_2, self.over_v1_limit()) {
+            (true, _) if body.len() > V2_REQUEST_LIMIT => {
+                Err(Error::TooLong { bytes: body.len(), limit: V2_REQUEST_LIMIT })
+            }
+            (true, _) => Ok(format!("2\0{}\0{body}", body.len()).into_bytes()),
+            (false, Some((bytes, limit))) => Err(Error::TooLong { bytes, limit }),
+            (false, None) => Ok(format!("1\0{body}").into_bytes()),
+        }
+    }
+
+    fn over_v1_limit(&self) -> Option<(usize, usize)> {
+        let arguments = self.arguments.map(|argument| (argument.len(), V1_ARGUMENT_LIMIT));
+        arguments.into_iter().chain([(self.name.len(), V1_NAME_LIMIT)]).find(|(bytes, limit)| bytes > limit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn encodes_for_each_protocol() {
+        let encode = |offer: &str| Request::new("jcmd", &["help"]).encode(Protocol::parse(offer.as_bytes())).unwrap();
+        assert_eq!(encode("Operation getversion not recognized!"), b"1\0jcmd\0help\0\0\0");
+        assert_eq!(encode("1 streaming"), b"1\0jcmd streaming=0\0help\0\0\0");
+        assert_eq!(encode("2"), b"2\x0012\0jcmd\0help\0\0\0");
+        assert_eq!(encode("2 other,streaming"), b"2\x0024\0jcmd streaming=0\0help\0\0\0");
+    }
+
+    #[test]
+    fn refuses_what_does_not_fit() {
+        let encode = |argument: &str, offer: &[u8]| Request::new("jcmd", &[argument]).encode(Protocol::parse(offer));
+        assert!(encode(&"é".repeat(512), b"").is_ok());
+        assert!(matches!(encode(&"é".repeat(513), b""), Err(Error::TooLong { bytes: 1026, limit: 1024 })));
+        assert!(matches!(encode(&"x".repeat(1 << 18), b"2"), Err(Error::TooLong { limit: 262_144, .. })));
+        assert!(matches!(encode("a\0b", b"2"), Err(Error::BadArgument(_))));
+    }
+}

@@ -1,0 +1,45 @@
+use std::io::Write;
+
+use anyhow::Result;
+use rattach::{Flag, FlagValue};
+use serde_json::{Map, json};
+
+use crate::cli::Context;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The flags [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Print bare values
+    #[arg(long)]
+    value: bool,
+    /// Only flags that do not have their default
+    #[arg(long)]
+    changed: bool,
+    /// Only flags that setflag can change
+    #[arg(long)]
+    writable: bool,
+}
+
+impl Args {
+    pub fn run(self, context: &mut Context) -> Result<()> {
+        let jvm = context.jvm()?;
+        let line = |name: &str, value: &FlagValue| if self.value { value.to_string() } else { value.as_option(name) };
+        // Asking by name is much quicker than listing, but gives only the value.
+        if !(self.names.is_empty() || self.changed || self.writable || context.global.json) {
+            let lines = self.names.iter().map(|name| Ok(line(name, &jvm.flag(name)?))).collect::<Result<Vec<_>>>()?;
+            return Ok(writeln!(context.out, "{}", lines.join("\n"))?);
+        }
+        let all = jvm.flags()?;
+        let mut flags = match &self.names[..] {
+            [] => all.iter().collect(),
+            names => names.iter().map(|name| Flag::find(&all, name)).collect::<Result<Vec<_>, _>>()?,
+        };
+        flags.retain(|flag| (flag.is_changed() || !self.changed) && (flag.writable || !self.writable));
+        let by_name: Map<_, _> = flags.iter().map(|flag| (flag.name.clone(), json!(flag))).collect();
+        context.print(json!({"flags": by_name}), |out| {
+            flags.iter().try_for_each(|flag| writeln!(out, "{}", line(&flag.name, &flag.value)))
+        })
+    }
+}

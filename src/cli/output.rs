@@ -1,0 +1,111 @@
+//! Standard output, where on a terminal the target's text stays text.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
+
+use anstyle::Style;
+use tabwriter::TabWriter;
+
+pub struct Output {
+    /// Not `Stdout`, which looks for line ends in everything and hides some failures.
+    file: BufWriter<File>,
+    /// On a terminal, the line so far. It is escaped whole, so that no character is split.
+    line: Option<Vec<u8>>,
+}
+
+impl Output {
+    pub fn stdout() -> io::Result<Self> {
+        let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        Ok(Self { line: file.is_terminal().then(Vec::new), file: BufWriter::new(file) })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.line.is_some()
+    }
+
+    pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut *self, value)?;
+        writeln!(self)
+    }
+
+    /// Writes `text`, in `style` if this is a terminal that wants colour.
+    pub fn styled(&mut self, style: Style, text: &str) -> io::Result<()> {
+        if !self.is_terminal() || !wants_colour() {
+            return self.write_all(text.as_bytes());
+        }
+        self.flush()?;
+        write!(self.file, "{style}{}{style:#}", escape(text, is_layout))
+    }
+
+    /// Writes rows in aligned columns.
+    pub fn table<const N: usize>(
+        &mut self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> io::Result<()> {
+        let mut table = TabWriter::new(self);
+        for row in [header.map(str::to_owned)].into_iter().chain(rows) {
+            writeln!(table, "{}", row.map(|cell| one_line(&cell)).join("\t"))?;
+        }
+        table.flush()
+    }
+
+    fn write_escaped(&mut self) -> io::Result<()> {
+        let line = self.line.as_mut().map(std::mem::take).unwrap_or_default();
+        self.file.write_all(escape(&rattach::decode_text(&line), is_layout).as_bytes())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let Some(line) = &mut self.line else { return self.file.write(bytes) };
+        let end = bytes.iter().rposition(|&byte| byte == b'\n').map(|index| index + 1);
+        line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
+        if end.is_some() || line.len() > 1 << 20 {
+            self.write_escaped()?;
+        }
+        Ok(end.unwrap_or(bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.write_escaped()?;
+        self.file.flush()
+    }
+}
+
+pub fn wants_colour() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Text for a place where it must not start a line or column of its own, terminal or not.
+pub fn one_line(text: &str) -> String {
+    escape(text, |_| false)
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+pub fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().iec_short().to_string()
+}
+
+fn is_layout(c: char) -> bool {
+    matches!(c, '\n' | '\t')
+}
+
+fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match c {
+            _ if keep(c) || !c.is_control() && !reorders => escaped.push(c),
+            '\n' | '\t' | '\r' => escaped.extend(c.escape_default()),
+            // The same as in Java and JSON, so that JSON on a terminal stays valid.
+            _ => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+        }
+    }
+    escaped
+}

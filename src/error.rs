@@ -1,0 +1,247 @@
+//! The library's one error type.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+/// The result of every fallible call in this library.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. `Display` names the cause and [`Error::hint`] the remedy.
+///
+/// Messages may quote the target, so escape them before they reach a terminal.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // Each variant's message is its documentation.
+pub enum Error {
+    #[error("no such process: {pid}")]
+    NoProcess { pid: u32 },
+    #[error("process {pid} has exited")]
+    Exited { pid: u32 },
+    #[error("process {pid} ({name}) is not a JVM")]
+    NotJvm { pid: u32, name: String, children: Vec<u32> },
+    #[error("process {pid} has loaded libjvm.so but is not running a JVM")]
+    NoVm { pid: u32 },
+    #[error("no JVM has a main class or jar that matches '{name}'")]
+    NoMatch { name: String },
+    #[error("'{name}' matches several JVMs: {}", list(matches))]
+    Ambiguous { name: String, matches: Vec<(u32, String)> },
+
+    #[error("permission denied: process {pid} runs as uid {} gid {}, and you are uid {} gid {}",
+        theirs.0, theirs.1, ours.0, ours.1)]
+    WrongUser { pid: u32, theirs: (u32, u32), ours: (u32, u32) },
+    #[error("permission denied: looking inside process {pid} needs CAP_SYS_PTRACE")]
+    Unreachable { pid: u32 },
+    #[error("permission denied: reading the memory of process {pid} needs CAP_SYS_PTRACE{}",
+        ptrace_scope.map(|level| format!(", as kernel.yama.ptrace_scope is {level}")).unwrap_or_default())]
+    PtraceDenied { pid: u32, ptrace_scope: Option<u8> },
+
+    #[error("process {pid} is an OpenJ9 JVM, which is not supported")]
+    OpenJ9 { pid: u32 },
+    #[error("process {pid} is stopped")]
+    Stopped { pid: u32 },
+    #[error("process {pid} is frozen by its cgroup ({})", control.display())]
+    Frozen { pid: u32, control: PathBuf },
+    #[error("attach is disabled in JVM {pid} by -XX:+DisableAttachMechanism")]
+    Disabled { pid: u32 },
+    #[error("JVM {pid} runs with -Xrs and has lost its attach socket, which cannot be recovered")]
+    ReducedSignals { pid: u32 },
+    #[error("JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs")]
+    NotReady { pid: u32 },
+    #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]
+    NoSocket { pid: u32 },
+    #[error("JVM {pid} cannot use its {}: {reason}", dir.display())]
+    UnusableTemp { pid: u32, dir: PathBuf, reason: String },
+    #[error("{} of JVM {pid} is in the way of attach: it is {what}", path.display())]
+    Obstructed { pid: u32, path: PathBuf, what: String },
+    #[error("{} belongs to another process ({}), not to JVM {pid}", path.display(),
+        owner.map_or("in another pid namespace".into(), |owner| format!("pid {owner}")))]
+    ForeignSocket { pid: u32, path: PathBuf, owner: Option<u32> },
+    #[error("JVM {pid} publishes no counters: its hsperfdata file is switched off, deleted or could not be made")]
+    NoCounters { pid: u32 },
+    #[error("cannot read the memory of JVM {pid}: {what}")]
+    UnknownLayout { pid: u32, what: String },
+
+    #[error("timed out after {}: JVM {pid} did not open its attach socket", brief(*waited))]
+    HandshakeTimeout { pid: u32, waited: Duration, trigger: Option<PathBuf> },
+    #[error("timed out after {}: JVM {pid} is not answering; the request was not sent", brief(*waited))]
+    ListenerTimeout { pid: u32, waited: Duration },
+    #[error("timed out after {}: JVM {pid} has not answered {operation}, which may still run", brief(*waited))]
+    ReplyTimeout { pid: u32, waited: Duration, operation: String },
+    #[error("interrupted")]
+    Interrupted,
+
+    #[error("{operation} failed: {reason}")]
+    Refused { operation: String, reason: String },
+    #[error("no such flag '{name}'")]
+    UnknownFlag { name: String, similar: Option<String> },
+    #[error("no such property '{key}'")]
+    UnknownProperty { key: String },
+    #[error("the agent {} was not loaded: {reason}", path.display())]
+    AgentFailed { path: PathBuf, reason: String },
+    #[error("{what} is malformed: {reason}")]
+    Malformed { what: &'static str, reason: String },
+
+    #[error("{0}")]
+    BadArgument(String),
+    #[error("an argument of {bytes} bytes is over this JVM's limit of {limit} bytes")]
+    TooLong { bytes: usize, limit: usize },
+    #[error("cannot use {}: {}", path.display(), plain(cause))]
+    BadFile { path: PathBuf, cause: io::Error },
+    #[error("{} already exists", path.display())]
+    Exists { path: PathBuf },
+    #[error("{} holds no thread dump", path.display())]
+    NoThreadDump { path: PathBuf },
+
+    #[error("JVM {pid} died before its reply ended, so the output may be truncated")]
+    Died { pid: u32 },
+    #[error("the reply of JVM {pid} was cut short: {reason}")]
+    CutShort { pid: u32, reason: &'static str },
+    #[error("no room for the heap dump in {place}: it needs about {}, and {} is free", ByteSize(*needed), ByteSize(*free))]
+    NoRoom { place: String, needed: u64, free: u64 },
+    #[error("cannot write the output: {}", plain(.0))]
+    Output(io::Error),
+    #[error("cannot {action}: {}", plain(cause))]
+    System { action: String, cause: io::Error },
+}
+
+/// The classes of failure that a script can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The JVM refused, or the operation failed in it.
+    Failed,
+    /// An argument or input file cannot be used.
+    Usage,
+    /// There is no such JVM.
+    NoJvm,
+    /// The caller lacks the rights.
+    Permission,
+    /// The JVM exists but cannot be attached.
+    Unattachable,
+    /// A deadline passed.
+    Timeout,
+    /// Output was lost: a write failed, or the JVM died or cut its reply.
+    LostOutput,
+    /// A signal asked the program to end.
+    Interrupted,
+}
+
+impl Error {
+    /// The class of this failure.
+    pub fn kind(&self) -> ErrorKind {
+        use Error::*;
+        match self {
+            NoProcess { .. } | Exited { .. } | NotJvm { .. } | NoVm { .. } => ErrorKind::NoJvm,
+            NoMatch { .. } | Ambiguous { .. } => ErrorKind::NoJvm,
+            WrongUser { .. } | Unreachable { .. } | PtraceDenied { .. } => ErrorKind::Permission,
+            OpenJ9 { .. }
+            | Stopped { .. }
+            | Frozen { .. }
+            | Disabled { .. }
+            | ReducedSignals { .. }
+            | NotReady { .. }
+            | NoSocket { .. }
+            | UnusableTemp { .. }
+            | Obstructed { .. }
+            | ForeignSocket { .. }
+            | NoCounters { .. }
+            | UnknownLayout { .. } => ErrorKind::Unattachable,
+            HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } => ErrorKind::Timeout,
+            Interrupted => ErrorKind::Interrupted,
+            Refused { .. } | UnknownFlag { .. } | UnknownProperty { .. } | AgentFailed { .. } | Malformed { .. } => {
+                ErrorKind::Failed
+            }
+            BadArgument(_) | TooLong { .. } | BadFile { .. } | Exists { .. } | NoThreadDump { .. } => ErrorKind::Usage,
+            Died { .. } | CutShort { .. } | NoRoom { .. } | Output(_) => ErrorKind::LostOutput,
+            System { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => ErrorKind::Permission,
+            System { .. } => ErrorKind::Failed,
+        }
+    }
+
+    /// What the user can do about it, where there is a remedy.
+    pub fn hint(&self) -> Option<String> {
+        let force = "`threaddump --force` and `printflag --force` read its memory instead";
+        match (self.remedy(), self.memory_would_answer()) {
+            (Some(remedy), true) => Some(format!("{remedy}; {force}")),
+            (None, true) => Some(force.into()),
+            (remedy, false) => remedy,
+        }
+    }
+
+    /// Whether this is a live HotSpot JVM that cannot answer, so that only its memory can.
+    pub fn memory_would_answer(&self) -> bool {
+        use Error::*;
+        self.kind() == ErrorKind::Timeout
+            || self.kind() == ErrorKind::Unattachable
+                && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnknownLayout { .. })
+    }
+
+    fn remedy(&self) -> Option<String> {
+        use Error::*;
+        Some(match self {
+            NotJvm { children, .. } if !children.is_empty() => {
+                let pids: Vec<_> = children.iter().map(u32::to_string).collect();
+                format!("it has a JVM child: use pid {}", pids.join(" or "))
+            }
+            NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
+                "`rattach ps` lists the running JVMs".into()
+            }
+            Ambiguous { .. } => "give a pid, or more of the name".into(),
+            WrongUser { theirs: (uid, gid), .. } => format!("run as root, or as uid {uid} and gid {gid}"),
+            Unreachable { .. } => "run as root with that capability (docker: --cap-add SYS_PTRACE)".into(),
+            PtraceDenied { .. } => "run as root with that capability (docker: --cap-add SYS_PTRACE), \
+                or as the JVM's user where kernel.yama.ptrace_scope is 0"
+                .into(),
+            OpenJ9 { .. } => "use the jcmd that comes with OpenJ9".into(),
+            Stopped { pid } => format!("resume it with `kill -CONT {pid}`"),
+            Frozen { .. } => "thaw it, for instance with `docker unpause`".into(),
+            Disabled { .. } | ReducedSignals { .. } => "restart it without that option".into(),
+            NotReady { .. } => "if it is starting, use --wait".into(),
+            NoSocket { .. } => "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into(),
+            UnusableTemp { .. } => "give the JVM a writable directory there, with free inodes".into(),
+            Obstructed { .. } => "remove that file".into(),
+            ForeignSocket { .. } => "two JVMs with the same pid share that directory: give each its own".into(),
+            NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
+            HandshakeTimeout { trigger: Some(trigger), .. } => format!(
+                "it may be stuck before a safepoint; {} stays, so that the signal does no harm when it recovers",
+                trigger.display()
+            ),
+            HandshakeTimeout { .. } => "another client is waiting for it too".into(),
+            ListenerTimeout { .. } | ReplyTimeout { .. } => {
+                "it may be busy with another request or stuck before a safepoint".into()
+            }
+            UnknownFlag { similar: Some(name), .. } => format!("did you mean {name}?"),
+            Exists { .. } => "choose another name, or replace a heap dump with --overwrite".into(),
+            _ => return None,
+        })
+    }
+}
+
+/// Names the action that a failed system call was part of.
+pub(crate) trait Doing<T> {
+    fn doing(self, action: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, action: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::System { action: action.to_string(), cause: cause.into() })
+    }
+}
+
+/// An I/O error's words, without the errno.
+pub(crate) fn plain(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
+}
+
+fn brief(duration: Duration) -> String {
+    format!("{:.1}s", duration.as_secs_f64())
+}
+
+fn list(matches: &[(u32, String)]) -> String {
+    let entries: Vec<_> = matches.iter().map(|(pid, main)| format!("{pid} ({main})")).collect();
+    entries.join(", ")
+}

@@ -1,0 +1,195 @@
+//! What can be learned about a JVM from outside, without attaching.
+
+mod counters;
+mod launch;
+
+use std::path::{Path, PathBuf};
+
+pub use counters::CounterFile;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats::launch::Launch;
+use crate::formats::perfdata::Counters;
+use crate::process::{MappedFile, Process, Status, View};
+
+/// HotSpot's own threads, as the kernel names them.
+pub const VM_THREAD: &str = "VM Thread";
+pub const SIGNAL_THREAD: &str = "Signal Dispatch";
+pub const LISTENER_THREAD: &str = "Attach Listener";
+
+/// A memory map of up to this much text costs less to read than a handshake takes.
+const SHORT_MAP_BYTES: u64 = 40 << 10;
+
+/// The mapped files that tell what a process is.
+#[derive(Debug)]
+pub struct Libraries {
+    pub libjvm: Option<MappedFile>,
+    pub counters: Option<MappedFile>,
+    pub launcher: bool,
+    openj9: bool,
+}
+
+impl Libraries {
+    pub fn of(process: &Process, status: &Status) -> Result<Self> {
+        Ok(Self::among(&process.mapped_files(status)?, status))
+    }
+
+    fn among(files: &[MappedFile], status: &Status) -> Self {
+        let find = |wanted: &dyn Fn(&MappedFile) -> bool| files.iter().find(|file| wanted(file)).cloned();
+        Self {
+            libjvm: find(&|file| file.name() == "libjvm.so"),
+            counters: find(&|file| counters::is_counter_file(&file.path, status.inner_pid)),
+            launcher: find(&|file| file.name() == "libjli.so").is_some(),
+            openj9: find(&|file| file.name().starts_with("libj9vm")).is_some(),
+        }
+    }
+
+    /// Only JDK 8 keeps libjvm.so under a directory named for the architecture: `lib/amd64/server`.
+    fn is_jdk8(&self) -> bool {
+        self.libjvm.as_ref().and_then(|libjvm| libjvm.path.ancestors().nth(3)).is_some_and(|dir| dir.ends_with("lib"))
+    }
+}
+
+/// The evidence about one process at one moment. Whatever we may not read is simply missing.
+#[derive(Debug)]
+pub struct Runtime {
+    /// Missing also where the threads are proof enough and the map is long.
+    pub libraries: Option<Libraries>,
+    pub counters: Option<Counters>,
+    pub launch: Launch,
+    has_vm_thread: bool,
+}
+
+impl Runtime {
+    pub fn inspect(process: &Process, status: &Status, view: Option<&View>) -> Self {
+        let short_map = process.mapped_files_within(status, SHORT_MAP_BYTES).ok().flatten();
+        let libraries = short_map.map(|files| Libraries::among(&files, status));
+        let is_ruled_out = libraries.as_ref().is_some_and(|found| found.libjvm.is_none() && found.counters.is_none());
+        let has_vm_thread = !is_ruled_out && status.catches_faults && process.task_named(VM_THREAD).is_some();
+        let libraries = libraries.or_else(|| (!has_vm_thread).then(|| Libraries::of(process, status).ok()).flatten());
+
+        if is_ruled_out {
+            return Self { libraries, counters: None, launch: Launch::default(), has_vm_thread };
+        }
+
+        let mut launch = launch::read(process, status, view);
+        let file = view.and_then(|view| match &libraries {
+            Some(libraries) => CounterFile::mapped(view, libraries).ok(),
+            None => CounterFile::search(view, &temp_dirs(&launch)),
+        });
+        let counters = file.and_then(|file| file.read().ok());
+        // Only the counters show the options of an embedded JVM. They may be cut off, so they rank lowest.
+        let published = counters.as_ref().and_then(|counters| counters.text("java.rt.vmArgs")).unwrap_or_default();
+        launch.options.splice(..0, published.split_whitespace().map(str::to_owned));
+        Self { libraries, counters, launch, has_vm_thread }
+    }
+
+    /// Fails unless this is a HotSpot JVM, running or about to.
+    pub fn ensure_hotspot(&self, process: &Process, status: &Status) -> Result<()> {
+        let pid = process.pid();
+        match &self.libraries {
+            Some(found) if found.openj9 => Err(Error::OpenJ9 { pid }),
+            _ if self.has_vm_thread || self.counters.is_some() => Ok(()),
+            Some(found) if found.libjvm.is_some() && found.launcher => Ok(()),
+            Some(found) if found.libjvm.is_some() => Err(Error::NoVm { pid }),
+            // Old JDK 8 builds do not name their threads, so say what keeps us from looking closer.
+            None if status.name == "java" => Libraries::of(process, status).map(drop),
+            _ => Err(Error::NotJvm { pid, name: status.name.clone(), children: Vec::new() }),
+        }
+    }
+
+    /// Whether SIGQUIT would reach HotSpot's handler, and not end the process.
+    pub fn handles_quit(&self, process: &Process, status: &Status) -> bool {
+        if !status.catches_quit {
+            return false;
+        }
+        if self.has_vm_thread {
+            return process.task_named(SIGNAL_THREAD).is_some();
+        }
+        // Old JDK 8 builds do not name their threads. The handler is the JVM's if the JVM has started,
+        // or if the program is the java launcher, which installs none of its own.
+        let is_only_suspect =
+            |found: &Libraries| self.counters.as_ref().map_or(found.launcher, |counters| counters.started);
+        status.threads > 1
+            && !self.launch.reduces_signals()
+            && self.libraries.as_ref().is_some_and(|found| found.is_jdk8() && is_only_suspect(found))
+    }
+
+    /// Whether there is a sign of a JVM on its way up.
+    pub fn is_starting(&self) -> bool {
+        match &self.counters {
+            Some(counters) => !counters.started,
+            None => self.libraries.as_ref().is_some_and(|found| found.launcher) && !self.launch.reduces_signals(),
+        }
+    }
+
+    pub fn attach_is_disabled(&self) -> bool {
+        match self.counter_text("sun.rt.jvmCapabilities") {
+            Some(capabilities) => capabilities.starts_with('0'),
+            None => self.launch.enables("DisableAttachMechanism"),
+        }
+    }
+
+    /// The Java version, from the counters or else from the `release` file of the JDK.
+    pub fn version(&self, view: Option<&View>) -> Option<String> {
+        self.counter_text("java.property.java.version").map(str::to_owned).or_else(|| {
+            let view = view?;
+            let libjvm = self.libraries.as_ref().and_then(|found| found.libjvm.as_ref());
+            let part_of_jdk = libjvm.map(|libjvm| libjvm.path.clone()).or_else(|| view.link("exe").ok())?;
+            view.inner_path(&part_of_jdk).ancestors().skip(2).take(4).find_map(|home| {
+                let release = view.read(&home.join("release"), 64 << 10)?;
+                let text = String::from_utf8_lossy(&release);
+                text.lines().find_map(|line| Some(line.strip_prefix("JAVA_VERSION=")?.trim_matches('"').to_owned()))
+            })
+        })
+    }
+
+    /// The main class or jar, or for an embedded JVM the name of its host.
+    pub fn main(&self, status: &Status) -> String {
+        let command = self.counter_text("sun.rt.javaCommand").filter(|command| !command.is_empty());
+        // The counter joins the words without quoting, so the command line knows better where the first one ends.
+        let given = self.launch.main.as_deref().filter(|main| command.is_none_or(|command| command.contains(main)));
+        given.or_else(|| command?.split(' ').next()).unwrap_or(&status.name).to_owned()
+    }
+
+    fn counter_text(&self, name: &str) -> Option<&str> {
+        self.counters.as_ref()?.text(name).filter(|text| !text.is_empty())
+    }
+}
+
+/// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
+pub fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&View>, &Runtime)) -> Result<()> {
+    // The cheapest tests come first, since most processes are not JVMs.
+    for process in Process::all()?.filter(|process| process.thread_count() > 2) {
+        if let Some(status) = process.status().ok().filter(|status| status.catches_faults) {
+            let view = View::new(&process, status.clone()).ok();
+            let runtime = Runtime::inspect(&process, &status, view.as_ref());
+            // A permission error means a process called java that we may not look into.
+            if runtime
+                .ensure_hotspot(&process, &status)
+                .map_or_else(|error| error.kind() == ErrorKind::Permission, |()| true)
+            {
+                visit(&process, &status, view.as_ref(), &runtime);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The JVMs that a wrapper script has started, directly or through a few more wrappers.
+pub fn jvms_below(wrapper: u32) -> Vec<u32> {
+    let parent = |&pid: &u32| Some(Process::open_listed(pid).ok()?.status().ok()?.parent);
+    let mut pids = Vec::new();
+    let _ = each_jvm(|process, status, _, _| {
+        if std::iter::successors(Some(status.parent), parent).take(3).any(|ancestor| ancestor == wrapper) {
+            pids.push(process.pid());
+        }
+    });
+    pids
+}
+
+/// Where the JVM may keep its socket and counters. It ignores an alternative that it cannot use or does not know.
+pub fn temp_dirs(launch: &Launch) -> Vec<PathBuf> {
+    let alternative = launch.value("-XX:AltTempDir=").map(Path::new).filter(|dir| dir.is_absolute());
+    alternative.into_iter().chain([Path::new("/tmp")]).map(Path::to_owned).collect()
+}

@@ -1,0 +1,159 @@
+//! Heap dumps, delivered to the caller.
+
+mod piped;
+mod room;
+mod staged;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::{Jvm, Objects};
+use crate::attach::Call;
+use crate::error::{Error, Result};
+use crate::formats::hprof;
+use crate::options::Event;
+use crate::pending_file::PendingFile;
+use crate::wait::{self, HeldSignals};
+
+/// How to dump a heap.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeapDumpOptions {
+    /// Which objects to include.
+    pub objects: Objects,
+    /// Compress the dump. That happens here, after the JVM has resumed.
+    pub gzip: bool,
+    /// Replace an existing file, once the new dump is whole.
+    pub overwrite: bool,
+}
+
+/// One heap dump in the making.
+struct Dump<'a> {
+    jvm: &'a Jvm,
+    call: Call<'a>,
+    objects: Objects,
+    /// The bytes in use on the heap, garbage included.
+    heap_used: u64,
+    /// What the JVM says of its `GC.heap_dump` command.
+    help: String,
+}
+
+impl Jvm {
+    /// Dumps the heap to `path` in the caller's file system, with mode 0600, and tells the size.
+    ///
+    /// The name appears only once the dump is whole and its structure has been checked.
+    pub fn dump_heap(&self, path: &Path, options: HeapDumpOptions) -> Result<u64> {
+        let _held = HeldSignals::begin()?;
+        let output = PendingFile::create(path, options.overwrite)?;
+        let dump = Dump::plan(self, options.objects)?;
+        room::first_with(&[output.dir().to_owned()], dump.least_size())?;
+        if dump.can_pipe() && !options.gzip {
+            dump.pipe(output.file(), output.dir())?;
+            hprof::check(output.file())?;
+        } else {
+            dump.export(&dump.fetch(output.dir())?, output.file(), options.gzip)?;
+        }
+        output.commit()
+    }
+
+    /// Dumps the heap to `out`, and tells how many bytes were written.
+    ///
+    /// The dump goes to a temporary file first, so that a slow `out` does not lengthen the JVM's pause.
+    pub fn dump_heap_to(&self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
+        let dump = Dump::plan(self, options.objects)?;
+        let spool_dir =
+            if dump.can_pipe() { room::first_with(&room::spool_dirs(), dump.least_size())? } else { PathBuf::new() };
+        dump.export(&dump.fetch(&spool_dir)?, out, options.gzip)
+    }
+
+    /// A checked dump in an unnamed file, which is in `dir` if the JVM can pipe it.
+    pub(super) fn heap_in_file(&self, dir: &Path, objects: Objects) -> Result<File> {
+        let dump = Dump::plan(self, objects)?;
+        room::first_with(&[dir.to_owned()], dump.least_size())?;
+        dump.fetch(dir)
+    }
+}
+
+impl<'a> Dump<'a> {
+    fn plan(jvm: &'a Jvm, objects: Objects) -> Result<Self> {
+        let call = jvm.client.call();
+        let help = call.text("jcmd", &["help GC.heap_dump"])?;
+        let heap_used = match call.text("jcmd", &["GC.heap_info"]) {
+            Ok(info) => room::heap_used(&info),
+            Err(Error::Refused { .. }) => None,
+            Err(error) => return Err(error),
+        };
+        let heap_used = heap_used.map_or_else(|| jvm.process().status().map(|status| status.private_memory), Ok)?;
+        Ok(Self { jvm, call, objects, heap_used, help })
+    }
+
+    /// Without `-overwrite` the JVM insists on creating the file, so it cannot be a FIFO.
+    fn can_pipe(&self) -> bool {
+        self.help.contains("-overwrite")
+    }
+
+    /// The room without which we do not try. Nobody knows how much a full GC will free, so half is allowed for.
+    fn least_size(&self) -> u64 {
+        if self.objects == Objects::Live { self.heap_used / 2 } else { self.heap_used }
+    }
+
+    fn fetch(&self, dir: &Path) -> Result<File> {
+        let _held = HeldSignals::begin()?;
+        let mut file = if self.can_pipe() {
+            let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
+            self.pipe(&file, dir).map(|()| file)?
+        } else {
+            self.stage()?
+        };
+        hprof::check(&file)?;
+        file.rewind().map_err(Error::Output)?;
+        Ok(file)
+    }
+
+    fn export(&self, dump: &File, out: impl Write, gzip: bool) -> Result<u64> {
+        let mut out = Counted(out, 0);
+        if gzip {
+            let mut encoder = GzEncoder::new(&mut out, Compression::fast());
+            self.copy(dump, &mut encoder, "compressing")?;
+            encoder.finish().map_err(Error::Output)?;
+        } else {
+            self.copy(dump, &mut out, "copying")?;
+        }
+        out.flush().map_err(Error::Output)?;
+        Ok(out.1)
+    }
+
+    fn copy(&self, dump: &File, mut out: impl Write, stage: &'static str) -> Result<()> {
+        const STEP: u64 = 8 << 20;
+        let size = dump.metadata().map_err(Error::Output)?.len();
+        let mut dump = io::BufReader::with_capacity(256 << 10, dump);
+        for done in (0..size).step_by(STEP as usize) {
+            wait::check_interrupt()?;
+            self.progress(stage, done, size);
+            let length = STEP.min(size - done);
+            if io::copy(&mut dump.by_ref().take(length), &mut out).map_err(Error::Output)? < length {
+                return Err(Error::Malformed { what: "the heap dump", reason: "it shrank while it was copied".into() });
+            }
+        }
+        Ok(())
+    }
+
+    fn progress(&self, stage: &'static str, done: u64, expected: u64) {
+        self.jvm.client.options.tell(Event::Transfer { stage, done, expected: expected.max(done) });
+    }
+}
+
+struct Counted<W>(W, u64);
+
+impl<W: Write> Write for Counted<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&written| self.1 += written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,145 @@
+//! The public face: one typed method for each operation.
+
+mod agent;
+mod doctor;
+mod flags;
+mod heap;
+mod jcmd;
+mod operations;
+mod scratch;
+mod verdict;
+
+use std::io::Write;
+use std::time::Duration;
+
+pub use doctor::{Check, Diagnosis};
+pub use flags::FlagChange;
+pub use heap::HeapDumpOptions;
+pub use operations::{Objects, RawReply, ThreadDumpOptions};
+
+use crate::attach::{Call, Client, Request, Survey};
+use crate::discover::Target;
+use crate::error::{Error, ErrorKind, Result};
+use crate::formats::perfdata::Counters;
+use crate::formats::stats::Stats;
+use crate::hotspot::{CounterFile, Libraries};
+use crate::options::Options;
+use crate::process::{Process, View};
+use crate::wait::{self, Deadline};
+
+/// A running JVM.
+///
+/// The handle stays with one process even if its pid is reused. It keeps no connection, and may be shared
+/// between threads. `Ok` from any method means that the operation worked and that its output is whole.
+#[derive(Debug)]
+pub struct Jvm {
+    client: Client,
+}
+
+impl Jvm {
+    /// Finds the process, with default options. Nothing is sent to it before the first operation.
+    pub fn open(target: impl Into<Target>) -> Result<Self> {
+        Self::open_with(&target.into(), Options::default())
+    }
+
+    /// Like [`Jvm::open`], with options.
+    pub fn open_with(target: &Target, options: Options) -> Result<Self> {
+        Ok(Self { client: Client::new(Process::open(target.resolve()?)?, options) })
+    }
+
+    /// Waits up to `limit` for the target to appear and become attachable.
+    ///
+    /// A process that exists is returned even if it never does, and the first operation then says why.
+    pub fn wait_for(target: &Target, options: Options, limit: Duration) -> Result<Self> {
+        let deadline = Deadline::after(limit);
+        loop {
+            let found = Self::open_with(target, options.clone());
+            let may_change = match &found {
+                Ok(jvm) => jvm.diagnose(false).into_result().is_err_and(|error| {
+                    use Error::*;
+                    !matches!(error, Disabled { .. } | OpenJ9 { .. })
+                        && matches!(error.kind(), ErrorKind::NoJvm | ErrorKind::Unattachable)
+                }),
+                Err(error) => matches!(error, Error::NoProcess { .. } | Error::NoMatch { .. }),
+            };
+            if !may_change || deadline.passed() {
+                return found;
+            }
+            // A search by name reads all of /proc, so a long wait slows down.
+            wait::pause(
+                deadline.at_most((deadline.waited() / 8).clamp(Duration::from_millis(10), Duration::from_millis(250))),
+            )?;
+        }
+    }
+
+    /// The process id, in our pid namespace.
+    pub fn pid(&self) -> u32 {
+        self.process().pid()
+    }
+
+    /// The main class or jar, or the program that embeds the JVM.
+    pub fn main(&self) -> Result<String> {
+        let survey = self.survey()?;
+        Ok(survey.runtime().main(&survey.status))
+    }
+
+    /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.
+    pub fn counters(&self) -> Result<Counters> {
+        let view = self.view()?;
+        let libraries = Libraries::of(self.process(), &view.status)?;
+        if libraries.counters.is_none() {
+            self.survey()?.hotspot()?;
+        }
+        CounterFile::mapped(&view, &libraries)?.read()
+    }
+
+    /// Heap, GC, class and thread figures from the [counters](Jvm::counters).
+    pub fn stats(&self) -> Result<Stats> {
+        Ok(Stats::from(&self.counters()?))
+    }
+
+    /// Sleeps for `length`, and fails as soon as the JVM exits.
+    pub fn sleep(&self, length: Duration) -> Result<()> {
+        self.process().outlive(length)
+    }
+
+    fn process(&self) -> &Process {
+        &self.client.process
+    }
+
+    fn view(&self) -> Result<View<'_>> {
+        View::current(self.process())
+    }
+
+    fn survey(&self) -> Result<Survey<'_>> {
+        Survey::new(self.process(), &self.client.options)
+    }
+}
+
+impl Call<'_> {
+    /// Runs a request and writes its result to `out`. A short reply that reports a failure is not written.
+    fn stream(&self, request: &Request, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
+        let mut reply = self.send(request)?;
+        let judge =
+            |status, head: &[u8], tail: &[u8]| verdict::judge(self.client.process.pid(), request, status, head, tail);
+        if reply.status != 0 {
+            let status = reply.status;
+            return reply.into_bytes().and_then(|body| judge(status, &body, &body));
+        }
+        if reply.ended
+            && let Err(refusal @ Error::Refused { .. }) = judge(0, &reply.head, &reply.head)
+        {
+            return reply.ensure_whole(0).and(Err(refusal));
+        }
+        let tail = reply.copy_to(out)?;
+        judge(0, &reply.head, &tail)
+    }
+
+    fn bytes(&self, request: &Request) -> Result<Vec<u8>> {
+        verdict::body(self.client.process.pid(), request, self.send(request)?)
+    }
+
+    fn text(&self, name: &str, arguments: &[&str]) -> Result<String> {
+        Ok(crate::formats::text(&self.bytes(&Request::new(name, arguments))?).into_owned())
+    }
+}

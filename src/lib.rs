@@ -1,0 +1,49 @@
+//! Talk to running HotSpot JVMs, 8 to 25, with no JDK at hand.
+//!
+//! ```no_run
+//! use rattach::{Jvm, ThreadDumpOptions};
+//!
+//! let jvm = Jvm::open(4242)?;
+//! println!("the heap may take {} bytes", jvm.flag("MaxHeapSize")?);
+//! jvm.thread_dump(ThreadDumpOptions::default(), std::io::stdout())?;
+//! # Ok::<(), rattach::Error>(())
+//! ```
+//!
+//! Start at [`Jvm`]. A process is signalled only once it is proved to be a JVM that is ready for it, and
+//! `Ok` means that the operation worked, whatever status the JVM sent.
+//!
+//! # Effects on the calling process
+//!
+//! The library never prints or exits, and may be called from several threads for several JVMs.
+//!
+//! - Work as another user happens on a short-lived thread, so the caller's threads keep their ids.
+//!   Meanwhile the process is not dumpable; the flag is restored afterwards.
+//! - While there is something to tidy up, the calling thread holds back fatal signals: see [`HeldSignals`].
+//! - A heap dump or virtual thread dump forks a child, which tidies up if the caller is killed.
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("rattach needs 64-bit Linux");
+
+mod attach;
+mod discover;
+mod error;
+mod formats;
+mod hotspot;
+mod jvm;
+mod options;
+mod pending_file;
+mod process;
+mod sys;
+mod wait;
+
+pub use discover::{JvmInfo, Target, list_jvms};
+pub use error::{Error, ErrorKind, Result};
+pub use formats::flags::{Flag, FlagValue};
+pub use formats::histogram::{ClassUsage, Histogram};
+pub use formats::perfdata::{Counter, Counters};
+pub use formats::stats::Stats;
+pub use formats::text as decode_text;
+pub use jvm::{Check, Diagnosis, FlagChange, HeapDumpOptions, Jvm, Objects, RawReply, ThreadDumpOptions};
+pub use options::{Event, Observer, Options};
+pub use pending_file::PendingFile;
+pub use wait::HeldSignals;

@@ -1,0 +1,64 @@
+//! How calls behave, and what they report along the way.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Settings for every call on a [`Jvm`](crate::Jvm).
+#[derive(Clone, Default)]
+pub struct Options {
+    /// Bounds each call. Without it the handshake may take 10 s and a reply 30 s, except that heap
+    /// dumps, histograms, agents and diagnostic commands take as long as they need.
+    pub timeout: Option<Duration>,
+    /// Use an existing socket or fail: never send SIGQUIT.
+    pub no_signal: bool,
+    /// A directory, as the JVM sees it, to search for the socket first.
+    pub socket_dir: Option<PathBuf>,
+    /// Hears of progress, on the calling thread.
+    pub observer: Option<Observer>,
+}
+
+/// A function that hears of progress.
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Progress within a call.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A step of the handshake is done.
+    Step(fmt::Arguments<'a>),
+    /// A wait for this has lasted over a second. Comes once for each wait.
+    Waiting(fmt::Arguments<'a>),
+    /// A heap dump has come this far.
+    Transfer {
+        /// What is being done with the bytes.
+        stage: &'static str,
+        /// The bytes so far.
+        done: u64,
+        /// The bytes in all, which may be an estimate.
+        expected: u64,
+    },
+}
+
+impl Options {
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn step(&self, what: fmt::Arguments) {
+        self.tell(Event::Step(what));
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("timeout", &self.timeout)
+            .field("no_signal", &self.no_signal)
+            .field("socket_dir", &self.socket_dir)
+            .finish_non_exhaustive()
+    }
+}

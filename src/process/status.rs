@@ -1,0 +1,85 @@
+//! `/proc/<pid>/status`. The parser in `procfs` fails on a task name that is cut in mid-character.
+
+use nix::sys::signal::Signal;
+
+use crate::sys::credentials::Ids;
+
+/// A process or thread at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    pub name: String,
+    pub tgid: u32,
+    pub parent: u32,
+    /// The process's pid in its own pid namespace.
+    pub inner_pid: u32,
+    /// This thread's id in that namespace.
+    pub inner_tid: u32,
+    pub ids: Ids,
+    pub threads: u32,
+    pub stopped: bool,
+    pub catches_quit: bool,
+    /// Whether it handles SIGSEGV and SIGFPE, as every JVM and few other programs do.
+    pub catches_faults: bool,
+    /// Memory that is resident or swapped out and belongs to no file, in bytes.
+    pub private_memory: u64,
+    pub context_switches: u64,
+    pub(super) has_memory: bool,
+    pub(super) killed: bool,
+    pub(super) kernel_thread: bool,
+    /// The directory, relative to `/proc/<pid>`, of the live thread that this was read from.
+    task: String,
+}
+
+impl Status {
+    pub(super) fn parse(text: &[u8], task: String) -> Self {
+        let mut status = Self { task, ..Self::default() };
+        for (key, value) in String::from_utf8_lossy(text).lines().filter_map(|line| line.split_once(":\t")) {
+            let numbers = || value.split_ascii_whitespace().filter_map(|word| word.parse::<u32>().ok());
+            let number = |index| numbers().nth(index).unwrap_or(0);
+            let has = |signal| u64::from_str_radix(value, 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1);
+            match key {
+                "Name" => status.name = value.to_owned(),
+                "State" => status.stopped = value.starts_with(['T', 't']),
+                "Tgid" => (status.tgid, status.inner_pid) = (number(0), number(0)),
+                "Pid" => status.inner_tid = number(0),
+                "PPid" => status.parent = number(0),
+                "NStgid" => status.inner_pid = numbers().next_back().unwrap_or(0),
+                "NSpid" => status.inner_tid = numbers().next_back().unwrap_or(0),
+                "Uid" => status.ids.uid = number(1),
+                "Gid" => status.ids.gid = number(1),
+                "Groups" => status.ids.groups = numbers().collect(),
+                "Threads" => status.threads = number(0),
+                "Kthread" => status.kernel_thread = number(0) == 1,
+                "VmSize" => status.has_memory = true,
+                "RssAnon" | "RssShmem" | "VmSwap" => status.private_memory += u64::from(number(0)) << 10,
+                "SigPnd" | "ShdPnd" => status.killed |= has(Signal::SIGKILL),
+                "SigCgt" => {
+                    (status.catches_quit, status.catches_faults) =
+                        (has(Signal::SIGQUIT), has(Signal::SIGSEGV) && has(Signal::SIGFPE))
+                }
+                "voluntary_ctxt_switches" => status.context_switches = value.parse().unwrap_or(0),
+                _ => {}
+            }
+        }
+        status
+    }
+
+    /// The path of a `/proc/<pid>` entry that an exited main thread no longer has, such as `root`.
+    pub fn entry(&self, name: &str) -> String {
+        format!("{}{name}", self.task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_status_whose_name_is_cut_in_mid_character() {
+        let text = b"Name:\tpool-\xe2\x82\nState:\tT (stopped)\nTgid:\t70\nUid:\t0\t1000\t1000\t1000\n\
+            NStgid:\t70\t1\nVmSize:\t  12 kB\nShdPnd:\t0000000000000100\nSigCgt:\t0000000000000004\n";
+        let status = Status::parse(text, String::new());
+        assert_eq!((status.tgid, status.inner_pid, status.ids.uid), (70, 1, 1000));
+        assert!(status.stopped && status.catches_quit && status.killed && status.has_memory);
+    }
+}

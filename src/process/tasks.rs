@@ -1,0 +1,49 @@
+//! A process's threads.
+
+use std::io::Read;
+use std::time::Duration;
+
+use nix::fcntl::OFlag;
+use procfs::process::Stat;
+
+use super::{Process, Status, from_ticks, numbers_in};
+use crate::error::Result;
+
+impl Process {
+    /// The thread ids, oldest first, fetched as they are needed.
+    pub fn task_ids(&self) -> impl Iterator<Item = u32> + use<> {
+        let tasks = self.open_entry("task", OFlag::O_DIRECTORY);
+        tasks.into_iter().flat_map(|dir| numbers_in(dir.into()))
+    }
+
+    /// A thread's name as the kernel keeps it, cut at 15 bytes.
+    pub fn task_name(&self, tid: u32) -> Option<String> {
+        let mut name = [0; 64];
+        let length = self.open_entry(&format!("task/{tid}/comm"), OFlag::O_RDONLY).ok()?.read(&mut name).ok()?;
+        Some(String::from_utf8_lossy(name[..length].strip_suffix(b"\n")?).into_owned())
+    }
+
+    /// The oldest thread with this name, of which the kernel keeps 15 bytes.
+    pub fn task_named(&self, name: &str) -> Option<u32> {
+        self.task_ids().find(|&tid| self.task_name(tid).as_deref() == Some(name))
+    }
+
+    pub fn task_status(&self, tid: u32) -> Result<Status> {
+        let task = format!("task/{tid}/");
+        Ok(Status::parse(&self.read(&format!("{task}status"))?, task))
+    }
+
+    pub fn task_stat(&self, tid: u32) -> Result<Stat> {
+        self.stat(&format!("task/{tid}/stat"))
+    }
+
+    pub fn task_cpu_time(&self, tid: u32) -> Result<Duration> {
+        self.task_stat(tid).map(|stat| from_ticks(stat.utime + stat.stime))
+    }
+
+    /// The number of threads, or 0 if the process is gone. Much cheaper than reading the status.
+    pub fn thread_count(&self) -> u64 {
+        nix::sys::stat::fstatat(&self.dir, "task", nix::fcntl::AtFlags::empty())
+            .map_or(0, |dir| u64::from(dir.st_nlink).saturating_sub(2))
+    }
+}

@@ -1,0 +1,105 @@
+//! The file system as a process sees it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{OFlag, readlinkat};
+
+use super::{Dir, Entry, Identity, Process, Status};
+use crate::error::{Doing, Error, Result};
+
+/// A process's root and ids at one moment. Whatever is opened or changed through it is done as its user.
+#[derive(Debug)]
+pub struct View<'a> {
+    pub process: &'a Process,
+    pub status: Status,
+    root: Dir,
+    /// Its root is closed to us, so `root` is ours, and good only where the mount tables agree.
+    borrowed: bool,
+}
+
+impl<'a> View<'a> {
+    pub fn new(process: &'a Process, status: Status) -> Result<Self> {
+        let (root, borrowed) = match process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH) {
+            Err(Error::Unreachable { .. }) => (File::open("/").doing("open /")?, true),
+            root => (root?, false),
+        };
+        Ok(Self { process, status, root: Dir::new(root, "/"), borrowed })
+    }
+
+    pub fn current(process: &'a Process) -> Result<Self> {
+        Self::new(process, process.status()?)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.pid
+    }
+
+    pub fn identity(&self) -> Identity<'_> {
+        Identity::of(self.process, &self.status)
+    }
+
+    /// Runs `work` as the process's user. The outer error is ours, the inner one the file system's.
+    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<io::Result<T>> {
+        self.identity().run(work)
+    }
+
+    /// Runs `look`, which must not open or change anything, as ourselves if that is enough.
+    pub fn peek<T: Send>(&self, look: impl Fn() -> io::Result<T> + Send) -> Result<io::Result<T>> {
+        match look() {
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => self.act(look),
+            found => Ok(found),
+        }
+    }
+
+    /// Finds what a path means to the process.
+    pub fn find(&self, path: &Path) -> Result<io::Result<Entry>> {
+        let path = if path.is_absolute() { path.to_owned() } else { self.working_path()?.join(path) };
+        if self.borrowed && !self.process.shares_path(&self.status, &path) {
+            return Err(Error::Unreachable { pid: self.pid() });
+        }
+        self.peek(|| self.root.resolve(&path))
+    }
+
+    pub fn dir(&self, path: &Path) -> Result<io::Result<Dir>> {
+        Ok(self.find(path)?.and_then(|entry| entry.into_dir(path)))
+    }
+
+    /// Opens a regular file, if the process's user can.
+    pub fn open(&self, path: &Path) -> Result<io::Result<File>> {
+        let entry = self.find(path)?;
+        self.act(|| entry?.open())
+    }
+
+    /// The first `limit` bytes of a regular file, if the process's user can read it.
+    pub fn read(&self, path: &Path, limit: u64) -> Option<Vec<u8>> {
+        let file = self.open(path).ok()?.ok()?;
+        // Files in /proc and /sys have no size, and reading some of them has an effect.
+        let length = file.metadata().ok()?.len().min(limit);
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.take(length).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
+    }
+
+    pub fn working_dir(&self) -> Result<Dir> {
+        Ok(Dir::new(self.process.open_guarded(&self.status, &self.status.entry("cwd"), OFlag::O_PATH)?, "."))
+    }
+
+    /// The working directory as the process would name it.
+    pub fn working_path(&self) -> Result<PathBuf> {
+        Ok(self.inner_path(&self.link("cwd")?))
+    }
+
+    /// Turns a path from `/proc` into the one that the process would use. They differ after a chroot.
+    pub fn inner_path(&self, path: &Path) -> PathBuf {
+        let root = self.link("root").unwrap_or_default();
+        Path::new("/").join(path.strip_prefix(root).unwrap_or(path))
+    }
+
+    /// The text of a link in `/proc/<pid>`.
+    pub fn link(&self, name: &str) -> Result<PathBuf> {
+        let link = self.peek(|| Ok(readlinkat(&self.process.dir, self.status.entry(name).as_str())?))?;
+        link.map(PathBuf::from).map_err(|cause| self.process.failure(name, cause))
+    }
+}
