@@ -70,6 +70,8 @@ pub enum Error {
     ListenerTimeout { pid: u32, waited: Duration },
     #[error("timed out after {}: JVM {pid} has not answered {operation}, which may still run", brief(*waited))]
     ReplyTimeout { pid: u32, waited: Duration, operation: String },
+    #[error("timed out after {}: the memory of JVM {pid} has not been read to the end", brief(*waited))]
+    MemoryTimeout { pid: u32, waited: Duration },
     #[error("interrupted")]
     Interrupted,
 
@@ -149,7 +151,9 @@ impl Error {
             | ForeignSocket { .. }
             | NoCounters { .. }
             | UnknownLayout { .. } => ErrorKind::Unattachable,
-            HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } => ErrorKind::Timeout,
+            HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } | MemoryTimeout { .. } => {
+                ErrorKind::Timeout
+            }
             Interrupted => ErrorKind::Interrupted,
             Refused { .. } | UnknownFlag { .. } | UnknownProperty { .. } | AgentFailed { .. } | Malformed { .. } => {
                 ErrorKind::Failed
@@ -174,9 +178,8 @@ impl Error {
     /// Whether this is a live HotSpot JVM that cannot answer, so that only its memory can.
     pub fn memory_would_answer(&self) -> bool {
         use Error::*;
-        self.kind() == ErrorKind::Timeout
-            || self.kind() == ErrorKind::Unattachable
-                && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnknownLayout { .. })
+        matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable)
+            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnknownLayout { .. } | MemoryTimeout { .. })
     }
 
     fn remedy(&self) -> Option<String> {
@@ -214,7 +217,7 @@ impl Error {
                 "it may be busy with another request or stuck before a safepoint".into()
             }
             UnknownFlag { similar: Some(name), .. } => format!("did you mean {name}?"),
-            Exists { .. } => "choose another name, or replace a heap dump with --overwrite".into(),
+            Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
             _ => return None,
         })
     }

@@ -24,8 +24,10 @@
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("rattach needs 64-bit Linux");
 
+mod analysis;
 mod attach;
 mod discover;
+mod dump_files;
 mod error;
 mod formats;
 mod hotspot;
@@ -33,17 +35,26 @@ mod jvm;
 mod options;
 mod pending_file;
 mod process;
+mod report;
 mod sys;
+mod threads;
+mod vm;
 mod wait;
 
+pub use analysis::{
+    Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool, StuckThread, Wait,
+};
 pub use discover::{JvmInfo, Target, list_jvms};
+pub use dump_files::read_dumps;
 pub use error::{Error, ErrorKind, Result};
 pub use formats::flags::{Flag, FlagValue};
 pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use formats::text as decode_text;
-pub use jvm::{Check, Diagnosis, FlagChange, HeapDumpOptions, Jvm, Objects, RawReply, ThreadDumpOptions};
+pub use jvm::{Check, Diagnosis, FlagChange, HeapDumpOptions, HotThread, Jvm, Objects, RawReply, ThreadDumpOptions};
 pub use options::{Event, Observer, Options};
 pub use pending_file::PendingFile;
+pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
+pub use threads::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 pub use wait::HeldSignals;

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 pub use preflight::Survey;
 pub use reply::{Pending, Reply};
+pub use spool::decouple;
 pub use wire::Request;
 
 use crate::error::{Error, Result};

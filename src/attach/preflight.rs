@@ -226,7 +226,7 @@ impl<'a> Survey<'a> {
         })
     }
 
-    fn is_young(&self) -> bool {
+    pub fn is_young(&self) -> bool {
         self.process.age().is_ok_and(|age| age < YOUNG)
     }
 }

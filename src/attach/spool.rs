@@ -19,7 +19,7 @@ enum Chunk {
 /// Runs `produce` with a sink that never waits for `out`, and returns when `out` has everything.
 pub fn decouple<T>(
     out: &mut (impl Write + Send + ?Sized),
-    produce: impl FnOnce(&mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<T>,
+    produce: impl FnOnce(&mut (dyn FnMut(Vec<u8>) -> Result<()> + Send)) -> Result<T>,
 ) -> Result<T> {
     let in_memory = &AtomicUsize::new(0);
     let (queue, queued) = mpsc::channel();

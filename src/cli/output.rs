@@ -5,7 +5,11 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
 use anstyle::Style;
+use rattach::escape_controls;
 use tabwriter::TabWriter;
+
+/// The control characters that a terminal gets as they are.
+const LAYOUT: &[char] = &['\n', '\t'];
 
 pub struct Output {
     /// Not `Stdout`, which looks for line ends in everything and hides some failures.
@@ -17,7 +21,7 @@ pub struct Output {
 impl Output {
     pub fn stdout() -> io::Result<Self> {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        Ok(Self { line: file.is_terminal().then(Vec::new), file: BufWriter::new(file) })
+        Ok(Self { line: file.is_terminal().then(Vec::new), file: BufWriter::with_capacity(32 << 10, file) })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -35,7 +39,7 @@ impl Output {
             return self.write_all(text.as_bytes());
         }
         self.flush()?;
-        write!(self.file, "{style}{}{style:#}", escape(text, is_layout))
+        write!(self.file, "{style}{}{style:#}", escape_controls(text, LAYOUT))
     }
 
     /// Writes rows in aligned columns.
@@ -53,7 +57,7 @@ impl Output {
 
     fn write_escaped(&mut self) -> io::Result<()> {
         let line = self.line.as_mut().map(std::mem::take).unwrap_or_default();
-        self.file.write_all(escape(&rattach::decode_text(&line), is_layout).as_bytes())
+        self.file.write_all(escape_controls(&rattach::decode_text(&line), LAYOUT).as_bytes())
     }
 }
 
@@ -81,7 +85,7 @@ pub fn wants_colour() -> bool {
 
 /// Text for a place where it must not start a line or column of its own, terminal or not.
 pub fn one_line(text: &str) -> String {
-    escape(text, |_| false)
+    escape_controls(text, &[])
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
@@ -90,22 +94,4 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 
 pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec_short().to_string()
-}
-
-fn is_layout(c: char) -> bool {
-    matches!(c, '\n' | '\t')
-}
-
-fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match c {
-            _ if keep(c) || !c.is_control() && !reorders => escaped.push(c),
-            '\n' | '\t' | '\r' => escaped.extend(c.escape_default()),
-            // The same as in Java and JSON, so that JSON on a terminal stays valid.
-            _ => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
-    }
-    escaped
 }

@@ -7,6 +7,7 @@ pub mod launch;
 pub mod perfdata;
 pub mod properties;
 pub mod stats;
+pub mod thread_dump;
 
 use std::borrow::Cow;
 

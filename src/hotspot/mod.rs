@@ -130,17 +130,20 @@ impl Runtime {
         }
     }
 
-    /// The Java version, from the counters or else from the `release` file of the JDK.
+    /// The Java version: from the counters, the JDK's `release` file, or at least its layout.
     pub fn version(&self, view: Option<&View>) -> Option<String> {
-        self.counter_text("java.property.java.version").map(str::to_owned).or_else(|| {
-            let view = view?;
-            let libjvm = self.libraries.as_ref().and_then(|found| found.libjvm.as_ref());
-            let part_of_jdk = libjvm.map(|libjvm| libjvm.path.clone()).or_else(|| view.link("exe").ok())?;
-            view.inner_path(&part_of_jdk).ancestors().skip(2).take(4).find_map(|home| {
-                let release = view.read(&home.join("release"), 64 << 10)?;
-                let text = String::from_utf8_lossy(&release);
-                text.lines().find_map(|line| Some(line.strip_prefix("JAVA_VERSION=")?.trim_matches('"').to_owned()))
-            })
+        let published = self.counter_text("java.property.java.version").map(str::to_owned);
+        let by_layout = || self.libraries.as_ref().filter(|found| found.is_jdk8()).map(|_| "1.8".to_owned());
+        published.or_else(|| self.released_version(view?)).or_else(by_layout)
+    }
+
+    fn released_version(&self, view: &View) -> Option<String> {
+        let libjvm = self.libraries.as_ref().and_then(|found| found.libjvm.as_ref());
+        let part_of_jdk = libjvm.map(|libjvm| libjvm.path.clone()).or_else(|| view.link("exe").ok())?;
+        view.inner_path(&part_of_jdk).ancestors().skip(2).take(4).find_map(|home| {
+            let release = view.read(&home.join("release"), 64 << 10)?;
+            let text = String::from_utf8_lossy(&release);
+            text.lines().find_map(|line| Some(line.strip_prefix("JAVA_VERSION=")?.trim_matches('"').to_owned()))
         })
     }
 

@@ -1,6 +1,9 @@
 //! Diagnostic commands, and the quoting that their parser needs.
 
+use std::fs::File;
 use std::io::Write;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::Path;
 
 use super::Jvm;
 use crate::attach::Request;
@@ -22,7 +25,33 @@ impl Jvm {
     ///
     /// `command` goes as it is, so it may be a whole line. Each of `arguments` arrives as one word.
     pub fn jcmd(&self, command: &str, arguments: &[&str], mut out: impl Write + Send) -> Result<()> {
-        self.client.call().stream(&Request::new("jcmd", &[&line(command, arguments)?]), &mut out)
+        let line = line(command, arguments)?;
+        let (call, request) = (self.client.call(), Request::new("jcmd", &[&line]));
+        if request.title() != "Thread.dump_to_file" || line.split(' ').any(|word| matches!(word, "-" | "\"-\"")) {
+            return call.stream(&request, &mut out);
+        }
+        let reply = call.bytes(&request)?;
+        if let Some(path) = crate::formats::text(&reply).trim_end().strip_prefix("Created ") {
+            self.ensure_written(Path::new(path))?;
+        }
+        out.write_all(&reply).map_err(Error::Output)
+    }
+
+    /// JDK 21 says "Created" even when its writes have failed. A whole dump ends in a blank line or a brace.
+    fn ensure_written(&self, path: &Path) -> Result<()> {
+        let view = self.view()?;
+        let Ok(Ok(entry)) = view.find(path) else { return Ok(()) };
+        let is_dev_full = entry.metadata.file_type().is_char_device() && entry.metadata.rdev() == libc::makedev(1, 7);
+        let is_cut = |file: File| {
+            let mut end = [0; 3];
+            file.read_exact_at(&mut end, entry.metadata.len().saturating_sub(3)).is_err()
+                || !end.ends_with(b"\n\n") && !end.trim_ascii_end().ends_with(b"\n}")
+        };
+        if is_dev_full || view.open(path)?.is_ok_and(is_cut) {
+            let reason = format!("{} was not written to its end; its disk may be full", path.display());
+            return Err(Error::Refused { operation: "Thread.dump_to_file".into(), reason });
+        }
+        Ok(())
     }
 }
 

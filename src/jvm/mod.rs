@@ -1,21 +1,26 @@
 //! The public face: one typed method for each operation.
 
 mod agent;
+mod cpu;
 mod doctor;
 mod flags;
+mod forced;
 mod heap;
 mod jcmd;
 mod operations;
 mod scratch;
+mod threads;
 mod verdict;
 
 use std::io::Write;
 use std::time::Duration;
 
+pub use cpu::HotThread;
 pub use doctor::{Check, Diagnosis};
 pub use flags::FlagChange;
 pub use heap::HeapDumpOptions;
-pub use operations::{Objects, RawReply, ThreadDumpOptions};
+pub use operations::{Objects, RawReply};
+pub use threads::ThreadDumpOptions;
 
 use crate::attach::{Call, Client, Request, Survey};
 use crate::discover::Target;
@@ -83,12 +88,23 @@ impl Jvm {
         Ok(survey.runtime().main(&survey.status))
     }
 
+    /// Fails unless the process is a HotSpot JVM. Does not attach.
+    pub fn ensure_hotspot(&self) -> Result<()> {
+        loop {
+            let survey = self.survey()?;
+            match survey.hotspot() {
+                Err(error) if survey.may_outgrow(&error) && survey.is_young() => wait::pause(Duration::from_millis(5))?,
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
     /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.
     pub fn counters(&self) -> Result<Counters> {
         let view = self.view()?;
         let libraries = Libraries::of(self.process(), &view.status)?;
         if libraries.counters.is_none() {
-            self.survey()?.hotspot()?;
+            self.ensure_hotspot()?;
         }
         CounterFile::mapped(&view, &libraries)?.read()
     }

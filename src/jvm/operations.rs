@@ -9,28 +9,6 @@ use crate::error::Result;
 use crate::formats::histogram::Histogram;
 use crate::formats::properties;
 
-/// What a thread dump includes besides the stacks.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ThreadDumpOptions {
-    /// The owners of `java.util.concurrent` locks. The JVM walks its heap to find them.
-    pub locks: bool,
-    /// Each thread's allocation and class counts, on JDK 11 and later.
-    pub extended: bool,
-}
-
-impl ThreadDumpOptions {
-    pub(super) fn request(self) -> Request<'static> {
-        // JDK 8 knows only a plain "-l".
-        let argument = match (self.locks, self.extended) {
-            (false, false) => "",
-            (true, false) => "-l",
-            (false, true) => "-e",
-            (true, true) => "-l -e",
-        };
-        Request::new("threaddump", &[argument])
-    }
-}
-
 /// Which objects a heap dump or histogram covers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Objects {
@@ -67,15 +45,6 @@ impl RawReply<'_> {
 }
 
 impl Jvm {
-    /// Writes the JVM's thread dump, byte for byte. A slow `out` does not hold up the JVM.
-    pub fn thread_dump(&self, mut options: ThreadDumpOptions, mut out: impl Write + Send) -> Result<()> {
-        let call = self.client.call();
-        if options.locks && options.extended {
-            options.extended = call.text("jcmd", &["help Thread.print"])?.contains("-e :");
-        }
-        call.stream(&options.request(), &mut out)
-    }
-
     /// Writes the class histogram as the JVM prints it.
     pub fn inspect_heap(&self, objects: Objects, mut out: impl Write + Send) -> Result<()> {
         self.client.call().stream(&Request::new("inspectheap", &[objects.argument()]), &mut out)

@@ -134,9 +134,8 @@ impl Jvm {
         paths.extend(
             self.process().mounts(&view.status).into_iter().filter(is_volume).map(|mount| mount.mount_point).take(64),
         );
-        let mut dirs: Vec<_> = paths.iter().filter_map(|path| view.dir(path).ok()?.ok()).collect();
-        view.identity().run(|| dirs.retain(|dir| dir.path.to_str().is_some() && dir.ensure_writable().is_ok()))?;
-        Ok(dirs)
+        paths.retain(|path| path.to_str().is_some());
+        view.writable_dirs(&paths)
     }
 }
 

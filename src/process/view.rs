@@ -53,23 +53,37 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Finds what a path means to the process.
+    /// Finds what a path means to the process, without asking whether its user could get there.
     pub fn find(&self, path: &Path) -> Result<io::Result<Entry>> {
+        let path = self.within_root(path)?;
+        self.peek(|| self.root.resolve(&path))
+    }
+
+    fn within_root(&self, path: &Path) -> Result<PathBuf> {
         let path = if path.is_absolute() { path.to_owned() } else { self.working_path()?.join(path) };
         if self.borrowed && !self.process.shares_path(&self.status, &path) {
             return Err(Error::Unreachable { pid: self.pid() });
         }
-        self.peek(|| self.root.resolve(&path))
+        Ok(path)
     }
 
     pub fn dir(&self, path: &Path) -> Result<io::Result<Dir>> {
         Ok(self.find(path)?.and_then(|entry| entry.into_dir(path)))
     }
 
+    /// Those of `paths` that are directories which the process's user can reach and write.
+    pub fn writable_dirs(&self, paths: &[PathBuf]) -> Result<Vec<Dir>> {
+        let paths: Vec<_> = paths.iter().filter_map(|path| self.within_root(path).ok()).collect();
+        let writable = |path: &PathBuf| {
+            self.root.resolve(path).ok()?.into_dir(path).ok().filter(|dir| dir.ensure_writable().is_ok())
+        };
+        self.identity().run(|| paths.iter().filter_map(writable).collect())
+    }
+
     /// Opens a regular file, if the process's user can.
     pub fn open(&self, path: &Path) -> Result<io::Result<File>> {
-        let entry = self.find(path)?;
-        self.act(|| entry?.open())
+        let path = self.within_root(path)?;
+        self.act(|| self.root.resolve(&path)?.open())
     }
 
     /// The first `limit` bytes of a regular file, if the process's user can read it.

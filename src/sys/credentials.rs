@@ -3,13 +3,14 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::{Mutex, PoisonError};
-use std::thread;
 
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, clone, setns};
 use nix::sys::prctl;
 use nix::sys::signal::SigSet;
 use nix::sys::wait::{WaitPidFlag, waitpid};
+
+use super::on_own_thread;
 
 /// Effective user and group ids, and the supplementary groups.
 #[derive(Clone, Debug, Default)]
@@ -59,13 +60,6 @@ pub fn in_user_namespace<T: Send>(
         let child = unsafe { clone(run, &mut stack, flags, Some(libc::SIGCHLD)) }?;
         let _ = waitpid(child, Some(WaitPidFlag::__WALL));
         result.unwrap_or_else(|| Err(io::Error::other("the helper process was killed")))
-    })
-}
-
-fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, work)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 

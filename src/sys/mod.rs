@@ -5,5 +5,14 @@ pub mod credentials;
 pub mod directory;
 pub mod keeper;
 pub mod pidfd;
+pub mod ptrace;
 pub mod signals;
 pub mod socket;
+
+/// Runs `work` on a new thread, whose state in the kernel ends with it.
+fn on_own_thread<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -1,1 +1,21 @@
+//! Tests of the real binary against real JVMs.
+//!
+//! A test that needs more than one JDK is ignored by default, and its name says what it needs: `as_root`,
+//! `on_jdk…` or `in_chromium`. `scripts/test` runs all that the machine allows.
 
+#[macro_use]
+mod harness;
+
+mod agents;
+mod analysis;
+mod command_line;
+mod discovery;
+mod dump_files;
+mod flags;
+mod forced;
+mod hazards;
+mod heap;
+mod library;
+mod replies;
+mod report;
+mod stat;

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, its call into the library, and how it prints.
 
+mod analyze;
 mod completions;
 mod datadump;
 mod doctor;
@@ -13,6 +14,7 @@ mod ps;
 mod setflag;
 mod stat;
 mod threaddump;
+mod top;
 
 use anyhow::Result;
 use rattach::{Jvm, Objects};
@@ -47,6 +49,10 @@ pub enum Command {
     Doctor,
     /// Print heap, GC, class and thread counters, without attaching
     Stat(stat::Args),
+    /// Show the threads that use CPU now, with their stacks
+    Top(top::Args),
+    /// Find deadlocks, blockers and stuck threads, in a JVM or in files
+    Analyze(analyze::Args),
     /// List the JVMs, containers included
     Ps(ps::Args),
     /// Print a completion script for a shell
@@ -68,6 +74,8 @@ impl Command {
             Self::Jcmd(args) => args.run(context),
             Self::Doctor => doctor::run(context),
             Self::Stat(args) => args.run(context),
+            Self::Top(args) => args.run(context),
+            Self::Analyze(args) => args.run(context),
             Self::Ps(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

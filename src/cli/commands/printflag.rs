@@ -20,6 +20,9 @@ pub struct Args {
     /// Only flags that setflag can change
     #[arg(long)]
     writable: bool,
+    /// Read the JVM's memory instead of asking it
+    #[arg(short = 'F', long)]
+    force: bool,
 }
 
 impl Args {
@@ -27,11 +30,11 @@ impl Args {
         let jvm = context.jvm()?;
         let line = |name: &str, value: &FlagValue| if self.value { value.to_string() } else { value.as_option(name) };
         // Asking by name is much quicker than listing, but gives only the value.
-        if !(self.names.is_empty() || self.changed || self.writable || context.global.json) {
+        if !(self.names.is_empty() || self.changed || self.writable || self.force || context.global.json) {
             let lines = self.names.iter().map(|name| Ok(line(name, &jvm.flag(name)?))).collect::<Result<Vec<_>>>()?;
             return Ok(writeln!(context.out, "{}", lines.join("\n"))?);
         }
-        let all = jvm.flags()?;
+        let all = if self.force { jvm.forced_flags() } else { jvm.flags() }?;
         let mut flags = match &self.names[..] {
             [] => all.iter().collect(),
             names => names.iter().map(|name| Flag::find(&all, name)).collect::<Result<Vec<_>, _>>()?,

@@ -1,0 +1,294 @@
+//! Putting one dump together.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::deadlock_report::DeadlockReport;
+use super::header::{Header, Style};
+use super::stack_line::{LockLine, Owner, StackLine};
+use crate::threads::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
+
+#[derive(Default)]
+pub struct Builder {
+    pub snapshot: Snapshot,
+    pub style: Style,
+    pub has_banner: bool,
+    pub is_from_debugger: bool,
+    /// Whether the end marker has been seen.
+    pub ended: bool,
+    /// Whether the text stopped in mid-line.
+    pub cut: bool,
+    current: Option<Open>,
+    report: DeadlockReport,
+    /// Locks whose owner a waiting thread has named.
+    owned: Vec<(Owner, Lock)>,
+    seen: HashSet<(Option<u64>, Option<u64>)>,
+    ends_in_blank_line: bool,
+    // A dump repeats itself, so each distinct frame, stack and class is kept once.
+    frame_numbers: HashMap<Box<[u8]>, u32>,
+    frames: Vec<Frame>,
+    stack: Vec<u32>,
+    stacks: HashMap<Box<[u32]>, Arc<[Frame]>>,
+    classes: HashSet<Arc<str>>,
+}
+
+/// The thread whose lines are being read.
+struct Open {
+    thread: Thread,
+    likely_state: Option<ThreadState>,
+    in_synchronizers: bool,
+    /// How many frames belong to the carrier, once the mounted thread's have begun.
+    carrier_frames: Option<usize>,
+}
+
+impl Builder {
+    pub fn is_empty(&self) -> bool {
+        self.snapshot.threads.is_empty() && self.current.is_none()
+    }
+
+    pub fn has_open_thread(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Whether the thread belongs to this dump. Where dumps have no banner, a repeated thread begins the next.
+    pub fn accepts(&mut self, header: &Header) -> bool {
+        let ids = (header.thread.id, header.thread.nid);
+        let is_repeat = !self.has_banner && ids != (None, None) && self.seen.contains(&ids);
+        let is_other_style = self.style != header.style && ![self.style, header.style].contains(&Style::Other);
+        !self.ended && !is_repeat && !is_other_style
+    }
+
+    pub fn begin_thread(&mut self, header: Header) {
+        self.end_thread();
+        self.report.leave();
+        if !self.has_banner {
+            self.seen.insert((header.thread.id, header.thread.nid));
+        }
+        if self.style == Style::Other {
+            self.style = header.style;
+        }
+        self.ends_in_blank_line = false;
+        self.current = Some(Open {
+            thread: header.thread,
+            likely_state: header.likely_state,
+            in_synchronizers: false,
+            carrier_frames: None,
+        });
+        if let Some(lock) = header.awaited {
+            self.add_lock(lock, Some(0));
+        }
+    }
+
+    pub fn saw_blank_line(&mut self) {
+        self.ends_in_blank_line = true;
+    }
+
+    pub fn add_known_frame(&mut self, text: &[u8]) -> bool {
+        let number = self.frame_numbers.get(text).filter(|_| self.current.is_some());
+        number.map(|&number| self.stack.push(number)).is_some()
+    }
+
+    pub fn add_frame(&mut self, text: &str) {
+        if !self.add_known_frame(text.as_bytes()) {
+            self.stack.push(self.frames.len() as u32);
+            self.frame_numbers.insert(text.as_bytes().into(), self.frames.len() as u32);
+            self.frames.push(Frame(text.into()));
+        }
+    }
+
+    /// Takes a line if it belongs under the current thread.
+    pub fn stack_line(&mut self, line: &str) -> bool {
+        let Some(open) = &mut self.current else { return false };
+        let Some(line) = StackLine::parse(line, self.style) else { return false };
+        match line {
+            StackLine::Frame(text) => self.add_frame(text),
+            StackLine::DebuggerFrame { method, line } => {
+                self.is_from_debugger = true;
+                self.add_frame(
+                    &line.map_or_else(|| format!("{method}(Native Method)"), |line| format!("{method}(line {line})")),
+                );
+            }
+            StackLine::State(state) => open.thread.state = state,
+            StackLine::Lock(lock) => {
+                let frame = (!open.in_synchronizers).then(|| self.stack.len().saturating_sub(1));
+                self.add_lock(lock, frame);
+            }
+            StackLine::Synchronizers => (open.in_synchronizers, self.snapshot.coverage.lock_owners) = (true, true),
+            StackLine::Carrying(id) => (open.thread.carrying, open.likely_state) = (id, Some(ThreadState::Runnable)),
+            StackLine::Mounted => open.carrier_frames = Some(self.stack.len()),
+            StackLine::Truncated(reason) => open.thread.truncated = Some(reason.to_owned()),
+            StackLine::Detail => {}
+        }
+        true
+    }
+
+    pub fn add_lock(&mut self, line: LockLine, frame: Option<usize>) {
+        let class = self.classes.get(&*line.class).cloned().unwrap_or_else(|| {
+            let class = Arc::<str>::from(line.class);
+            self.classes.insert(class.clone());
+            class
+        });
+        let lock = Lock { relation: line.relation, id: line.id, class, frame };
+        if let Some(owner) = line.owner {
+            self.owned.push((owner, Lock { relation: LockRelation::Holds, frame: None, ..lock.clone() }));
+        }
+        if let Some(open) = &mut self.current {
+            open.thread.locks.push(lock);
+        }
+    }
+
+    /// Takes a line if it is part of the JVM's own report of deadlocks.
+    pub fn deadlock_report_line(&mut self, line: &str) -> bool {
+        let Some(repeated) = self.report.line(line) else { return false };
+        self.end_thread();
+        // The report repeats the stacks of its threads. They count only if it was pasted without the dump.
+        if let Some(name) = repeated.filter(|_| self.style == Style::Other && !self.has_banner) {
+            let thread = Thread { name: name.to_owned(), ..Thread::default() };
+            self.current = Some(Open { thread, likely_state: None, in_synchronizers: false, carrier_frames: None });
+            self.cut = true;
+        }
+        true
+    }
+
+    pub fn end_of_threads(&mut self) {
+        self.end_thread();
+        self.ended = !self.is_empty();
+    }
+
+    pub fn end_thread_if_begun(&mut self) {
+        if !self.stack.is_empty() {
+            self.end_thread();
+        }
+    }
+
+    fn end_thread(&mut self) {
+        let Some(Open { mut thread, likely_state, carrier_frames, .. }) = self.current.take() else { return };
+        if let Some(count) = carrier_frames {
+            let depth = self.stack.len();
+            self.stack.rotate_left(count);
+            thread
+                .locks
+                .iter_mut()
+                .filter_map(|lock| lock.frame.as_mut())
+                .for_each(|frame| *frame = (*frame + depth - count) % depth.max(1));
+        }
+        thread.frames = match self.stacks.get(&*self.stack) {
+            Some(known) => known.clone(),
+            None => {
+                let frames: Arc<[Frame]> =
+                    self.stack.iter().map(|&number| self.frames[number as usize].clone()).collect();
+                self.stacks.insert(self.stack[..].into(), frames.clone());
+                frames
+            }
+        };
+        self.stack.clear();
+        if thread.kind == ThreadKind::Vm && (thread.state.is_some() || !thread.frames.is_empty()) {
+            thread.kind = ThreadKind::Platform;
+        }
+        if thread.kind != ThreadKind::Vm {
+            thread.state = thread.state.or(likely_state).or_else(|| state_from_stack(&thread));
+            settle_locks(&mut thread);
+        }
+        self.snapshot.threads.push(thread);
+    }
+
+    pub fn finish(mut self) -> Option<Snapshot> {
+        self.end_thread();
+        let threads = &mut self.snapshot.threads;
+        if !self.owned.is_empty() {
+            let by_id: HashMap<_, _> =
+                threads.iter().enumerate().filter_map(|(index, thread)| Some((thread.id?, index))).collect();
+            let by_name: HashMap<_, _> =
+                threads.iter().enumerate().map(|(index, thread)| (thread.name.clone(), index)).collect();
+            let mut held: HashSet<_> = threads
+                .iter()
+                .flat_map(|thread| &thread.locks)
+                .filter(|lock| lock.relation == LockRelation::Holds)
+                .map(|lock| lock.id.clone())
+                .collect();
+            for (owner, lock) in self.owned {
+                let index = match &owner {
+                    Owner::Id(id) => by_id.get(id),
+                    Owner::Name(name) => by_name.get(name),
+                };
+                if let Some(&index) = index.filter(|_| held.insert(lock.id.clone())) {
+                    threads[index].locks.push(lock);
+                }
+            }
+        }
+        let has_locks = threads.iter().any(|thread| !thread.locks.is_empty());
+        let is_report_cut = self.report.is_open();
+        self.snapshot.reported_deadlocks = self.report.apply(threads);
+
+        let has_end_marker = self.style.has_end_marker()
+            && !self.is_from_debugger
+            && self.snapshot.java_version().is_none_or(|version| version > 5);
+        let lacks_an_end = has_end_marker && !(self.ended && self.has_banner)
+            || self.style == Style::Plain && !self.ends_in_blank_line && !ends_at_thread_start(&self.snapshot);
+        self.snapshot.incomplete = self.cut || is_report_cut || lacks_an_end;
+        let is_forced = self.snapshot.vm.as_ref().is_some_and(|vm| vm.starts_with(super::FROM_MEMORY));
+        let names_classes = self.snapshot.java_version().is_none_or(|version| version >= 17);
+        let coverage = &mut self.snapshot.coverage;
+        coverage.class_initialisation =
+            names_classes && self.style == Style::HotSpot && !is_forced && !self.is_from_debugger;
+        coverage.monitors =
+            has_locks || matches!(self.style, Style::HotSpot | Style::Management) && !self.is_from_debugger;
+        coverage.lock_owners |= self.style == Style::Management || is_forced;
+        coverage.virtual_threads = matches!(self.style, Style::Plain | Style::Json);
+        (!self.snapshot.threads.is_empty()).then_some(self.snapshot)
+    }
+}
+
+fn ends_at_thread_start(snapshot: &Snapshot) -> bool {
+    snapshot
+        .threads
+        .last()
+        .and_then(|thread| thread.frames.last())
+        .is_some_and(|frame| frame.method().ends_with("Thread.run"))
+}
+
+/// For dumps that give no state: the innermost frame shows whether a thread waits, and a lock line whether it is blocked.
+fn state_from_stack(thread: &Thread) -> Option<ThreadState> {
+    let method = thread.frames.first()?.method();
+    match method.rsplit_once('.')? {
+        _ if thread.locks.iter().any(|lock| lock.relation == LockRelation::Enters) => Some(ThreadState::Blocked),
+        ("java.lang.Thread", name) if name.starts_with("sleep") => Some(ThreadState::TimedWaiting),
+        ("java.lang.VirtualThread", "parkNanos") => Some(ThreadState::TimedWaiting),
+        _ => (is_park(method) || is_wait(method)).then_some(ThreadState::Waiting),
+    }
+}
+
+fn is_park(method: &str) -> bool {
+    method.ends_with("Unsafe.park") || method.starts_with("java.lang.VirtualThread.park")
+}
+
+fn is_wait(method: &str) -> bool {
+    method.starts_with("java.lang.Object.wait")
+}
+
+/// Each style and JDK words these cases differently. Afterwards a thread awaits one thing, and holds only what it owns.
+fn settle_locks(thread: &mut Thread) {
+    if thread.locks.is_empty() {
+        return;
+    }
+    let top = thread.frames.first().map_or("", Frame::method);
+    let awaited = thread.locks.iter().position(|lock| lock.relation != LockRelation::Holds);
+    // Under a compiled wait() the JVM may have no reference to the monitor. It is the one locked last.
+    let Some(awaited) = awaited.or_else(|| thread.locks.iter().position(|lock| is_wait(top) && lock.frame.is_some()))
+    else {
+        return;
+    };
+    let mut awaited = thread.locks.remove(awaited);
+    awaited.relation = match awaited.relation {
+        LockRelation::AwaitsClass => LockRelation::AwaitsClass,
+        _ if thread.state == Some(ThreadState::Blocked) => LockRelation::Enters,
+        _ if is_park(top) => LockRelation::ParksOn,
+        LockRelation::Holds => LockRelation::WaitsOn,
+        relation => relation,
+    };
+    // A thread may park on an object whose monitor it holds, which says nothing about who will wake it.
+    let still_held = |lock: &Lock| lock.id != awaited.id || awaited.relation == LockRelation::ParksOn;
+    thread.locks.retain(|lock| lock.relation == LockRelation::Holds && still_held(lock));
+    thread.locks.insert(0, awaited);
+}

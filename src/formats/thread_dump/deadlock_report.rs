@@ -1,0 +1,118 @@
+//! The JVM's own report of deadlocks. We find cycles ourselves, but only this names the owners of
+//! `java.util.concurrent` locks in a dump that was taken without `-l`.
+
+use foldhash::HashMap;
+
+use super::stack_line::dotted;
+use crate::threads::{Lock, LockRelation, Thread};
+
+#[derive(Default)]
+pub struct DeadlockReport {
+    part: Part,
+    cycles: Vec<Vec<Wait>>,
+}
+
+#[derive(Default, PartialEq, Eq)]
+enum Part {
+    #[default]
+    Outside,
+    Waits,
+    Stacks,
+}
+
+#[derive(Default)]
+struct Wait {
+    waiter: String,
+    lock: Option<Lock>,
+    owner: String,
+}
+
+impl DeadlockReport {
+    /// Takes a line of the report. The inner value is the name that begins a repeated stack.
+    pub fn line<'a>(&mut self, line: &'a str) -> Option<Option<&'a str>> {
+        let name = || line.strip_prefix('"')?.strip_suffix("\":");
+        match self.part {
+            _ if line.starts_with("Found one Java-level deadlock") => {
+                self.part = Part::Waits;
+                self.cycles.push(Vec::new());
+            }
+            Part::Outside => return None,
+            _ if line.starts_with("Found ") && line.contains("deadlock") => self.part = Part::Outside,
+            _ if line.starts_with("Java stack information") => self.part = Part::Stacks,
+            _ if line.starts_with("=====") => {}
+            Part::Stacks => return name().map(Some),
+            Part::Waits => {
+                let cycle = self.cycles.last_mut()?;
+                if let Some(waiter) = name() {
+                    cycle.push(Wait { waiter: waiter.to_owned(), ..Wait::default() });
+                } else if let Some((_, owner)) = line.split_once("which is held by ") {
+                    cycle.last_mut()?.owner =
+                        owner.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(owner).to_owned();
+                } else {
+                    cycle.last_mut()?.lock = Some(awaited(line.strip_prefix("waiting ")?)?);
+                }
+            }
+        }
+        Some(None)
+    }
+
+    /// A thread's header shows that the report is over.
+    pub fn leave(&mut self) {
+        self.part = Part::Outside;
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.part != Part::Outside
+    }
+
+    /// Tells the threads what they hold and await, and gives the cycles whose threads are not among them.
+    pub fn apply(self, threads: &mut [Thread]) -> Vec<Vec<String>> {
+        if self.cycles.is_empty() {
+            return Vec::new();
+        }
+        // Names repeat, so a thread is known by its name together with what it awaits.
+        let mut index: HashMap<(String, Option<Box<str>>), usize> = HashMap::default();
+        for (at, thread) in threads.iter().enumerate().rev() {
+            let awaited = thread.locks.first().filter(|lock| lock.relation != LockRelation::Holds);
+            index.insert((thread.name.clone(), awaited.map(|lock| lock.id.clone())), at);
+        }
+        let find = |wait: &Wait| {
+            let by = |lock| index.get(&(wait.waiter.clone(), lock)).copied();
+            by(Some(wait.lock.as_ref()?.id.clone())).or_else(|| by(None))
+        };
+        let mut unmatched = Vec::new();
+        for cycle in self.cycles {
+            let waiters: HashMap<_, _> = cycle.iter().filter_map(|wait| Some((&wait.waiter, find(wait)?))).collect();
+            if waiters.is_empty() && !cycle.is_empty() {
+                // The report may begin with threads that only wait for the cycle.
+                let start = cycle.iter().position(|wait| Some(&wait.waiter) == cycle.last().map(|last| &last.owner));
+                unmatched.push(cycle[start.unwrap_or(0)..].iter().map(|wait| wait.waiter.clone()).collect());
+            }
+            for (at, wait) in cycle.iter().enumerate() {
+                let next = Some(&cycle[(at + 1) % cycle.len()]).filter(|next| next.waiter == wait.owner);
+                let owner = next.map_or_else(|| waiters.get(&wait.owner).copied(), find);
+                let (Some(lock), Some(waiter), Some(owner)) = (&wait.lock, find(wait), owner) else { continue };
+                for (thread, relation, place) in [(waiter, lock.relation, 0), (owner, LockRelation::Holds, usize::MAX)]
+                {
+                    let locks = &mut threads[thread].locks;
+                    if !locks.iter().any(|known| known.id == lock.id && known.relation == relation) {
+                        locks.insert(place.min(locks.len()), Lock { relation, ..lock.clone() });
+                    }
+                }
+            }
+        }
+        unmatched
+    }
+}
+
+/// Reads `to lock monitor 0x1 (object 0x2, a a.B),` or `for ownable synchronizer 0x2, (a a.B),`.
+fn awaited(text: &str) -> Option<Lock> {
+    let (before, class) = text.split_once(", a ").or_else(|| text.split_once(", (a "))?;
+    let relation = if text.starts_with("for ownable") { LockRelation::ParksOn } else { LockRelation::Enters };
+    Some(Lock {
+        relation,
+        id: before[before.rfind("0x")?..].into(),
+        class: dotted(class.trim_end_matches([',', ')'])).into(),
+        frame: None,
+    })
+}

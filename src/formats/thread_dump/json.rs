@@ -1,0 +1,163 @@
+//! The JSON of `Thread.dump_to_file`. Each thread is parsed as soon as it closes, so that a huge or cut-off
+//! dump needs no more memory than its threads and loses only its last.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use super::builder::Builder;
+use super::header::{Header, Style};
+use super::stack_line::{LockLine, Owner};
+use crate::formats::text;
+use crate::threads::{LockRelation, Thread, ThreadKind, ThreadState};
+
+/// Inside `threadDump` come the containers, and inside those the threads.
+const THREAD_DEPTH: usize = 3;
+const THREAD_LIMIT: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Scanner {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+    /// The text of the open thread, or before the first container that of the dump's own fields.
+    pending: Vec<u8>,
+}
+
+pub enum Progress {
+    More,
+    Done,
+    /// This line is no part of the JSON, so the dump was cut off.
+    Broken,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Preamble {
+    time: Option<String>,
+    runtime_version: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry<'a> {
+    tid: Option<serde_json::Value>,
+    #[serde(default)]
+    name: String,
+    state: Option<String>,
+    #[serde(rename = "virtual")]
+    is_virtual: Option<bool>,
+    #[serde(default, borrow)]
+    stack: Vec<Text<'a>>,
+    blocked_on: Option<String>,
+    waiting_on: Option<String>,
+    park_blocker: Option<ParkBlocker>,
+    #[serde(default)]
+    monitors_owned: Vec<Owned>,
+}
+
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+struct ParkBlocker {
+    object: String,
+    owner: Option<serde_json::Value>,
+}
+
+#[derive(Deserialize)]
+struct Owned {
+    depth: usize,
+    locks: Vec<Option<String>>,
+}
+
+impl Scanner {
+    pub fn feed(&mut self, line: &[u8], dump: &mut Builder) -> Progress {
+        let first = line.trim_ascii_start().first();
+        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte)) || self.pending.len() > THREAD_LIMIT
+        {
+            return Progress::Broken;
+        }
+        let (mut at, mut unsaved) = (usize::from(std::mem::take(&mut self.escaped)), 0);
+        while let Some(found) = line.get(at..).and_then(|rest| match self.in_string {
+            true => memchr::memchr2(b'"', b'\\', rest),
+            false => memchr::memchr3(b'"', b'{', b'}', rest),
+        }) {
+            at += found + 1;
+            match line[at - 1] {
+                b'\\' => (self.escaped, at) = (at == line.len(), at + 1),
+                b'"' => self.in_string = !self.in_string,
+                b'{' => {
+                    self.depth += 1;
+                    if self.depth == 2 && dump.is_empty() {
+                        self.pending.extend_from_slice(&line[unsaved..at - 1]);
+                        self.read_preamble(dump);
+                    }
+                    if self.depth <= THREAD_DEPTH {
+                        self.pending.clear();
+                        unsaved = at - 1;
+                    }
+                }
+                _ if self.depth <= 1 => return Progress::Done,
+                _ => {
+                    if self.depth == THREAD_DEPTH {
+                        self.pending.extend_from_slice(&line[std::mem::replace(&mut unsaved, at)..at]);
+                        match serde_json::from_str(&text(&self.pending)) {
+                            Ok(entry) => add(entry, dump),
+                            Err(_) => dump.cut = true,
+                        }
+                        self.pending.clear();
+                    }
+                    self.depth -= 1;
+                }
+            }
+        }
+        self.pending.extend_from_slice(line[unsaved..].trim_ascii_start());
+        Progress::More
+    }
+
+    /// The text so far ends with the bracket that opens the list of containers.
+    fn read_preamble(&mut self, dump: &mut Builder) {
+        self.pending.extend(b"]}");
+        if let Ok(preamble) = serde_json::from_slice::<Preamble>(&self.pending) {
+            (dump.snapshot.time, dump.snapshot.vm) = (preamble.time, preamble.runtime_version);
+        }
+    }
+}
+
+fn add(entry: Entry, dump: &mut Builder) {
+    let number = |value: Option<serde_json::Value>| {
+        value.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()))
+    };
+    // JDK 21 does not say which threads are virtual, but their outermost frame does.
+    let is_virtual = entry
+        .is_virtual
+        .unwrap_or_else(|| entry.stack.last().is_some_and(|frame| frame.0.contains("java.lang.VirtualThread.run(")));
+    let kind = if is_virtual { ThreadKind::Virtual } else { ThreadKind::Platform };
+    let thread = Thread {
+        name: entry.name,
+        id: number(entry.tid),
+        kind,
+        state: entry.state.as_deref().and_then(ThreadState::named),
+        ..Thread::default()
+    };
+    dump.begin_thread(Header { style: Style::Json, thread, ..Header::default() });
+    entry.stack.iter().for_each(|frame| dump.add_frame(&frame.0));
+
+    let (parked_on, owner) = entry.park_blocker.map(|blocker| (blocker.object, number(blocker.owner))).unzip();
+    let awaited = [
+        (LockRelation::Enters, entry.blocked_on, 0),
+        (LockRelation::WaitsOn, entry.waiting_on, 0),
+        (LockRelation::ParksOn, parked_on, 0),
+    ];
+    let held = entry
+        .monitors_owned
+        .into_iter()
+        .flat_map(|owned| owned.locks.into_iter().map(move |lock| (LockRelation::Holds, lock, owned.depth)));
+    for (relation, object, depth) in awaited.into_iter().chain(held) {
+        if let Some(lock) = object.and_then(|object| LockLine::parse(relation, &object)) {
+            let owner = owner.flatten().filter(|_| relation == LockRelation::ParksOn).map(Owner::Id);
+            dump.add_lock(LockLine { owner, ..lock }, Some(depth));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Lines, and what a log has put in front of them.
+
+/// A longer line is taken in pieces, so that a file without line ends cannot fill the memory.
+const LINE_LIMIT: usize = 4 << 20;
+
+/// Splits a stream at LF, CRLF or CR.
+#[derive(Default)]
+pub struct Splitter {
+    partial: Vec<u8>,
+    after_cr: bool,
+}
+
+impl Splitter {
+    pub fn feed(&mut self, bytes: &[u8], mut line: impl FnMut(&[u8])) {
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+            let is_second_half = self.after_cr && end == start && self.partial.is_empty() && bytes[end] == b'\n';
+            if !self.partial.is_empty() {
+                self.partial.extend_from_slice(&bytes[start..end]);
+                line(&self.partial);
+                self.partial.clear();
+            } else if !is_second_half {
+                line(&bytes[start..end]);
+            }
+            (start, self.after_cr) = (end + 1, bytes[end] == b'\r');
+        }
+        self.partial.extend_from_slice(&bytes[start..]);
+        if self.partial.len() > LINE_LIMIT {
+            line(&std::mem::take(&mut self.partial));
+        }
+    }
+
+    /// What came after the last line end.
+    pub fn rest(&self) -> &[u8] {
+        &self.partial
+    }
+}
+
+/// What stood before the first line of a dump, such as `Jan 02 14:35:30 host java[7]:` or `app-1 |`.
+/// Other lines have it too, with other times.
+#[derive(Default)]
+pub struct Prefix {
+    shape: Vec<u8>,
+}
+
+impl Prefix {
+    pub fn new(example: &[u8]) -> Self {
+        Self { shape: example.trim_ascii_end().to_vec() }
+    }
+
+    pub fn is_set(&self) -> bool {
+        !self.shape.is_empty()
+    }
+
+    /// The line after the prefix, if it has the prefix.
+    pub fn strip<'a>(&self, mut line: &'a [u8]) -> Option<&'a [u8]> {
+        let run = |bytes: &[u8], kind: fn(&u8) -> bool| bytes.iter().take_while(|byte| kind(byte)).count();
+        let mut at = 0;
+        while let Some(&expected) = self.shape.get(at) {
+            // The number in `app-2` tells replicas apart. Any other is a time or a counter, and may be padded.
+            let names_replica = matches!(self.shape[..at], [.., letter, b'-' | b'_'] if letter.is_ascii_alphabetic());
+            let (ours, theirs) = match expected {
+                b'0'..=b'9' if !names_replica => {
+                    (run(&self.shape[at..], u8::is_ascii_digit), run(line, u8::is_ascii_digit))
+                }
+                b' ' => (run(&self.shape[at..], u8::is_ascii_whitespace), run(line, u8::is_ascii_whitespace)),
+                _ => (1, usize::from(line.first() == Some(&expected))),
+            };
+            line = line.get(theirs..).filter(|_| theirs > 0)?;
+            at += ours;
+        }
+        Some(line.strip_prefix(b" ").filter(|_| self.is_set()).unwrap_or(line))
+    }
+}
+
+/// Removes indentation, which syslog writes as `#011` and a web page as no-break spaces.
+pub fn trim(line: &str) -> &str {
+    line.trim().trim_start_matches("#011").trim_start_matches('\u{feff}')
+}
+
+/// The line inside a record of Docker's json-file log.
+pub fn unwrap_docker_json(line: &[u8]) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Record {
+        log: String,
+    }
+    line.starts_with(b"{\"log\":\"")
+        .then(|| serde_json::from_slice::<Record>(line).ok())
+        .flatten()
+        .map(|record| record.log)
+}
+
+/// The time with which a line ends, as `2027-01-02 14:35:30` or `2027-01-02T14:35:30.123Z`.
+pub fn time_at_end(line: &str) -> Option<&str> {
+    let start =
+        if line.ends_with('Z') { line.rfind(' ').map_or(0, |space| space + 1) } else { line.len().checked_sub(19)? };
+    let time = line.get(start..).filter(|time| time.len() >= 19)?;
+    let fits = |(found, wanted): (u8, u8)| {
+        if wanted == b'0' { found.is_ascii_digit() } else { wanted == b'?' || found == wanted }
+    };
+    time.bytes().zip(*b"0000-00-00?00:00:00").all(fits).then_some(time)
+}

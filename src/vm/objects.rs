@@ -1,0 +1,197 @@
+//! Objects on the Java heap.
+
+use super::classes::Classes;
+use super::flags::is_on;
+use super::memory::Address;
+use super::tables::Field;
+use super::zgc::Zgc;
+use super::{Read, Vm};
+use crate::error::Result;
+use crate::formats::flags::Flag;
+
+const LONGEST_STRING: u64 = 1 << 20;
+const MOVED: &str = "an object has moved";
+
+// The low bits of an object's first word.
+const TAG: u64 = 0b11;
+const UNLOCKED: u64 = 0b01;
+const FORWARDED: u64 = 0b11;
+
+pub struct Objects<'a> {
+    vm: &'a Vm<'a>,
+    pub classes: Classes<'a>,
+    /// The base and shift of compressed references, if they are used.
+    narrow_references: Option<(u64, u32)>,
+    narrow_classes: Option<(u64, u32)>,
+    /// Where the class is in the first word, with compact headers.
+    compact_shift: Option<u32>,
+    zgc: Option<Zgc<'a>>,
+    mirror: Field,
+    mirror_is_handle: bool,
+    mirrored_class_offset: u64,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(vm: &'a Vm<'a>, flags: &[(Flag, u64)]) -> Result<Self> {
+        let encoding = |owner: &str, member: &str| {
+            let part =
+                |part| vm.setting(&format!("{owner}::{part}|{owner}::{member}.{part}|Universe::{member}.{part}"));
+            Result::Ok((part("_base")?, part("_shift")? as u32))
+        };
+        // The flag goes when compressed class pointers become the only kind.
+        let narrow_classes = super::flags::value(flags, "UseCompressedClassPointers").is_none()
+            || is_on(flags, "UseCompressedClassPointers");
+        Ok(Self {
+            vm,
+            classes: Classes::new(vm)?,
+            narrow_references: is_on(flags, "UseCompressedOops")
+                .then(|| encoding("CompressedOops", "_narrow_oop"))
+                .transpose()?,
+            narrow_classes: narrow_classes.then(|| encoding("CompressedKlassPointers", "_narrow_klass")).transpose()?,
+            compact_shift: is_on(flags, "UseCompactObjectHeaders")
+                .then(|| vm.tables.constant("markWord::klass_shift"))
+                .transpose()?
+                .map(|shift| shift as u32),
+            zgc: is_on(flags, "UseZGC").then(|| Zgc::new(vm, is_on(flags, "ZGenerational"))).transpose()?,
+            mirror: vm.tables.field("Klass::_java_mirror")?,
+            mirror_is_handle: vm.tables.is_a("Klass::_java_mirror", "OopHandle"),
+            mirrored_class_offset: vm.setting("java_lang_Class::_klass_offset")?,
+        })
+    }
+
+    /// The present address of the object behind a full-width reference, which a collector may not have updated yet.
+    fn resolve(&self, reference: u64) -> Read<u64> {
+        match &self.zgc {
+            _ if reference == 0 => Ok(0),
+            Some(zgc) => zgc.resolve(reference),
+            None => self
+                .vm
+                .memory
+                .word(reference)
+                .map(|mark| if mark & TAG == FORWARDED && mark > TAG { mark & !TAG } else { reference }),
+        }
+    }
+
+    pub fn widen(&self, narrow: u32) -> u64 {
+        let (base, shift) = self.narrow_references.unwrap_or_default();
+        if narrow == 0 { 0 } else { base.plus(u64::from(narrow).wrapping_shl(shift)) }
+    }
+
+    /// The object that a field of the VM refers to, directly or through a handle.
+    pub fn root(&self, value: u64, is_handle: bool) -> Read<u64> {
+        self.resolve(if is_handle && value != 0 { self.vm.memory.word(value)? } else { value })
+    }
+
+    /// The object whose monitor a frame has entered.
+    pub fn locked(&self, reference: u64) -> Read<u64> {
+        let Some(zgc) = self.zgc.as_ref().filter(|zgc| zgc.is_generational) else { return self.resolve(reference) };
+        // On a stack nothing says whether the reference is up to date, but only one of the candidates is locked.
+        let is_locked = |&object: &u64| {
+            self.vm.memory.word(object).is_ok_and(|mark| mark & TAG != UNLOCKED) && self.class_name(object).is_ok()
+        };
+        zgc.candidates(reference).find(is_locked).ok_or(MOVED)
+    }
+
+    pub fn class(&self, object: u64) -> Read<u64> {
+        let memory = &self.vm.memory;
+        let Some((base, shift)) = self.narrow_classes else { return memory.word(object.plus(8)) };
+        let narrow = match self.compact_shift {
+            Some(shift) => memory.word(object)?.wrapping_shr(shift),
+            None => memory.number(object.plus(8), 4)?,
+        };
+        Ok(base.plus(narrow.wrapping_shl(shift)))
+    }
+
+    /// As a lock line names it, such as `java.lang.Class for a.B`.
+    pub fn class_name(&self, object: u64) -> Read<String> {
+        let name = self.classes.name(self.class(object)?)?;
+        let mirrored = (name == "java.lang.Class")
+            .then(|| self.classes.name(self.vm.memory.word(object.plus(self.mirrored_class_offset))?));
+        Ok(mirrored.and_then(Read::ok).map_or(name, |mirrored| format!("java.lang.Class for {mirrored}")))
+    }
+
+    pub fn has_field(&self, object: u64, name: &'static str) -> bool {
+        self.field_address(object, name).is_ok()
+    }
+
+    fn field_address(&self, object: u64, name: &'static str) -> Read<u64> {
+        Ok(object.plus(self.classes.field_offset(self.class(object)?, name)?.ok_or(MOVED)?))
+    }
+
+    pub fn number(&self, object: u64, name: &'static str, size: usize) -> Read<u64> {
+        self.vm.memory.number(self.field_address(object, name)?, size)
+    }
+
+    /// The object in a field, or 0.
+    pub fn reference(&self, object: u64, name: &'static str) -> Read<u64> {
+        self.resolve(if self.narrow_references.is_some() {
+            self.widen(self.number(object, name, 4)? as u32)
+        } else {
+            self.number(object, name, 8)?
+        })
+    }
+
+    /// The text of a `String`, or of the `char[]` that old JDK 8 builds use for a thread's name.
+    pub fn string(&self, object: u64) -> Read<String> {
+        let memory = &self.vm.memory;
+        let array = if self.has_field(object, "value") { self.reference(object, "value")? } else { object };
+        // For an array of primitives this has the tag 0xC0, the header's size, the element type and the log of its size.
+        let [element_shift, _, header, tag] =
+            (memory.get(self.class(array)?, self.classes.layout_helper)? as u32).to_le_bytes();
+        let length_offset = if self.compact_shift.is_some() {
+            8
+        } else if self.narrow_classes.is_some() {
+            12
+        } else {
+            16
+        };
+        let length = memory.number(array.plus(length_offset), 4)?;
+        if tag != 0xc0 || element_shift > 1 {
+            return Err(MOVED);
+        }
+        let bytes = memory.bytes(array.plus(header.into()), (length << element_shift).min(LONGEST_STRING))?;
+        if element_shift == 0 && self.number(object, "coder", 1)? == 0 {
+            return Ok(bytes.into_iter().map(char::from).collect());
+        }
+        Ok(String::from_utf16_lossy(
+            &bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect::<Vec<_>>(),
+        ))
+    }
+
+    fn mirror(&self, class: u64) -> Read<u64> {
+        self.root(self.vm.memory.get(class, self.mirror)?, self.mirror_is_handle)
+    }
+
+    /// `name@version/` for a class in a named module. The VM's own record is not in the tables, but Java's is on the heap.
+    pub fn module_prefix(&self, class: u64) -> Read<String> {
+        let follow = |object, name| if object == 0 { Ok(0) } else { self.reference(object, name) };
+        let module = if self.vm.version > 8 { follow(self.mirror(class)?, "module")? } else { 0 };
+        let name = follow(module, "name")?;
+        if name == 0 {
+            return Ok(String::new());
+        }
+        let descriptor = follow(module, "descriptor")?;
+        Ok(match (follow(follow(descriptor, "version")?, "version")?, follow(descriptor, "rawVersionString")?) {
+            (0, 0) => format!("{}/", self.string(name)?),
+            (0, version) | (version, _) => format!("{}@{}/", self.string(name)?, self.string(version)?),
+        })
+    }
+
+    /// A class's name in a frame. Before JDK 15, the VM adds a number to the name of a lambda's class.
+    pub fn frame_class_name(&self, class: u64) -> Read<String> {
+        let name = self.classes.name(class)?;
+        let is_form = name
+            .strip_prefix("java.lang.invoke.LambdaForm$")
+            .is_some_and(|kind| kind.bytes().all(|byte| byte.is_ascii_uppercase()));
+        Ok(match self.vm.version {
+            _ if !is_form && !name.contains("$$Lambda$") => name,
+            // It is the identity hash, which the class has only once something has asked for it.
+            8 => match self.mirror(class).and_then(|mirror| self.vm.memory.word(mirror)) {
+                Ok(mark) if mark & 0b111 == UNLOCKED && mark >> 8 != 0 => format!("{name}/{}", mark >> 8 & 0x7fff_ffff),
+                _ => name,
+            },
+            9..15 => format!("{name}/{class:#018x}"),
+            _ => name,
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! The threads in the layout of the JVM's own dump, which the one parser then reads like any other.
+
+use std::fmt::{self, Write};
+use std::ops::Range;
+use std::time::SystemTime;
+
+use super::Vm;
+use super::threads::{JavaThread, Object, Wait};
+use crate::error::{Error, Result};
+use crate::formats::thread_dump::{FROM_MEMORY, INCOMPLETE};
+
+/// The target decides how long its names are.
+const TEXT_LIMIT: usize = 2 << 30;
+const BLOCKED: u64 = 0x401;
+
+/// For each JVMTI thread state: the words in the header, and the state line.
+const STATES: &[(u64, &str, &str)] = &[
+    (0x000, "allocated", "NEW"),
+    (0x002, "runnable", "TERMINATED"),
+    (0x005, "runnable", "RUNNABLE"),
+    (0x0e1, "waiting on condition", "TIMED_WAITING (sleeping)"),
+    (0x191, "in Object.wait()", "WAITING (on object monitor)"),
+    (0x1a1, "in Object.wait()", "TIMED_WAITING (on object monitor)"),
+    (0x291, "waiting on condition", "WAITING (parking)"),
+    (0x2a1, "waiting on condition", "TIMED_WAITING (parking)"),
+    (BLOCKED, "waiting for monitor entry", "BLOCKED (on object monitor)"),
+];
+
+pub struct Dump {
+    pub text: String,
+    /// Whether any thread waits for a lock, without which there is no deadlock to look for.
+    pub has_contention: bool,
+}
+
+impl Vm<'_> {
+    pub fn thread_dump(&self) -> Result<Dump> {
+        if self.machine != libc::EM_X86_64 || !cfg!(target_arch = "x86_64") {
+            return Err(self.unreadable("stacks can be read on x86-64 only"));
+        }
+        let threads = self.java_threads()?;
+        let release = self
+            .memory
+            .c_string(self.setting("Abstract_VM_Version::_s_vm_release")?)
+            .map_err(|why| self.unreadable(why))?;
+        let time = humantime::format_rfc3339_seconds(SystemTime::now());
+        let mut text = format!("{time}\nFull thread dump {FROM_MEMORY} ({release}):\n\n");
+
+        let size: usize = threads.iter().flat_map(|thread| &thread.trace.frames).map(|frame| frame.len() + 5).sum();
+        if size > TEXT_LIMIT {
+            return Err(Error::CutShort { pid: self.process.pid(), reason: "rattach stops at 2 GiB" });
+        }
+        text.reserve(size + 256 * threads.len());
+        for thread in &threads {
+            let _ = thread.write(&mut text, self.version);
+        }
+        text.push_str("JNI global refs: not read\n\n");
+        let has_contention = threads.iter().any(|thread| {
+            !thread.synchronizers.is_empty()
+                || thread.person.status == Some(BLOCKED)
+                || matches!(thread.awaited, Some((Wait::Enter, _)))
+        });
+        Ok(Dump { text, has_contention })
+    }
+}
+
+impl JavaThread {
+    fn write(&self, out: &mut String, version: u64) -> fmt::Result {
+        let (person, nid) = (&self.person, self.nid);
+        let state = STATES.iter().find(|(status, ..)| Some(*status) == person.status);
+        write!(out, "\"{}\"", person.name)?;
+        person.id.map_or(Ok(()), |id| write!(out, " #{id}"))?;
+        if version >= 19 {
+            write!(out, " [{nid}]")?;
+        }
+        write!(
+            out,
+            "{} prio={} tid={:#018x} nid=",
+            if person.daemon { " daemon" } else { "" },
+            person.priority,
+            self.address
+        )?;
+        if version >= 18 { write!(out, "{nid}") } else { write!(out, "{nid:#x}") }?;
+        writeln!(out, " {}  [{:#018x}]", state.map_or("unknown", |(_, words, _)| words), self.last_java_sp & !0xfff)?;
+
+        let count = self.trace.frames.len();
+        match (person.carrying, self.trace.mounted) {
+            (Some(id), mounted) => {
+                let mounted = mounted.unwrap_or(count);
+                writeln!(out, "   Carrying virtual thread #{id}")?;
+                self.write_frames(out, mounted..count)?;
+                writeln!(out, "   Mounted virtual thread #{id}")?;
+                self.write_frames(out, 0..mounted)?;
+            }
+            (None, _) => {
+                state.map_or(Ok(()), |(.., line)| writeln!(out, "   java.lang.Thread.State: {line}"))?;
+                self.write_frames(out, 0..count)?;
+            }
+        }
+        self.trace.incomplete.map_or(Ok(()), |why| writeln!(out, "\t{INCOMPLETE}{why}"))?;
+        if !self.synchronizers.is_empty() {
+            writeln!(out, "\n   Locked ownable synchronizers:")?;
+            self.synchronizers.iter().try_for_each(|lock| writeln!(out, "\t- {lock}"))?;
+        }
+        writeln!(out)
+    }
+
+    fn write_frames(&self, out: &mut String, range: Range<usize>) -> fmt::Result {
+        let mut locked = self.locked.iter().skip_while(|(frame, _)| *frame < range.start).peekable();
+        for index in range.clone() {
+            out.extend(["\tat ", &self.trace.frames[index], "\n"]);
+            if let Some((wait, object)) = self.awaited.as_ref().filter(|_| index == 0) {
+                let words = match wait {
+                    Wait::Enter => "waiting to lock",
+                    Wait::Notification if self.person.status == Some(BLOCKED) => "waiting to re-lock in wait()",
+                    Wait::Notification => "waiting on",
+                    Wait::Park => "parking to wait for ",
+                };
+                writeln!(out, "\t- {words} {object}")?;
+            }
+            while let Some((_, object)) = locked.next_if(|(frame, _)| *frame == index) {
+                writeln!(out, "\t- locked {object}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "<{:#018x}> (a {})", self.address, self.class)
+    }
+}

@@ -1,0 +1,93 @@
+//! The dynamic symbols of libjvm.so, read from memory: the file may be stripped, deleted or in another container.
+
+use foldhash::HashMap;
+use object::elf::{Dyn64, FileHeader64, ProgramHeader64, Sym64};
+use object::{NativeEndian, Pod};
+
+use super::Read;
+use super::memory::{Address, Memory};
+
+const MOST_SYMBOLS: u64 = 200_000;
+const PREFIX: &str = "gHotSpotVM";
+const NOT_ELF: &str = "its libjvm.so is not a 64-bit ELF library";
+
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const DT_GNU_HASH: u64 = 0x6fff_fef5;
+
+pub struct Library {
+    pub machine: u16,
+    /// The address of each symbol that starts with [`PREFIX`], by the rest of its name.
+    symbols: HashMap<String, u64>,
+}
+
+impl Library {
+    pub fn read(memory: &Memory, base: u64) -> Read<Self> {
+        let header = array::<FileHeader64<NativeEndian>>(memory, base, 1)?[0];
+        if memory.bytes(base, 6)? != b"\x7fELF\x02\x01" {
+            return Err(NOT_ELF);
+        }
+        let segments = array::<ProgramHeader64<NativeEndian>>(
+            memory,
+            base.plus(header.e_phoff.get(NativeEndian)),
+            header.e_phnum.get(NativeEndian).into(),
+        )?;
+        let dynamic = segments
+            .iter()
+            .find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC)
+            .ok_or(NOT_ELF)?;
+        let entries = array::<Dyn64<NativeEndian>>(
+            memory,
+            base.plus(dynamic.p_vaddr.get(NativeEndian)),
+            (dynamic.p_memsz.get(NativeEndian) / 16).min(1024),
+        )?;
+        let table = |tag| {
+            let value = entries
+                .iter()
+                .find(|entry| object::bytes_of(&entry.d_tag) == u64::to_ne_bytes(tag))?
+                .d_val
+                .get(NativeEndian);
+            // glibc's loader makes these absolute, and musl's does not.
+            Some(if value < base { base.plus(value) } else { value })
+        };
+        let count = match (table(DT_GNU_HASH), table(DT_HASH)) {
+            (Some(hashes), _) => gnu_hash_count(memory, hashes)?,
+            (None, hashes) => memory.number(hashes.ok_or(NOT_ELF)?.plus(4), 4)?,
+        };
+        let names = table(DT_STRTAB).ok_or(NOT_ELF)?;
+        let mut symbols = HashMap::default();
+        for symbol in array::<Sym64<NativeEndian>>(memory, table(DT_SYMTAB).ok_or(NOT_ELF)?, count.min(MOST_SYMBOLS))? {
+            if let Some(name) = memory
+                .c_string(names.plus(symbol.st_name.get(NativeEndian).into()))?
+                .strip_prefix(PREFIX)
+                .filter(|name| name.len() < 64)
+            {
+                symbols.insert(name.to_owned(), base.plus(symbol.st_value.get(NativeEndian)));
+            }
+        }
+        Ok(Self { machine: memory.number(base.plus(18), 2)? as u16, symbols })
+    }
+
+    /// The value of the variable `gHotSpotVM<name>`.
+    pub fn variable(&self, memory: &Memory, name: &str) -> Read<u64> {
+        memory.word(*self.symbols.get(name).ok_or("its libjvm.so does not export HotSpot's tables")?)
+    }
+}
+
+/// The table does not state the number of symbols. The last one ends the chain of the highest bucket.
+fn gnu_hash_count(memory: &Memory, table: u64) -> Read<u64> {
+    let entry = |array: u64, index: u64| memory.number(array.plus(4 * index), 4);
+    let (bucket_count, first_hashed) = (entry(table, 0)?.min(MOST_SYMBOLS), entry(table, 1)?);
+    let buckets = table.plus(16 + 8 * entry(table, 2)?);
+    let highest = (0..bucket_count)
+        .try_fold(first_hashed, |highest, bucket| entry(buckets, bucket).map(|symbol| symbol.max(highest)))?;
+    let ends_chain =
+        |&symbol: &u64| entry(buckets, bucket_count + symbol - first_hashed).is_ok_and(|hash| hash & 1 == 1);
+    (highest..MOST_SYMBOLS).find(ends_chain).map(|last| last + 1).ok_or(NOT_ELF)
+}
+
+fn array<T: Pod>(memory: &Memory, address: u64, count: u64) -> Read<Vec<T>> {
+    let bytes = memory.bytes(address, count * size_of::<T>() as u64)?;
+    object::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| NOT_ELF)
+}

@@ -1,0 +1,133 @@
+//! `threaddump --json`, `top` and `analyze` on live JVMs.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+on_every_jdk!(fn odd_names_come_back_whole(jdk) {
+    let app = jdk.start("names");
+    for options in ["", "-l -e", "--force"] {
+        let dump = app.rattach(&format!("threaddump --json {options}")).json();
+        for name in ["say \"hi\" #9 prio=1", "two\nlines", "", "smile 😀"] {
+            let thread = thread_named(&dump, name);
+            assert_eq!(thread["state"], "WAITING");
+            assert_has(thread["frames"][2].as_str().unwrap(), "Threads.rest(Threads.java:");
+        }
+    }
+});
+
+on_every_jdk!(fn a_healthy_server_has_no_findings(jdk) {
+    let app = jdk.start("idle threads:30 names");
+    let live = app.rattach("analyze --check --json").json();
+    assert_eq!((&live["findings"], &live["blockers"]), (&json!([]), &json!([])));
+    assert_eq!(live["groups"][0]["pools"], json!([{"name": "worker-*", "count": 30}]));
+    let text = app.rattach("analyze").ok();
+    assert!(text.starts_with("No findings.") && text.lines().count() <= 40, "{text}");
+    assert_eq!(over_three_dumps(&app, "ping")["findings"], json!([]));
+    app.assert_unharmed();
+});
+
+on_every_jdk!(fn every_kind_of_deadlock_is_found_or_called_unchecked(jdk) {
+    let app = jdk.start("deadlock lock-deadlock mixed-deadlock class-deadlock");
+    let mut expected = vec![["lock-a", "lock-b"], ["mixed-a", "mixed-b"], ["monitor-a", "monitor-b"]];
+    if jdk.version >= 17 {
+        expected.insert(0, ["class-a", "class-b"]);
+    }
+    let analysis = eventually("the class deadlock", || Some(app.rattach("analyze --json").json()).filter(|found| deadlocked(found).len() >= expected.len()));
+    assert_eq!(deadlocked(&analysis), expected);
+    assert_eq!((&analysis["deadlocks"][0]["blocks"], &analysis["findings"][0]["kind"]), (&json!(1), &json!("deadlock")));
+    assert_eq!(analysis["unchecked"].to_string().contains("class initialisation"), jdk.version < 17);
+    // Without -l, only the JVM's own report names the owners of the locks.
+    assert_eq!(deadlocked(&app.rattach("threaddump --json").json()), expected);
+    assert_eq!((app.rattach("analyze --check").code, app.rattach("analyze").code), (10, 0));
+});
+
+on_every_jdk!(fn the_one_slow_request_is_named(jdk) {
+    let app = jdk.start("idle blocker:40");
+    let text = app.rattach("analyze").ok();
+    let first = text.lines().next().unwrap();
+    assert!(first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:") && first.ends_with("blocks 40 threads"), "{text}");
+    assert_has(&text, "http-exec-* ×40");
+    let blockers = &app.rattach("analyze --json").json()["blockers"];
+    assert_eq!((blockers.as_array().unwrap().len(), &blockers[0]["thread"], &blockers[0]["blocks"]), (1, &json!("http-exec-0"), &json!(40)));
+    assert!(app.rattach("analyze --folded").ok().lines().any(|line| line.starts_with("java.lang.Thread.run;") && line.ends_with(";Locks.handle 40")));
+});
+
+fn over_three_dumps(app: &App, between: &str) -> Value {
+    for name in ["1", "2", "3"] {
+        app.play(between);
+        std::fs::write(app.sandbox.path(name), &app.rattach("threaddump").bytes).unwrap();
+    }
+    app.sandbox.run("rattach analyze 1 2 3 --json").json()
+}
+
+#[test]
+fn several_dumps_show_what_stands_still_and_what_grows() {
+    let analysis = over_three_dumps(&Jdk::default().start("idle spin blocker:2"), "threads:5");
+    let stuck: Vec<_> =
+        analysis["stuck"].as_array().unwrap().iter().map(|stuck| stuck["thread"].as_str().unwrap()).collect();
+    assert_eq!(
+        stuck,
+        ["spinner-with-a-name-longer-than-the-kernel-keeps", "http-exec-0", "http-exec-1", "http-exec-2"]
+    );
+    assert_eq!(
+        (&analysis["dumps"], &analysis["growing_pools"]),
+        (&json!(3), &json!([{"pool": "worker-*", "from": 5, "to": 15}]))
+    );
+}
+
+on_every_jdk!([on_jdk21 21, on_jdk25 25] fn virtual_threads_are_fetched(jdk) {
+    let app = jdk.start("virtual:5000 names virtual-deadlock");
+    let analysis = app.rattach("analyze --json").json();
+    assert_eq!((&analysis["virtual_threads"], &analysis["groups"][0]["pools"]), (&json!(5002), &json!([{"name": "request-*", "count": 5000}])));
+    match jdk.version {
+        21 => assert_has(&analysis["unchecked"].to_string(), "the locks of virtual threads"),
+        _ => assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]),
+    }
+    assert_has(&app.rattach("threaddump --virtual").ok(), "\"request-4999\" virtual");
+    assert_eq!(thread_named(&app.rattach("threaddump --virtual --json").json(), "request-7")["kind"], "virtual");
+    app.assert_unharmed();
+});
+
+on_every_jdk!([on_jdk21 21, on_jdk25 25] fn both_file_formats_are_read(jdk) {
+    let app = jdk.start("virtual:50 idle");
+    for format in ["plain", "json"] {
+        app.rattach(&format!("jcmd Thread.dump_to_file -format={format} @/{format}")).ok();
+        let analysis = app.sandbox.run(&format!("rattach analyze {format} --json")).json();
+        assert_eq!((&analysis["virtual_threads"], &analysis["incomplete"], &analysis["findings"]), (&json!(50), &json!(false), &json!([])));
+    }
+});
+
+fn assert_top_finds_the_spinner(app: &App) {
+    let spinner = app.threads().into_iter().find(|(_, name, _)| name == "spinner-with-a-").unwrap().0;
+    let top = app.rattach("top --interval 500ms --json").json();
+    let hot = thread_named(&top, "spinner-with-a-name-longer-than-the-kernel-keeps");
+    assert_eq!((&hot["tid"], &hot["state"]), (&json!(spinner), &json!("RUNNABLE")));
+    assert!(hot["cpu_percent"].as_f64().is_some_and(|share| share > 0.0 && share <= 100.0));
+    assert_has(hot["frames"][0].as_str().unwrap(), "Threads.burn(");
+}
+
+on_every_jdk!(fn top_names_the_thread_that_is_busy_now(jdk) {
+    let app = jdk.start("spin");
+    assert_top_finds_the_spinner(&app);
+    assert_eq!(app.rattach("top --interval 200ms --count 2 -n 1").ok().matches("CPU%").count(), 2);
+});
+
+#[test]
+fn top_shows_the_jvms_own_threads() {
+    let app = Jdk::default().java().with("-XX:+UseSerialGC").start("heap:100 churn");
+    eventually("the collector to be busy", || {
+        app.rattach("top --interval 300ms").ok().contains("VM Thread").then_some(())
+    });
+}
+
+mod as_root {
+    use super::*;
+
+    on_every_jdk!(as_root fn top_and_analyze_see_into_a_container(jdk) {
+        let app = jdk.java().under(&container(TMP)).under(&user(1000)).start("spin");
+        assert_top_finds_the_spinner(&app);
+        assert!(!app.rattach("analyze").ok().contains("Not checked: virtual"));
+        app.assert_unharmed();
+    });
+}

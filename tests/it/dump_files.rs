@@ -1,0 +1,148 @@
+//! Dumps as people attach them to tickets.
+
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const DUMP: &str = include_str!("../../fixtures/dumps/jdk25.txt");
+const JSON: &str = include_str!("../../fixtures/dumps/jdk25.json");
+const MXBEAN: &str = include_str!("../../fixtures/dumps/mxbean.txt");
+const JHSDB: &str = include_str!("../../fixtures/dumps/jhsdb.txt");
+const CYCLES: [[&str; 2]; 2] = [["lock-a", "lock-b"], ["monitor-a", "monitor-b"]];
+
+fn run(content: impl AsRef<[u8]>, options: &str) -> Run {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(content.as_ref()).unwrap();
+    rattach(&format!("analyze {} {options}", file.path().display()))
+}
+
+fn analyze(content: impl AsRef<[u8]>) -> Value {
+    run(content, "--json").json()
+}
+
+fn each_line(text: &str, change: impl Fn(usize, &str) -> String) -> String {
+    text.lines().enumerate().map(|(number, line)| change(number, line) + "\n").collect()
+}
+
+#[test]
+fn every_style_gives_the_same_answer() {
+    for text in [DUMP, MXBEAN, JHSDB] {
+        let analysis = analyze(text);
+        assert_eq!(deadlocked(&analysis), CYCLES);
+        assert_eq!(
+            (&analysis["blockers"][0]["thread"], &analysis["blockers"][0]["blocks"]),
+            (&json!("http-exec-0"), &json!(3))
+        );
+        assert_eq!((&analysis["dumps"], &analysis["incomplete"]), (&json!(1), &json!(false)));
+    }
+    let old = analyze(include_str!("../../fixtures/dumps/jstack-F.txt"));
+    assert_eq!(deadlocked(&old), CYCLES);
+    assert_has(&old["unchecked"].to_string(), "locks: this kind of dump");
+    assert_eq!(deadlocked(&analyze(JSON)), [["monitor-a", "monitor-b"], ["virtual-a", "virtual-b"]]);
+}
+
+#[test]
+fn visualvm_names_owners_by_id() {
+    let analysis = analyze(
+        "\"t\" - Thread t@1\n   java.lang.Thread.State: WAITING\n        at sun.misc.Unsafe.park(Native Method)\n\
+         - waiting to lock <3b78> (a java.util.concurrent.locks.ReentrantLock$NonfairSync) owned by \"t\" t@2\n\n\
+         \"t\" - Thread t@2\n   java.lang.Thread.State: BLOCKED\n        at a.B.c(B.java:1)\n\
+         - waiting to lock <7f0> (a java.lang.Object) owned by \"t\" t@1\n",
+    );
+    assert_eq!(deadlocked(&analysis), [["t", "t"]]);
+}
+
+#[test]
+fn a_dump_reads_the_same_however_it_was_saved() {
+    for text in [DUMP, MXBEAN, JHSDB, JSON] {
+        let clean = analyze(text);
+        let utf16 = |order: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(order).collect()
+        };
+        let mut gzipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        gzipped.write_all(text.as_bytes()).unwrap();
+        let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
+        let variants: [(&str, Vec<u8>); 14] = [
+            ("jcmd", format!("4242:\n{text}").into()),
+            ("jattach", format!("Connected to remote JVM\nJVM response code = 0\n{text}\n").into()),
+            ("log", format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}").into()),
+            ("kubectl", each_line(text, |n, line| format!("2027-01-02T14:35:30.{}Z {line}", n * 977)).into()),
+            (
+                "journald",
+                each_line(text, |n, line| format!("Jan 02 14:35:{:02} web-1 java[77]: {}", n / 9 % 60, line.trim()))
+                    .into(),
+            ),
+            (
+                "syslog",
+                each_line(text, |_, line| format!("Jan  2 14:35:30 host app: {}", line.replace('\t', "#011"))).into(),
+            ),
+            ("compose", each_line(text, |_, line| format!("app-1  | {line}\napp-2  | \tat x.Y.z(Y.java:1)")).into()),
+            (
+                "docker",
+                each_line(text, |_, line| json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()).into(),
+            ),
+            ("spaces", text.replace('\t', "        ").into()),
+            ("no blank lines", text.replace("\n\n", "\n").into()),
+            ("bom", format!("\u{feff}{text}").into()),
+            ("utf-16le", utf16(u16::to_le_bytes)),
+            ("utf-16be", utf16(u16::to_be_bytes)),
+            ("gzip", gzipped.finish().unwrap()),
+        ];
+        for (name, variant) in variants {
+            assert_eq!(analyze(variant), clean, "{name} of {}", text.lines().nth(1).unwrap());
+        }
+        assert_eq!(analyze(text.repeat(3))["dumps"], 3);
+    }
+    assert_eq!(analyze(serde_json::from_str::<Value>(JSON).unwrap().to_string()), analyze(JSON));
+}
+
+#[test]
+fn a_cut_off_dump_is_analysed_and_called_incomplete() {
+    for text in [DUMP, JSON] {
+        let cut = &text[..text.find("\"lock-a\"").unwrap() + 5];
+        let analysis = analyze(cut);
+        assert_eq!(
+            (deadlocked(&analysis), &analysis["incomplete"]),
+            (vec![vec!["monitor-a", "monitor-b"]], &json!(true))
+        );
+        assert_has(&run(cut, "").ok(), "incomplete");
+    }
+    let only_the_report = analyze(&DUMP[DUMP.find("Found one").unwrap()..]);
+    assert_eq!(deadlocked(&only_the_report), CYCLES);
+}
+
+#[test]
+fn a_file_without_a_dump_says_so() {
+    for content in
+        [&b""[..], b"java.lang.Error\n\tat a.B.c(B.java:1)\n\"quoted\" text\n", &[0xff, 0, 0x80, b'"'].repeat(5000)]
+    {
+        run(content, "").fails(2, "no thread dump");
+    }
+    rattach("analyze /no/such/file").fails(2, "No such file");
+    rattach("analyze /").fails(2, "directory");
+    rattach("analyze 4242").fails(2, "rattach 4242 analyze");
+    rattach("analyze").fails(2, "a target or files");
+}
+
+#[test]
+fn stdin_is_read_and_check_survives_a_closed_pipe() {
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path("dump"), DUMP).unwrap();
+    assert_eq!(sandbox.run("bash -o pipefail -c 'rattach analyze - --check <dump | true'").code, 10);
+    sandbox.run("rattach analyze --html dump dump").fails(2, "already exists");
+}
+
+#[test]
+fn a_chain_of_fifty_thousand_is_counted_through() {
+    let link = |n: usize| {
+        let waits = if n > 0 { format!("\t- waiting to lock <0x{:x}> (a a.B)\n", n - 1) } else { String::new() };
+        format!(
+            "\"t{n}\" #{n} prio=5 tid=0x1 nid=0x1 runnable [0x1]\n\tat a.B.c(B.java:1)\n{waits}\t- locked <0x{n:x}> (a a.B)\n\n"
+        )
+    };
+    let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
+    let text = run((0..50_000).map(link).collect::<String>(), &format!("--html {}", page.path().display())).ok();
+    assert!(text.starts_with("Blocker: \"t0\", in a.B.c(B.java:1), blocks 49999 threads (1 directly)\n"), "{text}");
+}

@@ -1,0 +1,214 @@
+//! Reading memory. The JVM's own dump is the oracle.
+
+use std::collections::BTreeMap;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// Every thread that waits, by id. A lock's address is left out, since a collection may come between two dumps.
+fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
+    let threads = dump["threads"].as_array().unwrap().iter();
+    let still = threads.filter(|thread| thread["state"].as_str().is_some_and(|state| state != "RUNNABLE"));
+    let essence = |thread: &Value| {
+        let mut thread = thread.clone();
+        let locks = thread["locks"].as_array_mut().unwrap();
+        locks.retain(|lock| !lock["frame"].is_null() || lock["relation"] != "holds");
+        for lock in locks {
+            lock["id"].take();
+            // Under a compiled wait() the JVM names the monitor only in the frame that locked it.
+            if lock["relation"] != "holds" {
+                lock["frame"].take();
+            }
+        }
+        thread["cpu_millis"].take();
+        thread.as_object_mut().unwrap().remove("truncated");
+        (thread["id"].as_u64().unwrap(), thread)
+    };
+    still.map(essence).collect()
+}
+
+#[track_caller]
+fn assert_agrees(app: &App, what: &str) {
+    let (forced, own) = (app.rattach("threaddump --force --json").json(), app.rattach("threaddump --json").json());
+    let (ours, theirs) = (waiting(&forced), waiting(&own));
+    assert!(theirs.len() > 15, "{what}");
+    for (id, thread) in &theirs {
+        assert_eq!(ours.get(id), Some(thread), "{what}");
+    }
+    assert_eq!(deadlocked(&forced), deadlocked(&own), "{what}");
+}
+
+const SCENES: &str = "states names deadlock mixed-deadlock lock-deadlock idle threads:2:1500";
+
+on_every_jdk!(fn stacks_equal_the_jvms_in_every_mode(jdk) {
+    let only = ["Threads", "Locks", "java.util.concurrent.*"].map(|classes| format!("-XX:CompileCommand=compileonly,{classes}::*")).join(" ");
+    for mode in ["-Xmixed", "-Xint", "-Xcomp", &format!("-Xcomp -XX:-TieredCompilation {only}")] {
+        let app = jdk.java().with(mode).start(SCENES);
+        assert_agrees(&app, mode);
+        assert_eq!(deadlocked(&app.rattach("analyze --force --json").json()).len(), 3, "{mode}");
+        assert_has(&app.rattach("threaddump -F").ok(), "\nFound 3 deadlocks.\n");
+        app.assert_unharmed();
+    }
+});
+
+on_every_jdk!(fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk) {
+    for (versions, options) in [
+        (8..99, "-XX:+UseSerialGC -XX:-UseCompressedOops"),
+        (8..99, "-XX:+UseParallelGC -XX:-UseCompressedClassPointers -Xshare:off"),
+        (8..99, "-XX:+UseG1GC -XX:HeapBaseMinAddress=40g"),
+        (8..14, "-XX:+UseConcMarkSweepGC"),
+        (11..99, "-XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -XX:-CompactStrings"),
+        (11..99, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
+        (21..24, "-XX:+UseZGC -XX:+ZGenerational"),
+        (17..99, "-XX:+UseShenandoahGC"),
+        (25..99, "-XX:+UseCompactObjectHeaders"),
+        (25..99, "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
+        (25..99, "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC -XX:ShenandoahGCMode=generational"),
+    ] {
+        if versions.contains(&jdk.version) {
+            let app = jdk.java().with(options).start(SCENES);
+            // Each collection leaves references that lead to where objects used to be.
+            for _ in 0..3 {
+                app.play("garbage:40");
+                app.play("gc");
+                assert_agrees(&app, options);
+            }
+        }
+    }
+});
+
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn stacks_equal_the_jvms_on_jdk8u192() {
+    assert_agrees(&Jdk::of("8u192").start(SCENES), "8u192");
+}
+
+on_every_jdk!(fn flags_equal_the_jvms(jdk) {
+    for options in ["-XX:OnError=a -XX:OnError=b -Xmn33333k", "-XX:+UnlockDiagnosticVMOptions -XX:+UnlockExperimentalVMOptions"] {
+        let app = jdk.java().with(options).start("");
+        app.rattach("setflag HeapDumpPath /dumps").ok();
+        let (forced, own) = (app.rattach("printflag --force --json").json(), app.rattach("printflag --json").json());
+        let (forced, own) = (forced["flags"].as_object().unwrap(), own["flags"].as_object().unwrap());
+        own.iter().for_each(|(name, flag)| assert_eq!(forced.get(name), Some(flag), "{name}"));
+        assert_eq!(forced.len(), own.len());
+    }
+});
+
+on_every_jdk!(fn a_stuck_safepoint_names_the_spinning_method(jdk) {
+    let app = jdk.java().stallable().with("-XX:+DisableAttachMechanism").start("");
+    app.stall_at_safepoint();
+    for _ in 0..20 {
+        let dump = app.rattach("threaddump --force --json").json();
+        let staller = thread_named(&dump, "staller");
+        let frames: Vec<_> = staller["frames"].as_array().unwrap().iter().map(|frame| frame.as_str().unwrap()).collect();
+        assert_has(frames.iter().find(|frame| !frame.starts_with("java.") && !frame.starts_with("jdk.")).unwrap(), "Pauses.countedLoop(");
+        assert!(frames.last().unwrap().starts_with("java.lang.Thread.run(") && staller["truncated"].is_null(), "{staller}");
+    }
+    assert_has(&app.rattach("top --force --interval 200ms").ok(), "Pauses.countedLoop(");
+    app.release();
+    app.assert_unharmed();
+});
+
+on_every_jdk!(fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk) {
+    let app = jdk.start("churn");
+    let jvm = rattach::Jvm::open(app.pid).unwrap();
+    let (mut stacks, mut broken) = (0, Vec::new());
+    for _ in 0..1000 {
+        let dump = jvm.forced_threads().unwrap();
+        assert_eq!(dump.threads.iter().filter(|thread| ["main", "churn-classes", "churn-threads", "churn-locks"].contains(&&*thread.name)).count(), 4);
+        // Only the busy threads count, and a stack that claims to be whole must reach the start of its thread.
+        for thread in dump.threads.iter().filter(|thread| thread.name.starts_with("churn-")) {
+            stacks += 1;
+            broken.extend(thread.truncated.clone());
+            let outermost = thread.frames.last().map(|frame| frame.method());
+            assert!(thread.truncated.is_some() || outermost.is_none_or(|method| method.starts_with("java.lang.Thread.")), "{thread:?}");
+        }
+    }
+    println!("{} of {stacks} stacks were incomplete: {broken:?}", broken.len());
+    assert!(broken.len() * 100 <= stacks, "{broken:?}");
+    app.assert_unharmed();
+});
+
+on_every_jdk!([on_jdk21 21, on_jdk25 25] fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk) {
+    let app = jdk.start("virtual-spin");
+    let dump = app.rattach("threaddump --force --json").json();
+    let carrier = dump["threads"].as_array().unwrap().iter().find(|thread| !thread["carrying"].is_null()).unwrap();
+    assert_has(&carrier["frames"][0].to_string(), "Threads.burn(");
+    assert_has(&carrier["frames"].as_array().unwrap().last().unwrap().to_string(), "ForkJoinWorkerThread.run(");
+});
+
+#[test]
+fn a_stopped_jvm_is_read_and_stays_stopped() {
+    let app = Jdk::default().start("spin states");
+    app.stop();
+    let dump = app.rattach("threaddump --force").ok();
+    assert!(dump.contains("Threads.burn(") && dump.contains("\"state-blocked\""), "{dump}");
+    until("it to be stopped again", || app.threads().iter().all(|(_, _, state)| *state == 'T'));
+    app.signal(Signal::SIGCONT);
+    app.assert_unharmed();
+}
+
+#[test]
+fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
+    let app = Jdk::default().start("churn spin");
+    let start = std::time::Instant::now();
+    app.rattach("threaddump --force").ok();
+    let whole = start.elapsed();
+    for step in 0..100 {
+        let client = app.spawn_rattach("threaddump --force");
+        // The delay is the input here: it moves the kill through the dump.
+        std::thread::sleep(whole * step / 100);
+        drop(client);
+        until("no thread to be stopped", || app.threads().iter().all(|(_, _, state)| !matches!(state, 't' | 'T')));
+    }
+    app.assert_unharmed();
+}
+
+#[test]
+fn what_is_no_jvm_is_called_that() {
+    rattach(&format!("{} threaddump --force", std::process::id())).fails(3, "not a JVM");
+    let java = Jdk::default().java();
+    java.spawn(&format!("@/lib/myserver load={}", Jdk::default().libjvm()))
+        .ready()
+        .rattach("threaddump -F")
+        .fails(3, "not running a JVM");
+}
+
+#[test]
+fn an_unknown_layout_is_refused() {
+    let jdk = Jdk::default();
+    let java = jdk.copy_with_libjvm(|library| {
+        for at in memchr::memmem::find_iter(library, b"_call_stub_return_address\0").collect::<Vec<_>>() {
+            library[at + 1] = b'h';
+        }
+    });
+    java.start("").rattach("threaddump --force").fails(5, "no StubRoutines::_call_stub_return_address");
+}
+
+on_every_jdk!(fn a_stripped_and_deleted_libjvm_is_read(jdk) {
+    let java = jdk.copy_with_libjvm(|_| {});
+    java.sandbox().run("find jdk -name libjvm.so -type f -exec strip --strip-all {} +").ok();
+    let app = java.start(SCENES);
+    app.sandbox.run("find jdk -name libjvm.so -delete").ok();
+    assert_has(&std::fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(), "libjvm.so (deleted)");
+    assert_agrees(&app, "stripped");
+    app.assert_unharmed();
+});
+
+mod as_root {
+    use super::*;
+
+    on_every_jdk!(as_root fn a_running_thread_in_a_container_is_read(jdk) {
+        let app = jdk.java().under(&container(TMP)).under(&user(1000)).start(&format!("spin {SCENES}"));
+        assert_has(&app.rattach("threaddump --force").ok(), "Threads.burn(");
+        assert_agrees(&app, "container");
+    });
+
+    as_root! {
+        fn a_permission_error_names_the_capability() {
+            Jdk::default().java().under(&user(1000)).start("").rattach_under(&user(1001), "printflag --force").fails(4, "CAP_SYS_PTRACE");
+        }
+    }
+}

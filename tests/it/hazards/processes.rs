@@ -1,0 +1,220 @@
+//! What may be signalled, and when.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::harness::*;
+
+fn native(jdk: &Jdk, steps: &str) -> App {
+    jdk.java().spawn(&format!("@/lib/myserver {}", steps.replace("libjvm", &jdk.libjvm()))).ready()
+}
+
+#[test]
+fn a_process_that_quit_would_kill_is_refused() {
+    let app = Jdk::default().java().spawn("sleep 100");
+    app.rattach("threaddump").fails(3, "(sleep) is not a JVM");
+    assert!(app.is_alive() && !app.trigger().exists());
+}
+
+#[test]
+fn a_wrapper_shell_is_refused_and_its_jvm_is_named() {
+    for shell in ["dash", "bash"] {
+        let app = Jdk::default().java().under(&format!("{shell} -c '\"$@\"; echo' wrapper")).start("");
+        rattach(&format!("{} threaddump", app.wrapper_pid())).fails(3, &format!("use pid {}", app.pid));
+        assert_eq!(
+            procfs::process::Process::new(app.pid as i32).unwrap().stat().unwrap().ppid as u32,
+            app.wrapper_pid()
+        );
+        app.assert_unharmed();
+    }
+}
+
+#[test]
+fn a_daemon_that_exits_on_quit_is_refused() {
+    native(&Jdk::default(), "quit").assert_refuses("", 3, "is not a JVM");
+}
+
+#[test]
+fn a_daemon_with_the_thread_names_of_a_jvm_is_refused() {
+    native(&Jdk::default(), "quit 'thread=VM Thread' 'thread=Signal Dispatch'").assert_refuses("", 3, "is not a JVM");
+}
+
+#[test]
+fn libjvm_without_a_vm_is_refused() {
+    native(&Jdk::default(), "load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+}
+
+#[test]
+fn openj9_is_named_and_never_signalled() {
+    native(&Jdk::default(), "load=libjvm load=@/lib/libj9vm29.so quit 'thread=Signal Dispatch'")
+        .assert_refuses("", 5, "OpenJ9");
+}
+
+#[test]
+fn an_embedded_jvm_with_xrs_and_a_host_handler_is_refused() {
+    let app = native(&Jdk::default(), "load=libjvm vm=-Xrs quit");
+    until("the socket", || fs::remove_file(app.socket()).is_ok());
+    app.assert_refuses("", 5, "-Xrs");
+}
+
+#[test]
+fn a_host_that_has_replaced_the_handler_survives_the_ways_that_never_signal() {
+    let app = native(&Jdk::default(), "load=libjvm vm=-Xmx64m quit");
+    app.rattach("threaddump --no-signal").fails(5, "no attach socket");
+    assert_has(&app.rattach("threaddump --force").ok(), "\"Finalizer\"");
+    app.assert_unharmed();
+}
+
+on_every_jdk!(fn an_embedded_jvm_attaches(jdk) {
+    native(&jdk, "load=libjvm vm=-Xmx64m").assert_attaches("");
+});
+
+#[test]
+fn a_jvm_whose_main_thread_has_exited_attaches() {
+    let app = native(&Jdk::default(), "load=libjvm vm=-Xmx64m detach");
+    until("the main thread to exit", || app.threads()[0].2 == 'Z');
+    app.assert_attaches("");
+}
+
+#[test]
+fn a_thread_id_means_its_process() {
+    let app = Jdk::default().start("");
+    assert_eq!(rattach(&format!("{} threaddump --json", app.threads()[3].0)).json()["pid"], app.pid);
+    app.assert_unharmed();
+}
+
+#[test]
+fn a_zombie_has_exited() {
+    let app = Jdk::default().start("");
+    app.kill();
+    app.rattach("threaddump").fails(3, "has exited");
+}
+
+fn attach_while_starting(jdk: &Jdk) {
+    let java = jdk.java();
+    for delay in [0, 1, 3, 7, 15, 30, 60, 100, 200] {
+        let app = java.spawn(&java.line(""));
+        // The delay is the input here: it moves the attach through the JVM's start.
+        std::thread::sleep(std::time::Duration::from_millis(delay));
+        app.assert_attaches("");
+    }
+}
+
+on_every_jdk!(fn a_starting_jvm_is_waited_for(jdk) {
+    attach_while_starting(&jdk);
+});
+
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn unnamed_threads_on_jdk8u192() {
+    let jdk = Jdk::of("8u192");
+    attach_while_starting(&jdk);
+    let app = jdk.java().with("-XX:-UsePerfData").start("");
+    assert!(app.threads().iter().all(|(_, name, _)| name == "java"));
+    app.assert_attaches("");
+    native(&jdk, "load=libjvm vm=-Xmx64m").assert_attaches("");
+    native(&jdk, "load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+    let app = native(&jdk, "load=libjvm vm=-Xrs quit");
+    until("the socket", || fs::remove_file(app.socket()).is_ok());
+    app.assert_refuses("", 5, "-Xrs");
+}
+
+on_every_jdk!(fn xrs_attaches_until_its_socket_is_deleted(jdk) {
+    let app = jdk.java().with("-Xrs").start("");
+    app.assert_attaches("");
+    app.rattach("datadump").fails(1, "-Xrs");
+    fs::remove_file(app.socket()).unwrap();
+    app.assert_refuses("", 5, "cannot be recovered");
+});
+
+#[test]
+fn disabled_attach_is_seen_wherever_it_was_set() {
+    let disable = "-XX:+DisableAttachMechanism";
+    for counters in ["", "-XX:-UsePerfData", "-XX:+PerfDisableSharedMem"] {
+        let java = Jdk::default().java().with(counters);
+        fs::write(java.sandbox().path("options"), format!("-Dx=1\r\n{disable}\r\n")).unwrap();
+        fs::write(java.sandbox().path("flags"), "+DisableAttachMechanism\n").unwrap();
+        let mut ways = vec![
+            java.clone().with(disable),
+            java.clone().under(&format!("env JAVA_TOOL_OPTIONS={disable}")),
+            java.clone().under(&format!("env _JAVA_OPTIONS={disable}")),
+            java.clone().with("-XX:Flags=flags"),
+        ];
+        if Jdk::default().version > 8 {
+            ways.extend([java.clone().with("@options"), java.clone().with("-XX:VMOptionsFile=options")]);
+        }
+        for way in ways {
+            let app = way.start("");
+            app.assert_refuses("", 5, "DisableAttachMechanism");
+            app.assert_unharmed();
+        }
+    }
+}
+
+#[test]
+fn disabled_attach_is_seen_behind_a_long_memory_map() {
+    Jdk::default().java().with("-XX:+DisableAttachMechanism").start("mappings:3000").assert_refuses("", 5, "disabled");
+}
+
+#[test]
+fn a_jvm_attaches_whatever_it_inherited_or_switched_off() {
+    let java = Jdk::default().java();
+    java.clone().with("-XX:-UsePerfData").start("").assert_attaches("");
+    java.clone().with("-XX:-UsePerfData").start("mappings:3000").assert_attaches("");
+    java.clone()
+        .with("-XX:-UsePerfData -XX:+DisableAttachMechanism -XX:-DisableAttachMechanism")
+        .start("")
+        .assert_attaches("");
+    java.clone().under("env --block-signal=QUIT").start("").assert_attaches("");
+    java.under("env --ignore-signal=QUIT").start("").assert_attaches("");
+}
+
+#[test]
+fn a_stopped_jvm_is_refused_with_or_without_a_socket() {
+    let app = Jdk::default().start("");
+    for _ in ["first attach", "socket exists"] {
+        app.stop();
+        app.rattach("setflag HeapDumpOnOutOfMemoryError true").fails(5, "kill -CONT");
+        app.signal(Signal::SIGCONT);
+        assert_eq!(app.rattach("printflag HeapDumpOnOutOfMemoryError --value").ok(), "false\n");
+        app.assert_unharmed();
+    }
+}
+
+#[test]
+fn a_jdk_that_was_deleted_on_disk_attaches() {
+    let app = Jdk::default().copy_with_libjvm(|_| {}).start("");
+    app.sandbox.run("rm -r jdk").ok();
+    assert_has(&fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(), "libjvm.so (deleted)");
+    assert_has(&app.rattach("threaddump --force").ok(), "Fixture.main");
+    app.assert_attaches("");
+}
+
+#[test]
+fn old_kernels_and_seccomp_profiles_attach() {
+    for errno in [libc::ENOSYS, libc::EPERM] {
+        let (app, deny) = (Jdk::default().start(""), format!("@/lib/deny {errno}"));
+        app.assert_attaches(&deny);
+        app.rattach_under(&deny, "dumpheap heap.hprof").ok();
+        assert_eq!(app.rattach_under(&deny, "stat 10ms 2").ok().lines().count(), 3);
+    }
+}
+
+#[test]
+fn sixty_four_first_attaches_signal_once() {
+    let java = Jdk::default().java();
+    for _ in 0..20 {
+        let app = java.start("");
+        let gate = fs::File::create(app.sandbox.path("gate")).unwrap();
+        gate.lock().unwrap();
+        let clients: Vec<_> = (0..64)
+            .map(|_| app.sandbox.spawn(&format!("flock -s gate rattach {} -v printflag MaxHeapSize", app.pid)))
+            .collect();
+        gate.unlock().unwrap();
+        let runs: Vec<_> = clients.into_iter().map(Running::finish).collect();
+        assert!(runs.iter().all(|run| run.ok() == "-XX:MaxHeapSize=536870912\n"));
+        assert_eq!(runs.iter().filter(|run| run.stderr.contains("sent SIGQUIT")).count(), 1);
+        app.assert_unharmed();
+    }
+}

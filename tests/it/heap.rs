@@ -1,0 +1,150 @@
+use std::fs;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+
+use nix::sys::signal::Signal;
+
+use crate::harness::*;
+
+#[track_caller]
+fn assert_hprof(dump: &[u8], at_least: usize) {
+    assert!(
+        dump.starts_with(b"JAVA PROFILE 1.0.2\0")
+            && dump.ends_with(&[0x2c, 0, 0, 0, 0, 0, 0, 0, 0])
+            && dump.len() > at_least
+    );
+}
+
+fn gunzip(packed: &[u8]) -> Vec<u8> {
+    let mut dump = Vec::new();
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut dump).unwrap();
+    dump
+}
+
+on_every_jdk!(fn a_dump_arrives_where_the_caller_asked(jdk) {
+    let app = jdk.java().under("env -C /").start("heap:8");
+    let read = |name| fs::read(app.sandbox.path(name)).unwrap();
+    let result = app.rattach("dumpheap 'a b=c.hprof' --json").json();
+    let file = app.sandbox.path("a b=c.hprof").metadata().unwrap();
+    assert_eq!((&result["path"], &result["bytes"]), (&app.sandbox.path("a b=c.hprof").to_str().into(), &file.len().into()));
+    assert_eq!(file.mode() & 0o777, 0o600);
+    assert_hprof(&read("a b=c.hprof"), 8 << 20);
+
+    app.rattach("dumpheap packed.gz -all").ok();
+    assert_hprof(&gunzip(&read("packed.gz")), 8 << 20);
+    assert_hprof(&app.rattach("dumpheap -").bytes, 8 << 20);
+    assert_hprof(&gunzip(&app.rattach("dumpheap - --gzip").bytes), 8 << 20);
+    assert_has(&app.rattach("dumpheap").ok(), &format!("/Fixture-{}-20", app.pid));
+    app.assert_unharmed();
+});
+
+#[test]
+fn existing_files_survive() {
+    let app = Jdk::default().start("");
+    fs::write(app.sandbox.path("old"), "precious").unwrap();
+    app.sandbox.run("ln -s old link").ok();
+    app.rattach("dumpheap old").fails(2, "--overwrite");
+    app.rattach("dumpheap link --overwrite").fails(2, "not a regular file");
+    app.rattach("dumpheap no/dir/x").fails(2, "No such file");
+    app.rattach("dumpheap lib").fails(2, "not a regular file");
+    assert_eq!(fs::read_to_string(app.sandbox.path("old")).unwrap(), "precious");
+    assert!(!app.socket().exists(), "the JVM was bothered for nothing");
+    app.rattach("dumpheap old --overwrite").ok();
+    assert_hprof(&fs::read(app.sandbox.path("old")).unwrap(), 0);
+    assert_eq!(app.sandbox.list(""), ["lib", "link", "old"]);
+}
+
+on_every_jdk!(fn only_a_live_dump_collects(jdk) {
+    let app = jdk.java().with("-XX:+UseSerialGC").start("");
+    for (command, total) in [("dumpheap a --all", 0), ("inspectheap -all", 0), ("dumpheap b -live", 1), ("inspectheap", 2)] {
+        app.rattach(command).ok();
+        assert_eq!(app.rattach("stat --json").json()["full_gcs"], total, "{command}");
+    }
+});
+
+on_every_jdk!(fn an_unread_dump_does_not_pause_the_jvm(jdk) {
+    let app = jdk.start("heap:20");
+    let mut unread = app.spawn_rattach("dumpheap -");
+    unread.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    app.play("gc");
+    app.assert_attaches("");
+    assert!(unread.finish().bytes.len() > 20 << 20);
+});
+
+on_every_jdk!([on_jdk8 8, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25] fn an_independent_reader_opens_the_dump(jdk) {
+    // Enough GC threads for JDK 25 to write three parts.
+    let app = jdk.java().with("-XX:+UseG1GC -XX:ParallelGCThreads=8").start("heap:30");
+    app.rattach("dumpheap heap.hprof").ok();
+    let report = app.sandbox.run(&format!("{} -parseonly true heap.hprof", Jdk::of(8).tool("jhat"))).ok();
+    assert_has(&report, "Snapshot resolved.");
+    let objects: usize = report.split("Resolving ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(objects > 30 * 1024, "{objects}");
+});
+
+on_every_jdk!(fn histograms_are_typed_and_rank_growth(jdk) {
+    let app = jdk.start("heap:20 leak");
+    let classes = &app.rattach("inspectheap --top 2 --json").json()["classes"];
+    assert_eq!((classes.as_array().unwrap().len(), &classes[0]["name"]), (2, &"byte[]".into()));
+    assert!(classes[0]["bytes"].as_u64().unwrap() > 20_000_000 && classes[0]["instances"].as_u64().unwrap() > 20_000);
+    let grown = app.rattach("inspectheap --diff 1 --top 1").ok();
+    assert!(grown.lines().nth(1).is_some_and(|row| row.trim_start().starts_with('+') && row.ends_with(" long[]")), "{grown}");
+});
+
+mod as_root {
+    use super::*;
+
+    /// A container whose only writable place is a 4 MB /tmp, and whatever `mounts` adds.
+    fn cramped(jdk: &Jdk, mounts: &str) -> Launch {
+        let java = jdk.java();
+        java.sandbox().subdir("volume");
+        java.under(&container(&format!("--size 4194304 {TMP} {mounts}"))).under(&user(1000))
+    }
+
+    on_every_jdk!(as_root fn a_large_heap_leaves_a_cramped_container(jdk) {
+        let mut app = cramped(&jdk, "").start("heap:200");
+        if jdk.version == 8 {
+            app.rattach("dumpheap heap.hprof").fails(7, "no room");
+            app.assert_unharmed();
+            app = cramped(&jdk, "--bind @/volume /mnt").start("heap:200");
+        }
+        app.rattach("dumpheap heap.hprof").ok();
+        assert_hprof(&fs::read(app.sandbox.path("heap.hprof")).unwrap(), 200_000_000);
+        assert_eq!((app.sandbox.path("heap.hprof").metadata().unwrap().uid(), app.sandbox.list("volume")), (0, vec![]));
+        app.assert_unharmed();
+    });
+
+    on_every_jdk!(as_root fn a_full_disk_keeps_the_old_file_and_leaves_nothing(jdk) {
+        let app = cramped(&jdk, "--bind @/volume /mnt").start("heap:100 gc");
+        for (size, cause) in [("10m", "no room"), ("85m", "No space left")] {
+            let script = format!("mount -t tmpfs -o size={size} none /mnt; echo old >/mnt/x; \"$@\"; code=$?; ls -A /mnt; cat /mnt/x; exit $code");
+            let run = app.rattach_under(&format!("unshare -m sh -c '{script}' sh"), "dumpheap /mnt/x --overwrite");
+            assert_eq!(run.fails(7, cause).stdout(), "x\nold\n");
+            app.assert_attaches("");
+            assert!(app.sandbox.list("volume").is_empty());
+        }
+    });
+
+    on_every_jdk!(as_root fn a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm(jdk) {
+        // The stall holds the dump just before its safepoint, which is the worst moment to lose the reader.
+        for signal in [Some(Signal::SIGINT), Some(Signal::SIGKILL), None] {
+            let app = cramped(&jdk, "--bind @/ @/").stallable().start("heap:20 stall");
+            let client = app.spawn_rattach("dumpheap heap.hprof");
+            app.await_pending_safepoint();
+            assert_eq!(app.leftovers().len(), 1);
+            match signal {
+                Some(signal) => {
+                    client.signal(signal);
+                    assert_eq!(client.finish().code, 128 + signal as i32);
+                    app.release();
+                    until("the keeper", || app.leftovers().is_empty());
+                    app.assert_attaches("");
+                }
+                None => {
+                    app.kill();
+                    client.finish().fails(7, "died");
+                }
+            }
+            assert_eq!(app.sandbox.list(""), ["lib", "release", "volume"]);
+        }
+    });
+}

@@ -1,0 +1,60 @@
+use std::fs;
+
+use rattach::{ErrorKind, FlagValue, Jvm, ThreadDumpOptions};
+
+use crate::harness::*;
+
+#[test]
+fn typed_methods_give_typed_answers() {
+    let app = Jdk::default().start("");
+    let jvm = Jvm::open(app.pid).unwrap();
+    assert_eq!(jvm.flag("MaxHeapSize").unwrap(), FlagValue::Integer(512 << 20));
+    assert_eq!(jvm.set_flag("HeapDumpOnOutOfMemoryError", "true").unwrap().new, FlagValue::Bool(true));
+    let mut dump = Vec::new();
+    jvm.thread_dump(ThreadDumpOptions::default(), &mut dump).unwrap();
+    assert_has(&String::from_utf8_lossy(&dump), "Fixture.main");
+    app.kill();
+    assert_eq!(jvm.flags().unwrap_err().kind(), ErrorKind::NoJvm);
+}
+
+mod as_root {
+    use super::*;
+
+    /// What the library must leave as it found it.
+    fn own_state() -> (Vec<String>, bool) {
+        let status = fs::read_to_string("/proc/thread-self/status").unwrap();
+        let lasting = status
+            .lines()
+            .filter(|line| ["Uid", "Gid", "Groups", "Cap", "SigBlk"].iter().any(|key| line.starts_with(key)));
+        (lasting.map(str::to_owned).collect(), nix::sys::prctl::get_dumpable().unwrap())
+    }
+
+    as_root! {
+        fn ten_thousand_calls_leak_nothing() {
+            // Descriptors are counted for the whole process, so the test runs again in one of its own.
+            if std::env::var_os("RATTACH_TEST_ALONE").is_none() {
+                let test = "library::as_root::ten_thousand_calls_leak_nothing";
+                let alone = format!("env RATTACH_TEST_ALONE=1 '{}' --ignored --exact {test}", std::env::current_exe().unwrap().display());
+                assert_has(&Sandbox::new().run(&alone).ok(), "1 passed");
+            } else {
+                let apps = [1000, 1001].map(|uid| Jdk::default().java().under(&user(uid)).with(&format!("-XX:MaxMetaspaceSize={uid}m")).start(""));
+                let pids = apps.each_ref().map(|app| app.pid);
+                let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+                let before = (own_state(), descriptors());
+                std::thread::scope(|scope| {
+                    for _ in 0..8 {
+                        scope.spawn(|| {
+                            for call in 0..1250 {
+                                let value = Jvm::open(pids[call % 2]).unwrap().flag("MaxMetaspaceSize").unwrap();
+                                assert_eq!(value, FlagValue::Integer((1000 + call as i128 % 2) << 20));
+                            }
+                            assert_eq!(own_state().0, before.0.0);
+                        });
+                    }
+                });
+                assert_eq!((own_state(), descriptors()), before);
+                apps.iter().for_each(App::assert_unharmed);
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The HTML page.
+
+use std::fs;
+
+use crate::harness::*;
+
+fn page(app: &App) -> String {
+    app.rattach("analyze --html page.html").ok();
+    fs::read_to_string(app.sandbox.path("page.html")).unwrap()
+}
+
+#[test]
+fn the_page_needs_nothing_else_and_holds_no_markup_from_the_jvm() {
+    let page = page(&Jdk::default().start("names deadlock"));
+    assert!(!page.contains("<img") && page.matches("</script>").count() == 2);
+    assert!(
+        !page.contains(" src=\"")
+            && !page.contains("href=")
+            && !page.contains("url(")
+            && page.contains("default-src 'none'")
+    );
+    assert_has(&page, "wait for each other");
+}
+
+/// What a reader would do, with the results left in the page for the test to find.
+const READER: &str = r##"<script nonce="page">
+const all = (selector) => [...document.querySelectorAll(selector)];
+const bar = () => all("#flame div").find((bar) => bar.title.startsWith("Threads.rest:"));
+const seen = [document.title, all("img").length, all("#graph g.cycle").length, all("#graph text").some((text) => text.textContent == "40 × http-exec-*")];
+seen.push(bar().style.width == "100%");
+bar().click();
+seen.push(bar().style.width == "100%");
+for (const wanted of ["queryDatabase", "onerror"]) {
+  document.getElementById("search").value = wanted;
+  document.getElementById("search").dispatchEvent(new Event("input"));
+  seen.push(all("summary span").map((name) => name.textContent.slice(0, 13)));
+}
+document.body.dataset.seen = seen.join("|").replaceAll("<", "[").replaceAll(">", "]");
+</script>"##;
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_draws_zooms_and_searches_in_chromium() {
+    let app = Jdk::default().start("names deadlock blocker:40");
+    fs::write(app.sandbox.path("page.html"), page(&app).replace("</body>", READER)).unwrap();
+    let sandboxing = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };
+    let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
+    let dom = app
+        .sandbox
+        .run(&format!(
+            "chromium --headless {sandboxing} {quiet} --user-data-dir=@/profile --dump-dom file://@/page.html"
+        ))
+        .ok();
+    let seen = dom.split("data-seen=\"").nth(1).expect("the scripts ran").split('"').next().unwrap();
+    assert_eq!(seen, format!("Threads of Fixture (pid {})|0|2|true|false|true|http-exec-0|[/script][img", app.pid));
+}
