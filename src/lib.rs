@@ -52,7 +52,10 @@ pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use formats::text as decode_text;
-pub use jvm::{Check, Diagnosis, FlagChange, HeapDumpOptions, HotThread, Jvm, Objects, RawReply, ThreadDumpOptions};
+pub use jvm::{
+    Bundle, Change, Check, CollectOptions, Diagnosis, FlagChange, Health, HeapDumpOptions, HotThread, Jvm, Objects,
+    Outcome, RawReply, Step, ThreadDumpOptions, WatchOptions, Watcher,
+};
 pub use options::{Event, Observer, Options};
 pub use pending_file::PendingFile;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};

@@ -151,23 +151,23 @@ impl Graph {
     pub fn blockers(&self, snapshot: &Snapshot) -> Vec<Blocker> {
         // For each owner: its direct waiters, and the lock with the most threads behind it.
         let mut queues: HashMap<(usize, &str), usize> = HashMap::default();
-        let mut owners: Vec<(usize, Option<(usize, &Lock)>)> = vec![(0, None); self.edges.len()];
+        let mut directly = vec![0; self.edges.len()];
+        let mut worst: Vec<Option<(usize, &Lock)>> = vec![None; self.edges.len()];
         for (waiter, edge) in self.edges.iter().enumerate().filter(|(waiter, _)| !self.in_cycle[*waiter]) {
             let Some((owner, place)) = *edge else { continue };
             let lock = &snapshot.threads[waiter].locks[place];
             let queue = queues.entry((owner, &lock.id)).or_default();
             *queue += self.behind[waiter] + 1;
-            let (directly, worst) = &mut owners[owner];
-            *directly += 1;
-            *worst = worst.filter(|(length, _)| length >= queue).or(Some((*queue, lock)));
+            directly[owner] += 1;
+            worst[owner] = worst[owner].filter(|(length, _)| length >= queue).or(Some((*queue, lock)));
         }
-        let blocker = |(index, (directly, worst)): (usize, (usize, Option<(usize, &Lock)>))| {
-            let (thread, lock) = (&snapshot.threads[index], worst?.1);
+        let blocker = |(index, thread): (usize, &Thread)| {
+            let (_, lock) = worst[index]?;
             let held = thread.locks.iter().rfind(|held| held.relation == LockRelation::Holds && held.id == lock.id);
             Some(Blocker {
                 thread: thread.label(),
                 blocks: self.behind[index],
-                directly,
+                directly: directly[index],
                 state: thread.state,
                 frame: thread.own_frame().map(Frame::to_string),
                 lock: lock.to_string(),
@@ -175,7 +175,7 @@ impl Graph {
                 index,
             })
         };
-        let mut blockers: Vec<_> = owners.into_iter().enumerate().filter_map(blocker).collect();
+        let mut blockers: Vec<_> = snapshot.threads.iter().enumerate().filter_map(blocker).collect();
         blockers.sort_by_key(|blocker| std::cmp::Reverse(blocker.blocks));
         blockers
     }

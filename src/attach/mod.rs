@@ -88,7 +88,8 @@ impl<'a> Call<'a> {
 
     fn transmit(&self, bytes: &[u8], title: &str, limit: Option<Duration>) -> Result<Pending<'a>> {
         let Client { process, options, .. } = self.client;
-        let mut stream = handshake::connect(process, options, self.deadline(Some(HANDSHAKE_TIMEOUT)))?;
+        let mut stream = handshake::connect(process, options, self.deadline(Some(HANDSHAKE_TIMEOUT)))
+            .map_err(|error| process.unless_exited(error))?;
         let deadline = self.deadline(limit);
         // Only a request beyond the socket's buffer can block here.
         let _ = stream.set_write_timeout(Some(deadline.at_most(REPLY_TIMEOUT).max(Duration::from_millis(1))));

@@ -211,13 +211,14 @@ impl<'a> Survey<'a> {
             let view = self.view()?;
             let (mut dirs, mut failure) = (Vec::new(), None);
             let identity = |dir: &Dir| fstat(dir).map(|stat| (stat.st_dev, stat.st_ino));
-            let mut add = |path: &PathBuf| match view.dir(path) {
-                Ok(Ok(dir)) if dirs.iter().any(|known| identity(known) == identity(&dir)) => Ok(()),
-                Ok(Ok(dir)) => Ok(dirs.push(dir)),
-                Ok(Err(cause)) => {
-                    Err(Error::UnusableTemp { pid: view.pid(), dir: path.clone(), reason: plain(&cause) })
+            let mut add = |path: &PathBuf| {
+                let unusable =
+                    |cause| Error::UnusableTemp { pid: view.pid(), dir: path.clone(), reason: plain(&cause) };
+                let dir = view.dir(path)?.map_err(unusable)?;
+                if dirs.iter().all(|known| identity(known) != identity(&dir)) {
+                    dirs.push(dir);
                 }
-                Err(error) => Err(error),
+                Ok(())
             };
             let own = hotspot::temp_dirs(&self.runtime().launch);
             let found = own.iter().filter_map(|path| add(path).map_err(|error| failure = Some(error)).ok()).count();

@@ -56,9 +56,9 @@ impl<'a> Pending<'a> {
         crate::sys::socket::peer_has_read(self.stream.as_fd()).unwrap_or(true)
     }
 
-    /// Lifts the deadline, for a caller that does its own waiting.
-    pub fn without_deadline(self) -> Self {
-        Self { deadline: Deadline::after(None), ..self }
+    /// Starts the deadline anew, for a caller that has done its own waiting.
+    pub fn with_limit(self, limit: Duration) -> Self {
+        Self { deadline: Deadline::after(limit), ..self }
     }
 
     /// Waits for more of the reply, and calls `tick` every `step` until it comes.
@@ -134,7 +134,7 @@ impl Reply<'_> {
     /// The whole body.
     pub fn into_bytes(mut self) -> Result<Vec<u8>> {
         let mut body = Vec::new();
-        self.drain(|chunk| Ok(body.extend(chunk)))?;
+        self.drain(|chunk| body.write_all(&chunk).map_err(Error::Output))?;
         Ok(body)
     }
 

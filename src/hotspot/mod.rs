@@ -163,7 +163,7 @@ impl Runtime {
 /// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
 pub fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&View>, &Runtime)) -> Result<()> {
     // The cheapest tests come first, since most processes are not JVMs.
-    for process in Process::all()?.filter(|process| process.thread_count() > 2) {
+    for process in Process::all()?.filter(Process::has_many_threads) {
         if let Some(status) = process.status().ok().filter(|status| status.catches_faults) {
             let view = View::new(&process, status.clone()).ok();
             let runtime = Runtime::inspect(&process, &status, view.as_ref());

@@ -30,7 +30,7 @@ impl Jvm {
         self.read_memory(|vm| vm.flags())
     }
 
-    fn forced_text(&self) -> Result<String> {
+    pub(super) fn forced_text(&self) -> Result<String> {
         let take = || {
             let dump = self.read_memory(|vm| vm.thread_dump())?;
             let deadlocks = dump.has_contention.then(|| thread_dump::parse_one(dump.text.as_bytes()).deadlocks());
@@ -43,9 +43,9 @@ impl Jvm {
     fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {
         let deadline = Deadline::after(self.client.options.timeout.unwrap_or(crate::attach::REPLY_TIMEOUT));
         // A process that is no JVM deserves to be called that.
-        Vm::open(self.process(), deadline).and_then(|vm| read(&vm)).or_else(|error| match self.ensure_hotspot() {
-            Err(other @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => Err(other),
-            _ => Err(error),
+        Vm::open(self.process(), deadline).and_then(|vm| read(&vm)).map_err(|error| match self.ensure_hotspot() {
+            Err(other @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => other,
+            _ => error,
         })
     }
 }

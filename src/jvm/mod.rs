@@ -1,6 +1,7 @@
 //! The public face: one typed method for each operation.
 
 mod agent;
+mod collect;
 mod cpu;
 mod doctor;
 mod flags;
@@ -11,16 +12,19 @@ mod operations;
 mod scratch;
 mod threads;
 mod verdict;
+mod watch;
 
 use std::io::Write;
 use std::time::Duration;
 
+pub use collect::{Bundle, CollectOptions, Outcome, Step};
 pub use cpu::HotThread;
 pub use doctor::{Check, Diagnosis};
 pub use flags::FlagChange;
 pub use heap::HeapDumpOptions;
 pub use operations::{Objects, RawReply};
 pub use threads::ThreadDumpOptions;
+pub use watch::{Change, Health, WatchOptions, Watcher};
 
 use crate::attach::{Call, Client, Request, Survey};
 use crate::discover::Target;
@@ -101,12 +105,16 @@ impl Jvm {
 
     /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.
     pub fn counters(&self) -> Result<Counters> {
-        let view = self.view()?;
-        let libraries = Libraries::of(self.process(), &view.status)?;
-        if libraries.counters.is_none() {
-            self.ensure_hotspot()?;
-        }
-        CounterFile::mapped(&view, &libraries)?.read()
+        self.counter_file()?.read()
+    }
+
+    fn counter_file(&self) -> Result<CounterFile> {
+        let find = || {
+            let view = self.view()?;
+            CounterFile::mapped(&view, &Libraries::of(self.process(), &view.status)?)
+        };
+        // A process that is no JVM is called that, and one that is about to be gets its moment.
+        find().or_else(|_| self.ensure_hotspot().and_then(|()| find()))
     }
 
     /// Heap, GC, class and thread figures from the [counters](Jvm::counters).

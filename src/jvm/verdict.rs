@@ -117,6 +117,12 @@ pub fn judge(pid: u32, request: &Request, status: i32, head: &[u8], tail: &[u8])
     }
 }
 
+/// Whether a request failed only because this JVM does not have the command, or has it switched off.
+pub fn is_not_offered(error: &Error) -> bool {
+    let reasons = ["Unknown diagnostic command", "Help unavailable", "Native memory tracking is not enabled"];
+    matches!(error, Error::Refused { reason, .. } if begins(reason, &reasons))
+}
+
 fn begins(line: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| line.starts_with(start))
 }

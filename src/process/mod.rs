@@ -91,7 +91,12 @@ impl Process {
             .ok_or(Error::Exited { pid: self.pid })
     }
 
-    /// Fails if the process has exited, or is stopped or frozen.
+    /// A process that is dying fails in odd ways, and its death is the better explanation of any of them.
+    pub fn unless_exited(&self, error: Error) -> Error {
+        self.status().err().filter(|found| matches!(found, Error::Exited { .. })).unwrap_or(error)
+    }
+
+    /// Fails if the process is stopped or frozen.
     pub fn ensure_running(&self, status: &Status) -> Result<()> {
         if status.stopped {
             return Err(Error::Stopped { pid: self.pid });

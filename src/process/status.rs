@@ -22,7 +22,6 @@ pub struct Status {
     pub catches_faults: bool,
     /// Memory that is resident or swapped out and belongs to no file, in bytes.
     pub private_memory: u64,
-    pub context_switches: u64,
     pub(super) has_memory: bool,
     pub(super) killed: bool,
     pub(super) kernel_thread: bool,
@@ -57,7 +56,6 @@ impl Status {
                     (status.catches_quit, status.catches_faults) =
                         (has(Signal::SIGQUIT), has(Signal::SIGSEGV) && has(Signal::SIGFPE))
                 }
-                "voluntary_ctxt_switches" => status.context_switches = value.parse().unwrap_or(0),
                 _ => {}
             }
         }

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::time::Duration;
 
-use nix::fcntl::OFlag;
+use nix::fcntl::{AtFlags, OFlag};
+use nix::sys::stat::fstatat;
 use procfs::process::Stat;
 
 use super::{Process, Status, from_ticks, numbers_in};
@@ -41,9 +42,8 @@ impl Process {
         self.task_stat(tid).map(|stat| from_ticks(stat.utime + stat.stime))
     }
 
-    /// The number of threads, or 0 if the process is gone. Much cheaper than reading the status.
-    pub fn thread_count(&self) -> u64 {
-        nix::sys::stat::fstatat(&self.dir, "task", nix::fcntl::AtFlags::empty())
-            .map_or(0, |dir| u64::from(dir.st_nlink).saturating_sub(2))
+    /// Whether it has enough threads to be a JVM. The link count tells, at a fraction of the cost of the status.
+    pub fn has_many_threads(&self) -> bool {
+        fstatat(&self.dir, "task", AtFlags::empty()).is_ok_and(|tasks| tasks.st_nlink > 4)
     }
 }

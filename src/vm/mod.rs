@@ -68,10 +68,7 @@ impl<'a> Vm<'a> {
 
     /// A failed read of something that should always be there.
     fn unreadable(&self, what: Why) -> Error {
-        self.process
-            .status()
-            .err()
-            .unwrap_or_else(|| Error::UnknownLayout { pid: self.process.pid(), what: what.into() })
+        self.process.unless_exited(Error::UnknownLayout { pid: self.process.pid(), what: what.into() })
     }
 
     /// The value of a static field that is set once, at start-up.

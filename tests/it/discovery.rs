@@ -18,7 +18,9 @@ on_every_jdk!(fn ps_lists_jvms_with_or_without_counters_and_hides_arguments(jdk)
         let app = jdk.java().with(options).start(&format!("hunter2 {scenes} gc"));
         let jvm = listed(&app, "");
         assert_eq!(jvm["main"], "Fixture");
-        assert!(jvm["version"].as_str().unwrap().trim_start_matches("1.").starts_with(&jdk.version.to_string()), "{jvm}");
+        let is_told = !options.contains("PerfData") || jdk.version == 8 || jdk.home.join("release").exists();
+        let version = jvm["version"].as_str().map(|version| version.trim_start_matches("1.").starts_with(&jdk.version.to_string()));
+        assert_eq!(version, is_told.then_some(true), "{jvm}");
         assert_eq!(jvm["heap_used"].is_null(), options.contains("PerfData"));
         assert!(!jvm.to_string().contains("hunter2") && !rattach("ps").ok().contains("hunter2"));
         assert_has(&listed(&app, "-l").to_string(), "hunter2");

@@ -8,6 +8,7 @@ mod harness;
 
 mod agents;
 mod analysis;
+mod collect;
 mod command_line;
 mod discovery;
 mod dump_files;
@@ -15,7 +16,10 @@ mod flags;
 mod forced;
 mod hazards;
 mod heap;
+mod jattach;
 mod library;
 mod replies;
 mod report;
 mod stat;
+mod watch;
+mod zookeeper;

@@ -18,7 +18,7 @@ on_every_jdk!(fn the_plain_operations_work(jdk) {
 
     assert_eq!(app.rattach("properties 'odd key'").ok(), "a:b=c\\ \t#\n");
     assert_has(&app.rattach("properties").ok(), "\nline.separator=\\n\n");
-    assert_eq!(app.rattach("properties").json()["properties"]["path.separator"], ":");
+    assert_eq!(app.rattach("properties --json").json()["properties"]["path.separator"], ":");
     app.rattach("properties nope").fails(1, "no such property 'nope'");
     assert_eq!(app.rattach("agentProperties sun.java.command").ok(), "Fixture names\n");
     assert_has(&app.rattach("inspectheap -live").ok(), "\nTotal ");
@@ -149,9 +149,7 @@ fn a_closed_stdout_is_quiet_and_a_full_one_is_not() {
     let app = Jdk::default().start("threads:300:50");
     let run = app.rattach_under("bash -o pipefail -c '\"$@\" | head -1' sh", "threaddump");
     assert_eq!((run.ok().lines().count(), &*run.stderr), (1, ""));
-    for command in
-        ["threaddump", "printflag MaxHeapSize", "properties --json", "dumpheap -", "stat", "doctor", "analyze"]
-    {
+    for command in ["threaddump", "printflag MaxHeapSize", "properties", "dumpheap -", "stat", "doctor", "analyze"] {
         app.rattach_under("sh -c '\"$@\" >/dev/full' sh", command).fails(7, "No space left");
     }
     app.assert_attaches("");

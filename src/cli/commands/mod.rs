@@ -1,6 +1,7 @@
 //! One file for each command: its arguments, its call into the library, and how it prints.
 
 mod analyze;
+mod collect;
 mod completions;
 mod datadump;
 mod doctor;
@@ -15,6 +16,7 @@ mod setflag;
 mod stat;
 mod threaddump;
 mod top;
+mod watch;
 
 use anyhow::Result;
 use rattach::{Jvm, Objects};
@@ -53,6 +55,10 @@ pub enum Command {
     Top(top::Args),
     /// Find deadlocks, blockers and stuck threads, in a JVM or in files
     Analyze(analyze::Args),
+    /// Write one bundle of evidence for a ticket, with secrets masked
+    Collect(collect::Args),
+    /// Heartbeat the JVM, and collect when it hangs or crosses a line
+    Watch(watch::Args),
     /// List the JVMs, containers included
     Ps(ps::Args),
     /// Print a completion script for a shell
@@ -76,6 +82,8 @@ impl Command {
             Self::Stat(args) => args.run(context),
             Self::Top(args) => args.run(context),
             Self::Analyze(args) => args.run(context),
+            Self::Collect(args) => args.run(context),
+            Self::Watch(args) => args.run(context),
             Self::Ps(args) => args.run(context),
             Self::Completions(args) => args.run(context),
         }

@@ -34,10 +34,13 @@ pub struct Builder {
 }
 
 /// The thread whose lines are being read.
+#[derive(Default)]
 struct Open {
     thread: Thread,
     likely_state: Option<ThreadState>,
     in_synchronizers: bool,
+    /// `jhsdb` lists an interpreted frame's monitors in the wrong order, and so blames the wrong one for a block.
+    lists_oldest_first: bool,
     /// How many frames belong to the carrier, once the mounted thread's have begun.
     carrier_frames: Option<usize>,
 }
@@ -69,12 +72,7 @@ impl Builder {
             self.style = header.style;
         }
         self.ends_in_blank_line = false;
-        self.current = Some(Open {
-            thread: header.thread,
-            likely_state: header.likely_state,
-            in_synchronizers: false,
-            carrier_frames: None,
-        });
+        self.current = Some(Open { thread: header.thread, likely_state: header.likely_state, ..Open::default() });
         if let Some(lock) = header.awaited {
             self.add_lock(lock, Some(0));
         }
@@ -103,7 +101,8 @@ impl Builder {
         let Some(line) = StackLine::parse(line, self.style) else { return false };
         match line {
             StackLine::Frame(text) => self.add_frame(text),
-            StackLine::DebuggerFrame { method, line } => {
+            StackLine::DebuggerFrame { method, line, is_interpreted } => {
+                open.lists_oldest_first |= is_interpreted && self.stack.is_empty();
                 self.is_from_debugger = true;
                 self.add_frame(
                     &line.map_or_else(|| format!("{method}(Native Method)"), |line| format!("{method}(line {line})")),
@@ -145,7 +144,7 @@ impl Builder {
         // The report repeats the stacks of its threads. They count only if it was pasted without the dump.
         if let Some(name) = repeated.filter(|_| self.style == Style::Other && !self.has_banner) {
             let thread = Thread { name: name.to_owned(), ..Thread::default() };
-            self.current = Some(Open { thread, likely_state: None, in_synchronizers: false, carrier_frames: None });
+            self.current = Some(Open { thread, ..Open::default() });
             self.cut = true;
         }
         true
@@ -163,7 +162,16 @@ impl Builder {
     }
 
     fn end_thread(&mut self) {
-        let Some(Open { mut thread, likely_state, carrier_frames, .. }) = self.current.take() else { return };
+        let Some(Open { mut thread, likely_state, carrier_frames, lists_oldest_first, .. }) = self.current.take()
+        else {
+            return;
+        };
+        let in_top_frame = thread.locks.iter().take_while(|lock| lists_oldest_first && lock.frame == Some(0)).count();
+        if let [oldest, .., latest] = &mut thread.locks[..in_top_frame]
+            && oldest.relation == LockRelation::Enters
+        {
+            std::mem::swap(&mut oldest.relation, &mut latest.relation);
+        }
         if let Some(count) = carrier_frames {
             let depth = self.stack.len();
             self.stack.rotate_left(count);

@@ -1,7 +1,7 @@
 //! The JVM's own report of deadlocks. We find cycles ourselves, but only this names the owners of
 //! `java.util.concurrent` locks in a dump that was taken without `-l`.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::stack_line::dotted;
 use crate::threads::{Lock, LockRelation, Thread};
@@ -80,10 +80,11 @@ impl DeadlockReport {
             let by = |lock| index.get(&(wait.waiter.clone(), lock)).copied();
             by(Some(wait.lock.as_ref()?.id.clone())).or_else(|| by(None))
         };
+        let names: HashSet<_> = index.keys().map(|(name, _)| name).collect();
         let mut unmatched = Vec::new();
         for cycle in self.cycles {
             let waiters: HashMap<_, _> = cycle.iter().filter_map(|wait| Some((&wait.waiter, find(wait)?))).collect();
-            if waiters.is_empty() && !cycle.is_empty() {
+            if cycle.first().is_some_and(|wait| !names.contains(&wait.waiter)) {
                 // The report may begin with threads that only wait for the cycle.
                 let start = cycle.iter().position(|wait| Some(&wait.waiter) == cycle.last().map(|last| &last.owner));
                 unmatched.push(cycle[start.unwrap_or(0)..].iter().map(|wait| wait.waiter.clone()).collect());

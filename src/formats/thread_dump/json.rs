@@ -24,6 +24,7 @@ pub struct Scanner {
     pending: Vec<u8>,
 }
 
+#[derive(PartialEq, Eq)]
 pub enum Progress {
     More,
     Done,

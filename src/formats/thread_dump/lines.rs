@@ -41,11 +41,13 @@ impl Splitter {
 #[derive(Default)]
 pub struct Prefix {
     shape: Vec<u8>,
+    /// Whether the lines under a header have it too. A logger puts it only before the first line of a message.
+    pub is_on_every_line: bool,
 }
 
 impl Prefix {
     pub fn new(example: &[u8]) -> Self {
-        Self { shape: example.trim_ascii_end().to_vec() }
+        Self { shape: example.trim_ascii_end().to_vec(), is_on_every_line: false }
     }
 
     pub fn is_set(&self) -> bool {

@@ -59,7 +59,7 @@ impl<F: FnMut(Snapshot)> Parser<F> {
 
 impl<F: FnMut(Snapshot)> Write for Parser<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.splitter.feed(bytes, |line| drop(self.reader.line(line)));
+        self.splitter.feed(bytes, |line| _ = self.reader.line(line));
         Ok(bytes.len())
     }
 
@@ -110,18 +110,28 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             return self.line(unwrapped.trim_end_matches(['\r', '\n']).as_bytes());
         }
         let own = self.prefix.strip(raw);
-        if let Some(scanner) = &mut self.json {
-            match scanner.feed(own.unwrap_or(raw), &mut self.dump) {
-                json::Progress::More => return true,
-                json::Progress::Done => self.dump.ended = true,
-                json::Progress::Broken => {}
-            }
-            let was_whole = self.dump.ended;
-            self.end_dump();
-            return was_whole || self.line(raw);
+        if own.is_none() && self.prefix.is_on_every_line {
+            // Another service has written this line into the same log.
+            return self.start_of_foreign_dump(raw);
+        }
+        if self.json.is_some() && self.json_line(own.unwrap_or(raw)) {
+            return true;
         }
         let line = text(own.unwrap_or(raw));
-        self.continue_name(&line) || self.within_dump(&line) || self.start_of_something(raw, &line, own.is_some())
+        if self.continue_name(&line) || self.within_dump(&line) {
+            self.prefix.is_on_every_line |= own.is_some() && self.prefix.is_set();
+            return true;
+        }
+        self.start_of_something(raw, &line)
+    }
+
+    fn json_line(&mut self, line: &[u8]) -> bool {
+        let progress = self.json.as_mut().map(|scanner| scanner.feed(line, &mut self.dump));
+        if progress != Some(json::Progress::More) {
+            self.dump.ended = progress == Some(json::Progress::Done);
+            self.end_dump();
+        }
+        progress != Some(json::Progress::Broken)
     }
 
     fn continue_name(&mut self, line: &str) -> bool {
@@ -158,7 +168,7 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         self.dump.deadlock_report_line(line) || self.dump.stack_line(line)
     }
 
-    fn start_of_something(&mut self, raw: &[u8], line: &str, has_our_prefix: bool) -> bool {
+    fn start_of_something(&mut self, raw: &[u8], line: &str) -> bool {
         let trimmed = lines::trim(line);
         if let Some(header) = Header::parse(trimmed) {
             self.begin_thread(header);
@@ -175,17 +185,21 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             self.open_name = Some((line.trim_start().to_owned(), 1));
             return false;
         }
-        // A header behind a prefix that we have yet to learn. Within a dump, that is another service's line.
-        if !(has_our_prefix && self.prefix.is_set()
-            || self.dump.has_banner && self.dump.has_open_thread() && self.prefix.is_set())
-            && let Some((at, header)) = Header::find(&text(raw))
-        {
+        // A header behind a prefix that we have yet to learn.
+        if let Some((at, header)) = Header::find(&text(raw)) {
             self.prefix = Prefix::new(&raw[..at.min(raw.len())]);
             self.begin_thread(header);
             return true;
         }
         self.other_line(trimmed);
         false
+    }
+
+    fn start_of_foreign_dump(&mut self, raw: &[u8]) -> bool {
+        if let Some(time) = lines::time_at_end(&text(raw)) {
+            (self.time, self.version) = (Some(time.to_owned()), None);
+        }
+        self.banner(raw)
     }
 
     fn banner(&mut self, raw: &[u8]) -> bool {
@@ -202,7 +216,8 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             self.begin_dump(raw[..at].strip_suffix(b"{").unwrap_or(&raw[..at]));
             self.dump.style = Style::Json;
             self.json = Some(json::Scanner::default());
-            self.line(rest.as_bytes());
+            self.prefix.is_on_every_line = self.prefix.is_set();
+            self.json_line(rest.as_bytes());
         } else if let Some((at, _)) = find(b"Found one Java-level deadlock").filter(|_| self.dump.is_empty()) {
             self.prefix = Prefix::new(&raw[..at]);
             self.dump.deadlock_report_line("Found one Java-level deadlock:");

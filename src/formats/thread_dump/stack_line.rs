@@ -12,6 +12,7 @@ pub enum StackLine<'a> {
     DebuggerFrame {
         method: &'a str,
         line: Option<&'a str>,
+        is_interpreted: bool,
     },
     State(Option<ThreadState>),
     Lock(LockLine),
@@ -41,7 +42,8 @@ const RELATIONS: &[(&str, LockRelation)] = &[
     ("locked ", LockRelation::Holds),
     ("parking to wait for ", LockRelation::ParksOn),
     ("waiting to lock ", LockRelation::Enters),
-    ("waiting to re-lock in wait() ", LockRelation::Enters),
+    // JDK 11 says this of any waiter, so only the state tells whether it has been notified.
+    ("waiting to re-lock in wait() ", LockRelation::WaitsOn),
     ("blocked on ", LockRelation::Enters),
     ("waiting on the Class initialization monitor for ", LockRelation::AwaitsClass),
     ("waiting on ", LockRelation::WaitsOn),
@@ -81,7 +83,11 @@ impl<'a> StackLine<'a> {
     fn item(item: &'a str) -> Self {
         if let Some((call, place)) = item.split_once(" @bci=") {
             let line = place.split_once("line=").and_then(|(_, rest)| rest.split([' ', ',']).next());
-            return Self::DebuggerFrame { method: call.split('(').next().unwrap_or(call), line };
+            return Self::DebuggerFrame {
+                method: call.split('(').next().unwrap_or(call),
+                line,
+                is_interpreted: place.contains("Interpreted"),
+            };
         }
         let lock = RELATIONS.iter().find_map(|(words, relation)| Some((*relation, item.strip_prefix(words)?)));
         lock.and_then(|(relation, rest)| LockLine::parse(relation, rest.trim_start())).map_or(Self::Detail, Self::Lock)

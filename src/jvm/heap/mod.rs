@@ -48,7 +48,7 @@ impl Jvm {
     pub fn dump_heap(&self, path: &Path, options: HeapDumpOptions) -> Result<u64> {
         let _held = HeldSignals::begin()?;
         let output = PendingFile::create(path, options.overwrite)?;
-        let dump = Dump::plan(self, options.objects)?;
+        let dump = Dump::plan(self, self.client.call(), options.objects)?;
         room::first_with(&[output.dir().to_owned()], dump.least_size())?;
         if dump.can_pipe() && !options.gzip {
             dump.pipe(output.file(), output.dir())?;
@@ -63,23 +63,22 @@ impl Jvm {
     ///
     /// The dump goes to a temporary file first, so that a slow `out` does not lengthen the JVM's pause.
     pub fn dump_heap_to(&self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
-        let dump = Dump::plan(self, options.objects)?;
+        let dump = Dump::plan(self, self.client.call(), options.objects)?;
         let spool_dir =
             if dump.can_pipe() { room::first_with(&room::spool_dirs(), dump.least_size())? } else { PathBuf::new() };
         dump.export(&dump.fetch(&spool_dir)?, out, options.gzip)
     }
 
     /// A checked dump in an unnamed file, which is in `dir` if the JVM can pipe it.
-    pub(super) fn heap_in_file(&self, dir: &Path, objects: Objects) -> Result<File> {
-        let dump = Dump::plan(self, objects)?;
+    pub(super) fn heap_in_file(&self, call: Call, dir: &Path, objects: Objects) -> Result<File> {
+        let dump = Dump::plan(self, call, objects)?;
         room::first_with(&[dir.to_owned()], dump.least_size())?;
         dump.fetch(dir)
     }
 }
 
 impl<'a> Dump<'a> {
-    fn plan(jvm: &'a Jvm, objects: Objects) -> Result<Self> {
-        let call = jvm.client.call();
+    fn plan(jvm: &'a Jvm, call: Call<'a>, objects: Objects) -> Result<Self> {
         let help = call.text("jcmd", &["help GC.heap_dump"])?;
         let heap_used = match call.text("jcmd", &["GC.heap_info"]) {
             Ok(info) => room::heap_used(&info),

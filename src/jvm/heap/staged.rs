@@ -23,7 +23,7 @@ impl Dump<'_> {
         let entry = || view.peek(|| scratch.dir.entry(NAME));
         let mut pending = self.call.submit(&request)?;
         pending.wait(TICK, || {
-            Ok(self.progress("dumping", entry()?.map_or(0, |entry| entry.metadata.len()), self.heap_used))
+            entry().map(|entry| self.progress("dumping", entry.map_or(0, |entry| entry.metadata.len()), self.heap_used))
         })?;
         verdict::body(view.pid(), &request, pending.reply()?)?;
         let entry = entry()?;

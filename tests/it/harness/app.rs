@@ -95,8 +95,21 @@ impl Launch {
         let (log, path) =
             tempfile::Builder::new().prefix("log").tempfile_in(self.sandbox.path("lib")).unwrap().keep().unwrap();
         let mut command = self.sandbox.command(line);
+        allow_ptrace(&mut command);
         let child = command.stdin(Stdio::piped()).stdout(File::try_clone(&log).unwrap()).stderr(log).spawn().unwrap();
         App { pid: child.id(), sandbox: self.sandbox.clone(), child, log: path, asked: Cell::new(0) }
+    }
+}
+
+/// Yama lets an ordinary user trace only descendants, unless the process consents.
+#[allow(unsafe_code)]
+fn allow_ptrace(command: &mut std::process::Command) {
+    // SAFETY: the closure makes one system call, which takes no pointers.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, || {
+            libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY);
+            Ok(())
+        });
     }
 }
 

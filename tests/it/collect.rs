@@ -1,0 +1,148 @@
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// The files of a bundle, by name.
+pub fn unpack(path: impl AsRef<Path>) -> BTreeMap<String, String> {
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()));
+    let file = |mut entry: tar::Entry<_>| {
+        let mut content = Vec::new();
+        entry.read_to_end(&mut content).unwrap();
+        (
+            entry.path().unwrap().file_name().unwrap().to_str().unwrap().to_owned(),
+            String::from_utf8_lossy(&content).into_owned(),
+        )
+    };
+    archive.entries().unwrap().map(|entry| file(entry.unwrap())).collect()
+}
+
+fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
+    let manifest: Value = serde_json::from_str(&files["manifest.json"]).unwrap();
+    let matching = manifest["steps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|step| step["outcome"] == outcome && step["millis"].is_u64());
+    matching.map(|step| step["name"].as_str().unwrap().to_owned()).collect()
+}
+
+on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
+    let app = jdk.java().with("-XX:+UseSerialGC -XX:NativeMemoryTracking=summary").start("spin lock-deadlock blocker:5");
+    let path = app.rattach("collect --json").json()["path"].as_str().unwrap().to_owned();
+    assert_eq!(std::fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
+    let files = unpack(&path);
+    for (name, content) in [
+        ("threads-1.txt", "Full thread dump"),
+        ("threads-3.txt", "Locked ownable"),
+        ("hot-threads.txt", "Threads.burn("),
+        ("analysis.txt", "blocks 5 threads"),
+        ("analysis.html", "wait for each other"),
+        ("flags.txt", "-XX:MaxHeapSize=536870912"),
+        ("properties.txt", "os.name=Linux"),
+        ("command-line.txt", "-Xmx512m\n"),
+        ("histogram.txt", "Total "),
+        ("gc.json", "\"full_gcs\": 0"),
+        ("counters.txt", "sun.gc.collector.0.invocations="),
+        ("native-memory.txt", "Java Heap"),
+        ("status.txt", "VmRSS"),
+        ("limits.txt", "Max open files"),
+        ("cgroup.txt", ""),
+    ] {
+        assert_has(&files[name], content);
+    }
+    let lacking: Vec<_> = [(21, "virtual-threads"), (11, "vm-info")].iter().filter(|(since, _)| jdk.version < *since).map(|(_, step)| *step).collect();
+    assert_eq!(steps(&files, "skipped"), lacking);
+    assert_eq!((steps(&files, "failed").len(), &app.rattach("stat --json").json()["full_gcs"]), (0, &0.into()));
+    assert!(jdk.version == 8 || files["vm-info.txt"].contains("Heap:") && files["vm-info.txt"].contains("CPU:"));
+
+    let analysis = rattach(&format!("analyze {path} --json")).json();
+    assert_eq!((&analysis["dumps"], deadlocked(&analysis)), (&3.into(), vec![vec!["lock-a", "lock-b"]]));
+    assert_eq!(rattach(&format!("analyze {path}")).ok(), files["analysis.txt"]);
+    app.rattach(&format!("collect -o {path}")).fails(2, "exists");
+    app.assert_unharmed();
+});
+
+on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
+    let environment = "env TOKEN=S3CR3T-env JAVA_TOOL_OPTIONS=-Dtool=S3CR3T-tool LANG=S3CR3T-lang 'LD_LIBRARY_PATH=/x\n\nHeap: S3CR3T-lines'";
+    let options = "-Djdbc.url=user:S3CR3T-url@db -Djava.vm.password=S3CR3T-like -XX:OnError=S3CR3T-flag -XX:HeapDumpPath=/S3CR3T-path \
+        -Xloggc:S3CR3T-log -Xbootclasspath/a:S3CR3T-boot -XX:NativeMemoryTracking=summary";
+    let app = jdk.java().under(environment).with(options).start("named --password=S3CR3T-argument S3CR3T");
+    app.rattach("collect -o answering.tar.gz").ok();
+    app.rattach("collect -o open.tar.gz --no-redact").ok();
+    app.stop();
+    app.rattach("collect -o stopped.tar.gz").ok();
+    for bundle in ["answering.tar.gz", "stopped.tar.gz"] {
+        let files = unpack(app.sandbox.path(bundle));
+        assert_has(&files["threads-1.txt"], "\"client of ***\"");
+        assert_has(&files["environment.txt"], "TOKEN=***\n");
+        for (name, content) in files {
+            assert_eq!(content.lines().find(|line| line.contains("S3CR3T")), None, "{name} of {bundle}");
+        }
+    }
+    let open: String = unpack(app.sandbox.path("open.tar.gz")).into_values().collect();
+    ["env", "tool", "url", "flag", "argument"].iter().for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
+});
+
+#[test]
+fn a_heap_dump_comes_with_a_warning() {
+    let app = Jdk::default().start("");
+    assert_has(&app.rattach("collect --heap -o b.tar.gz").stderr, "secrets included");
+    assert!(unpack(app.sandbox.path("b.tar.gz"))["heap.hprof"].starts_with("JAVA PROFILE"));
+    assert_eq!(app.sandbox.run("rattach analyze b.tar.gz --json").json()["dumps"], 3);
+}
+
+#[test]
+fn a_jvm_that_does_not_answer_is_asked_once() {
+    let app = Jdk::default().java().stallable().start("");
+    app.rattach("printflag MaxHeapSize").ok();
+    app.stall_at_safepoint();
+    app.rattach("collect -o b.tar.gz --timeout 2").ok();
+    let files = unpack(app.sandbox.path("b.tar.gz"));
+    assert_eq!(steps(&files, "failed"), ["properties"]);
+    assert_has(&files["threads-3.txt"], "Pauses.countedLoop(");
+    assert_has(&files["hot-threads.txt"], "staller");
+    assert_has(&files["flags.txt"], "-XX:+UseSerialGC");
+    app.release();
+    app.assert_attaches("");
+}
+
+#[test]
+fn death_and_ctrl_c_keep_what_was_gathered() {
+    for interrupted in [true, false] {
+        let app = Jdk::default().start("");
+        let mut client = app.spawn_rattach("collect -v -o b.tar.gz");
+        let mut progress =
+            std::io::BufRead::lines(std::io::BufReader::new(client.0.stderr.take().unwrap())).map(Result::unwrap);
+        progress.by_ref().filter(|line| line.contains("sent threaddump")).nth(1).unwrap();
+        if interrupted {
+            client.signal(Signal::SIGINT)
+        } else {
+            app.kill()
+        }
+        let run = client.finish();
+        assert_eq!(
+            (run.code, run.stdout().trim()),
+            (if interrupted { 130 } else { 7 }, app.sandbox.path("b.tar.gz").to_str().unwrap())
+        );
+        let files = unpack(app.sandbox.path("b.tar.gz"));
+        assert!(
+            files.contains_key("threads-1.txt")
+                && files.contains_key("analysis.html")
+                && steps(&files, "skipped").contains(&"histogram".into())
+        );
+    }
+}
+
+#[test]
+fn a_bundle_of_format_1_opens() {
+    let analysis =
+        rattach(concat!("analyze --json ", env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps/bundle-1.tar.gz")).json();
+    assert_eq!((&analysis["dumps"], &analysis["virtual_threads"]), (&3.into(), &2.into()));
+    assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]);
+}

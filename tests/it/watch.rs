@@ -1,0 +1,200 @@
+use std::io::{BufRead, BufReader};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::collect::unpack;
+use crate::harness::*;
+
+/// A running `rattach watch`, and its lines as they come.
+pub struct Watch {
+    pub running: Running,
+    lines: Receiver<Value>,
+}
+
+impl Watch {
+    pub fn of(app: &App, options: &str) -> Self {
+        Self::start(app.spawn_rattach(&format!("watch --json --interval 400ms -o out {options}")))
+    }
+
+    fn start(mut running: Running) -> Self {
+        let (sender, lines) = channel();
+        let stdout = BufReader::new(running.0.stdout.take().unwrap());
+        std::thread::spawn(move || {
+            stdout.lines().try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()))
+        });
+        let watch = Self { running, lines };
+        watch.next("watching");
+        watch
+    }
+
+    /// Asserts the next event. On a loaded machine a healthy JVM may miss one heartbeat, so that is passed over.
+    #[track_caller]
+    pub fn next(&self, event: &str) -> Value {
+        loop {
+            let line = self.lines.recv_timeout(Duration::from_secs(60)).expect(event);
+            if line["event"] == event {
+                assert!(line["time"].is_string());
+                return line;
+            }
+            assert!(
+                ["suspect", "recovered", "busy"].contains(&line["event"].as_str().unwrap()),
+                "{line} came before {event}"
+            );
+        }
+    }
+}
+
+fn listening(app: App) -> App {
+    app.rattach("printflag MaxHeapSize").ok();
+    app
+}
+
+on_every_jdk!(fn a_stuck_safepoint_is_collected_once_and_recovers(jdk) {
+    let app = listening(jdk.java().stallable().start(""));
+    let watch = Watch::of(&app, "--exec 'echo $RATTACH_PID $RATTACH_REASON $RATTACH_BUNDLE >>ran'");
+    app.stall_at_safepoint();
+    watch.next("suspect");
+    watch.next("hung");
+    let path = watch.next("collected")["path"].as_str().unwrap().to_owned();
+    assert_has(&unpack(&path)["threads-1.txt"], "Pauses.countedLoop(");
+    // One connection is the heartbeat's, and nothing else has queued.
+    let sockets = std::fs::read_to_string("/proc/net/unix").unwrap();
+    assert_eq!(sockets.matches(&format!(".java_pid{}.tmp", app.pid)).count(), 2);
+    app.release();
+    watch.next("recovered");
+    app.assert_unharmed();
+    app.kill();
+    watch.next("exited");
+    watch.running.finish().ok();
+    assert_eq!(std::fs::read_to_string(app.sandbox.path("ran")).unwrap(), format!("{} hung {path}\n", app.pid));
+});
+
+#[test]
+fn each_stop_is_an_episode_until_max() {
+    let app = listening(Jdk::default().start(""));
+    let watch = Watch::of(&app, "--max 2");
+    for is_last in [false, true] {
+        app.stop();
+        assert_has(watch.next("hung")["message"].as_str().unwrap(), "stopped");
+        watch.next("collected");
+        app.signal(Signal::SIGCONT);
+        if !is_last {
+            watch.next("recovered");
+        }
+    }
+    watch.running.finish().ok();
+    assert_eq!(app.sandbox.list("out").len(), 2);
+    app.assert_unharmed();
+}
+
+on_every_jdk!(fn a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck(jdk) {
+    let app = listening(jdk.java().stallable().start(""));
+    let _agent = app.spawn_rattach("load lib/agent.jar hang");
+    app.await_log("agent got [hang]");
+    // The CPU alarm is the clock: it takes as many intervals as a hang would have.
+    let watch = Watch::of(&app, "--cpu 1 --max 5");
+    watch.next("busy");
+    app.play("spin");
+    watch.next("cpu");
+    watch.next("collected");
+
+    let app = listening(jdk.java().stallable().start("stall"));
+    let _dump = app.spawn_rattach("threaddump");
+    app.await_pending_safepoint();
+    Watch::of(&app, "").next("hung");
+});
+
+on_every_jdk!(fn a_leak_is_collected_and_garbage_is_not(jdk) {
+    for collector in ["Serial", "G1"] {
+        let app = jdk.java().with(&format!("-XX:+Use{collector}GC -Xmx200m")).start("heap:20 garbage:600");
+        let watch = Watch::of(&app, "--heap 60 --misses 2");
+        app.play("heap:115");
+        app.play("gc");
+        assert_has(watch.next("heap")["message"].as_str().unwrap(), "% full after GC");
+        assert_eq!(watch.next("collected")["reason"], "heap");
+        ["free", "gc", "garbage:600"].iter().for_each(|scene| drop(app.play(scene)));
+        watch.next("cleared");
+    }
+});
+
+#[test]
+fn a_spinning_thread_and_a_deadlock_are_collected() {
+    for (option, scene, event, file, evidence) in [
+        ("--cpu 15", "spin", "cpu", "hot-threads.txt", "Threads.burn("),
+        ("--deadlock", "lock-deadlock", "deadlock", "analysis.txt", "Deadlock:"),
+    ] {
+        let app = Jdk::default().start("");
+        let watch = Watch::of(&app, &format!("{option} --max 1"));
+        app.play(scene);
+        watch.next(event);
+        assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())[file], evidence);
+        watch.running.finish().ok();
+    }
+}
+
+#[test]
+fn a_name_follows_the_restart() {
+    let (java, name) = (Jdk::default().java(), format!("phoenix{}", std::process::id()));
+    java.sandbox().run(&format!("cp lib/fixture.jar {name}.jar")).ok();
+    let start = || java.spawn(&format!("{} -jar {name}.jar", Jdk::default().tool("java"))).ready();
+    let first = start();
+    let watch = Watch::start(java.sandbox().spawn(&format!("rattach {name} watch --json --interval 1h")));
+    first.kill();
+    assert_eq!(watch.next("exited")["pid"], first.pid);
+    let second = start();
+    assert_eq!(watch.next("watching")["pid"], second.pid);
+}
+
+on_every_jdk!(fn the_default_heartbeat_causes_no_safepoint(jdk) {
+    let options = "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 -XX:+IgnoreUnrecognizedVMOptions -XX:-UseBiasedLocking -Xint";
+    let app = listening(jdk.java().with(options).start(""));
+    let jvm = rattach::Jvm::open(app.pid).unwrap();
+    let safepoints = || jvm.counters().unwrap().number("sun.rt.safepoints").unwrap();
+    let before = safepoints();
+    let mut watcher = jvm.watch(rattach::WatchOptions { interval: Duration::from_millis(5), ..Default::default() }).unwrap();
+    (0..100).for_each(|_| drop(watcher.observe().unwrap()));
+    assert_eq!(safepoints(), before);
+});
+
+#[test]
+fn what_cannot_be_watched_is_refused_at_once() {
+    Jdk::default().java().with("-XX:+DisableAttachMechanism").start("").rattach("watch").fails(5, "disabled");
+    let app = Jdk::default().java().with("-XX:-UsePerfData").start("");
+    app.rattach("watch --heap 80").fails(5, "no counters");
+    app.rattach("watch --heap 180").fails(2, "percentage");
+    app.rattach("watch -o /proc/nope").fails(2, "/proc/nope");
+}
+
+mod as_root {
+    use super::*;
+
+    as_root! {
+        fn a_full_disk_is_reported_and_leaves_nothing() {
+            let app = Jdk::default().start("");
+            let full = "unshare -m sh -c 'mount -t tmpfs -o size=4k none /mnt; \"$@\"; code=$?; ls -A /mnt >left; exit $code' sh";
+            let watch = Watch::start(app.sandbox.spawn(&format!("{full} rattach {} watch --json --interval 200ms -o /mnt --max 1", app.pid)));
+            app.stop();
+            watch.next("hung");
+            assert_has(watch.next("failed")["message"].as_str().unwrap(), "No space left");
+            assert_eq!(watch.running.finish().code, 7);
+            assert_eq!(std::fs::read(app.sandbox.path("left")).unwrap(), b"");
+        }
+
+        fn a_reused_pid_is_not_taken_for_the_old_process() {
+            // In a pid namespace of its own, with the watcher held still while the pid changes hands.
+            let java = Jdk::default().java();
+            let script = format!(
+                "mkfifo in; exec 3<>in; start() {{ echo 99 >/proc/sys/kernel/ns_last_pid; {} <in >log & until grep -q ready log; do :; done; }}
+                 start; rattach 100 watch --interval 50ms >events & watcher=$!
+                 until test -S /tmp/.java_pid100; do :; done; kill -STOP $watcher; kill -9 100; wait 100; : >log; start; echo $!
+                 kill -CONT $watcher; wait $watcher; tail -1 events; ls /tmp/.java_pid100",
+                java.line("")
+            );
+            let run = java.sandbox().run(&format!("bwrap --unshare-pid --as-pid-1 --die-with-parent --cap-add ALL --bind / / --dev /dev {TMP} unshare --mount-proc sh -c '{script}'"));
+            assert!(run.stdout().starts_with("100\n") && run.stdout().ends_with(" 100 exited: the JVM has exited\n"), "{}{}", run.stdout(), run.stderr);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A real server: Debian's ZooKeeper, as another user in its own namespaces, with a client that writes.
+
+mod as_root {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use nix::sys::signal::Signal;
+    use serde_json::{Value, json};
+
+    use crate::collect::unpack;
+    use crate::harness::*;
+    use crate::watch::Watch;
+
+    const CLASS_PATH: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar";
+    const CONFIGURATION: &str =
+        "dataDir=/tmp/data\nclientPortAddress=127.0.0.1\nclientPort=2181\nadmin.enableServer=false\n";
+
+    fn start() -> (App, App) {
+        let (java, run) = (
+            Jdk::default().java(),
+            format!("{} {} -Xmx256m -cp {CLASS_PATH}", user(1000), Jdk::default().tool("java")),
+        );
+        std::fs::write(java.sandbox().path("zoo.cfg"), CONFIGURATION).unwrap();
+        let isolated = container(&format!("--unshare-net {TMP}"));
+        let server = java
+            .spawn(&format!("{isolated} {run} org.apache.zookeeper.server.quorum.QuorumPeerMain zoo.cfg"))
+            .printed("Snapshot taken");
+        let client = java
+            .spawn(&format!(
+                "nsenter -t {} -n {run} org.apache.zookeeper.ZooKeeperMain -server 127.0.0.1:2181",
+                server.pid
+            ))
+            .printed("SyncConnected");
+        (server, client)
+    }
+
+    fn write(client: &App, nodes: usize) {
+        let created = || client.log().matches("Created /node").count();
+        let wanted = created() + nodes;
+        (0..nodes).for_each(|_| client.type_line("create -s /node data"));
+        until("the writes", || created() >= wanted);
+    }
+
+    /// Runs `work` while the client writes without pause.
+    fn while_writing(client: &App, work: impl FnOnce()) {
+        struct Stop<'a>(&'a AtomicBool);
+        impl Drop for Stop<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Relaxed);
+            }
+        }
+        let (done, stdin) = (AtomicBool::new(false), format!("/proc/{}/fd/0", client.pid));
+        std::thread::scope(|scope| {
+            let _stop = Stop(&done);
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    std::fs::write(&stdin, "create -s /busy data\n").unwrap();
+                    // The pace of the load.
+                    std::thread::sleep(std::time::Duration::from_millis(5));
+                }
+            });
+            work();
+        });
+    }
+
+    fn stacks(dump: &Value) -> Vec<(&Value, &Value)> {
+        let threads = dump["threads"].as_array().unwrap().iter();
+        threads
+            .filter(|thread| thread["state"] == "WAITING")
+            .map(|thread| (&thread["name"], &thread["frames"]))
+            .collect()
+    }
+
+    as_root! {
+        fn zookeeper_is_served_end_to_end() {
+            let (server, client) = start();
+            write(&client, 10);
+            for (name, app) in [("QuorumPeerMain", &server), ("ZooKeeperMain", &client)] {
+                assert_eq!(rattach(&format!("{name} doctor --json")).json()["pid"], app.pid);
+                assert_eq!(rattach(&format!("{name} analyze --check --json")).json()["findings"], json!([]), "{name}");
+                eventually("both dumps to see the same moment", || {
+                    let (own, forced) = (app.rattach("threaddump --json").json(), app.rattach("threaddump --force --json").json());
+                    (!stacks(&own).is_empty() && stacks(&own) == stacks(&forced)).then_some(())
+                });
+            }
+            let text = client.rattach("analyze").ok();
+            assert!(text.contains("main-SendThread(127.0.0.1:2181)") && text.contains("main-EventThread"), "{text}");
+
+            // A session and ten nodes.
+            server.rattach("load lib/zxid-agent.jar").ok();
+            assert_eq!(server.rattach("properties zxid.report").ok(), format!("zxid=0xb epoch=0 counter=11 writes_left={}\n", u32::MAX - 11));
+
+            server.rattach("collect -o idle.tar.gz").ok();
+            assert!(unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].starts_with("No findings."));
+            while_writing(&client, || {
+                assert!(server.rattach("dumpheap heap.hprof --json").json()["bytes"].as_u64().unwrap() > 1 << 20);
+                server.rattach("collect -o busy.tar.gz").ok();
+                let watch = Watch::of(&server, "--max 1");
+                server.stop();
+                watch.next("hung");
+                assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"], "SyncRequestProcessor.run(");
+                server.signal(Signal::SIGCONT);
+            });
+            write(&client, 1);
+            assert!(!server.log().contains("Full thread dump") && server.leftovers().is_empty());
+        }
+    }
+}
