@@ -6,6 +6,7 @@ mod harness;
 mod measure;
 
 use std::fs;
+use std::process::Stdio;
 use std::time::Duration;
 
 use harness::{App, Jdk, Sandbox};
@@ -215,25 +216,25 @@ fn force() {
         &jdk.start(""),
     );
 
-    let app = jdk.start("threads:2000:34 busy-ticker");
-    for (work, line) in
-        [("during a forced dump", "rattach PID threaddump --force"), ("with no dump, for comparison", "sleep 0.02")]
-    {
-        let gap = |_| {
-            longest_pause(&app);
-            Line::new(line, &jdk, app.pid).time();
-            longest_pause(&app)
-        };
-        let mut gaps: Vec<_> = (0..200).map(gap).collect();
-        gaps.sort();
-        let figures = format!(
-            "median {}, 95th percentile {}, longest {}",
-            millis(gaps[100]),
-            millis(gaps[190]),
-            millis(gaps[199])
-        );
-        row(&format!("Longest gap that a spinning thread sees {work}"), &figures, "", "");
-    }
+    let app = jdk.start("threads:2000:34 spin");
+    let stop = |_| {
+        let report = Line::new("rattach PID threaddump --force -v", &jdk, app.pid)
+            .command()
+            .stderr(Stdio::piped())
+            .output()
+            .unwrap()
+            .stderr;
+        Duration::from_micros(String::from_utf8(report).unwrap().split(' ').rev().nth(1).unwrap().parse().unwrap())
+    };
+    let mut stops: Vec<_> = (0..500).map(stop).collect();
+    stops.sort();
+    let figures = format!(
+        "median {}, 99th percentile {}, longest {}",
+        millis(stops[250]),
+        millis(stops[494]),
+        millis(stops[499])
+    );
+    row("How long a running thread stands, in 500 dumps", &figures, "", "");
 }
 
 fn watch() {

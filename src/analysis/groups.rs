@@ -49,22 +49,25 @@ impl Pool {
 
 pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group> {
     let with_frames = threads.into_iter().filter(|thread| !thread.frames.is_empty());
-    // The parser shares equal stacks, so comparing addresses does nearly all the work.
-    let shared = bucket(with_frames, |thread| (thread.state, thread.frames.as_ptr()));
-    let equal = bucket(shared, |threads| (threads[0].state, threads[0].frames.clone()));
     let group = |threads: Vec<&Thread>| Group {
         count: threads.len(),
         state: threads[0].state,
         frames: threads[0].frames.clone(),
         pools: pools(threads),
     };
-    let mut groups: Vec<_> = equal.into_iter().map(|parts| group(parts.concat())).collect();
-    groups.sort_by_key(|group| (std::cmp::Reverse(group.count), group.frames.iter().all(Frame::is_jdk)));
+    // Equal stacks are shared, so their addresses tell.
+    let mut groups: Vec<_> =
+        bucket(with_frames, |thread| (thread.state, thread.frames.as_ptr())).into_iter().map(group).collect();
+    groups.sort_by_cached_key(|group| (std::cmp::Reverse(group.count), group.frames.iter().all(Frame::is_jdk)));
     groups
 }
 
 /// Folds names, the most common first.
 pub fn pools<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Pool> {
+    let threads: Vec<_> = threads.into_iter().collect();
+    if let [only] = threads[..] {
+        return vec![Pool { name: only.name.clone(), count: 1 }];
+    }
     let pool = |threads: Vec<&Thread>| {
         let mut parts: Vec<_> = runs(&threads[0].name).collect();
         for thread in &threads[1..] {

@@ -17,7 +17,6 @@ use crate::wait::{self, Deadline, HeldSignals};
 pub fn connect(process: &Process, options: &Options, deadline: Deadline) -> Result<UnixStream> {
     loop {
         let survey = Survey::new(process, options)?;
-        survey.running()?;
         if let Some(stream) = usual_socket(&survey, deadline) {
             return Ok(stream);
         }
@@ -42,6 +41,8 @@ pub fn connect(process: &Process, options: &Options, deadline: Deadline) -> Resu
 fn usual_socket(survey: &Survey, deadline: Deadline) -> Option<UnixStream> {
     let view = survey.view().ok()?;
     let dir = view.dir(survey.options.socket_dir.as_deref().unwrap_or(Path::new("/tmp"))).ok()?.ok()?;
+    // A stopped JVM would take the connection, and run the request long after we have gone.
+    dir.entry(socket::name(view)).ok().and_then(|_| survey.running().ok())?;
     let stream = socket::connect(view, &dir, deadline).ok()??;
     Trigger::remove_orphan(view, &dir);
     survey.options.step(format_args!("connected to the socket in {}", dir.path.display()));

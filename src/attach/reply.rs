@@ -71,16 +71,17 @@ impl<'a> Pending<'a> {
     }
 
     pub fn reply(mut self) -> Result<Reply<'a>> {
-        let mut head = Vec::new();
-        let mut ended = false;
+        let (mut head, mut buffer, mut ended) = (Vec::new(), [0; 4096], false);
         while !ended && head.len() < EDGE_BYTES {
             let has_body = head.iter().rev().skip(1).any(|&byte| byte == b'\n');
             if has_body && !self.arrives_within(STALL)? {
                 break;
             }
-            ended = self.read(&mut head, EDGE_BYTES)? == 0;
+            let bytes = self.read(&mut buffer)?;
+            head.extend_from_slice(bytes);
+            ended = bytes.is_empty();
         }
-        let line = memchr::memchr(b'\n', &head).map(|end| head.drain(..=end).collect::<Vec<_>>());
+        let line = head.iter().position(|&byte| byte == b'\n').map(|end| head.drain(..=end).collect::<Vec<_>>());
         let Some(status) = line.and_then(|line| String::from_utf8_lossy(&line).trim().parse().ok()) else {
             self.ensure_alive()?;
             return Err(Error::CutShort { pid: self.pid(), reason: "it has no status line" });
@@ -89,21 +90,17 @@ impl<'a> Pending<'a> {
         Ok(Reply { status, head, ended, source: self })
     }
 
-    /// Appends up to `most` bytes, and gives their number: 0 at the end.
-    fn read(&mut self, bytes: &mut Vec<u8>, most: usize) -> Result<usize> {
+    /// The next bytes, or none at the end.
+    fn read<'b>(&mut self, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
         while !self.arrives_within(self.deadline.at_most(LONG_WAIT))? {
             self.check_deadline()?;
             if !std::mem::replace(&mut self.mentioned, true) {
                 self.client.options.tell(Event::Waiting(format_args!("JVM {} to answer {}", self.pid(), self.title)));
             }
         }
-        let start = bytes.len();
-        bytes.resize(start + most, 0);
-        let read = self.stream.read(&mut bytes[start..]);
+        let read = self.stream.read(buffer);
         self.was_reset |= read.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset);
-        let length = if self.was_reset { 0 } else { read.doing("read the reply")? };
-        bytes.truncate(start + length);
-        Ok(length)
+        Ok(&buffer[..if self.was_reset { 0 } else { read.doing("read the reply")? }])
     }
 
     fn check_deadline(&self) -> Result<()> {
@@ -134,7 +131,7 @@ impl Reply<'_> {
     /// The whole body.
     pub fn into_bytes(mut self) -> Result<Vec<u8>> {
         let mut body = Vec::new();
-        self.drain(|chunk| body.write_all(&chunk).map_err(Error::Output))?;
+        self.drain(&mut body)?;
         Ok(body)
     }
 
@@ -142,8 +139,8 @@ impl Reply<'_> {
     /// because the JVM serves nobody else meanwhile.
     pub fn copy_to(&mut self, out: &mut (impl Write + Send + ?Sized)) -> Result<Vec<u8>> {
         match self.ended {
-            true => self.drain(|chunk| out.write_all(&chunk).map_err(Error::Output)),
-            false => spool::decouple(out, |sink| self.drain(sink)),
+            true => self.drain(out),
+            false => spool::decouple(out, |spool| self.drain(spool)),
         }
     }
 
@@ -159,14 +156,16 @@ impl Reply<'_> {
         }
     }
 
-    fn drain(&mut self, mut sink: impl FnMut(Vec<u8>) -> Result<()>) -> Result<Vec<u8>> {
-        let (mut chunk, mut tail, mut length) = (self.head.clone(), Vec::new(), 0);
+    fn drain(&mut self, out: &mut (impl Write + ?Sized)) -> Result<Vec<u8>> {
+        let mut buffer = vec![0; if self.ended { 0 } else { CHUNK_BYTES }];
+        let (mut chunk, mut tail, mut length) = (&self.head[..], Vec::new(), 0);
         loop {
             length += chunk.len() as u64;
+            tail.drain(..(tail.len() + chunk.len()).saturating_sub(EDGE_BYTES).min(tail.len()));
             tail.extend_from_slice(&chunk[chunk.len().saturating_sub(EDGE_BYTES)..]);
-            tail.drain(..tail.len().saturating_sub(EDGE_BYTES));
-            sink(std::mem::take(&mut chunk))?;
-            if self.ended || length >= BODY_LIMIT || self.source.read(&mut chunk, CHUNK_BYTES)? == 0 {
+            out.write_all(chunk).map_err(Error::Output)?;
+            chunk = if self.ended || length >= BODY_LIMIT { &[] } else { self.source.read(&mut buffer)? };
+            if chunk.is_empty() {
                 break;
             }
             self.source.check_deadline()?;

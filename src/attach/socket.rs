@@ -45,7 +45,7 @@ pub fn remove_dead(view: &View, dir: &Dir) -> Result<()> {
     Ok(())
 }
 
-fn name(view: &View) -> String {
+pub fn name(view: &View) -> String {
     format!(".java_pid{}", view.status.inner_pid)
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use rattach::Target;
 
 use super::commands::Command;
@@ -55,7 +55,7 @@ pub struct Global {
 impl Cli {
     pub fn read(words: Vec<OsString>) -> Result<Self> {
         let words = for_clap(words);
-        let error = match Self::try_parse_from(&words) {
+        let error = match Self::parse_quickly(&words).map_or_else(|| Self::try_parse_from(&words), Ok) {
             Ok(cli) => return swapped(&words).map_or(Ok(cli), |usage| Err(usage.into())),
             Err(error) => error,
         };
@@ -66,6 +66,20 @@ impl Cli {
             ErrorKind::MissingSubcommand => Usage::new("no command was given", "see `rattach --help`").into(),
             _ => swapped(&words).unwrap_or_else(|| Usage::from_clap(&error)).into(),
         })
+    }
+
+    /// clap copies the global options into every command, which is a tenth of a short call. So the usual line is
+    /// parsed with its one command, and only help and errors need them all.
+    fn parse_quickly(words: &[OsString]) -> Option<Self> {
+        let all = Self::command();
+        let command = all.find_subcommand(&words[leading_words(words).last()?])?;
+        let parser = clap::Command::new("rattach")
+            .args(all.get_arguments().cloned())
+            .subcommand(command.clone())
+            .disable_help_subcommand(true);
+        let is_target_a_command =
+            leading_words(words).filter(|&word| Command::has_subcommand(&words[word].to_string_lossy())).count() > 1;
+        Self::from_arg_matches(&parser.try_get_matches_from(words).ok()?).ok().filter(|_| !is_target_a_command)
     }
 }
 

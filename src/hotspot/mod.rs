@@ -57,7 +57,7 @@ pub struct Runtime {
     pub libraries: Option<Libraries>,
     pub counters: Option<Counters>,
     pub launch: Launch,
-    has_vm_thread: bool,
+    vm_thread: Option<u32>,
 }
 
 impl Runtime {
@@ -65,11 +65,12 @@ impl Runtime {
         let short_map = process.mapped_files_within(status, SHORT_MAP_BYTES).ok().flatten();
         let libraries = short_map.map(|files| Libraries::among(&files, status));
         let is_ruled_out = libraries.as_ref().is_some_and(|found| found.libjvm.is_none() && found.counters.is_none());
-        let has_vm_thread = !is_ruled_out && status.catches_faults && process.task_named(VM_THREAD).is_some();
-        let libraries = libraries.or_else(|| (!has_vm_thread).then(|| Libraries::of(process, status).ok()).flatten());
+        let vm_thread = (!is_ruled_out && status.catches_like_a_jvm).then(|| process.task_named(VM_THREAD)).flatten();
+        let libraries =
+            libraries.or_else(|| vm_thread.is_none().then(|| Libraries::of(process, status).ok()).flatten());
 
         if is_ruled_out {
-            return Self { libraries, counters: None, launch: Launch::default(), has_vm_thread };
+            return Self { libraries, counters: None, launch: Launch::default(), vm_thread };
         }
 
         let mut launch = launch::read(process, status, view);
@@ -81,7 +82,7 @@ impl Runtime {
         // Only the counters show the options of an embedded JVM. They may be cut off, so they rank lowest.
         let published = counters.as_ref().and_then(|counters| counters.text("java.rt.vmArgs")).unwrap_or_default();
         launch.options.splice(..0, published.split_whitespace().map(str::to_owned));
-        Self { libraries, counters, launch, has_vm_thread }
+        Self { libraries, counters, launch, vm_thread }
     }
 
     /// Fails unless this is a HotSpot JVM, running or about to.
@@ -89,7 +90,7 @@ impl Runtime {
         let pid = process.pid();
         match &self.libraries {
             Some(found) if found.openj9 => Err(Error::OpenJ9 { pid }),
-            _ if self.has_vm_thread || self.counters.is_some() => Ok(()),
+            _ if self.vm_thread.is_some() || self.counters.is_some() => Ok(()),
             Some(found) if found.libjvm.is_some() && found.launcher => Ok(()),
             Some(found) if found.libjvm.is_some() => Err(Error::NoVm { pid }),
             // Old JDK 8 builds do not name their threads, so say what keeps us from looking closer.
@@ -103,8 +104,9 @@ impl Runtime {
         if !status.catches_quit {
             return false;
         }
-        if self.has_vm_thread {
-            return process.task_named(SIGNAL_THREAD).is_some();
+        if let Some(vm_thread) = self.vm_thread {
+            let mut younger = process.task_ids().skip_while(|&tid| tid != vm_thread).skip(1);
+            return younger.any(|tid| process.task_name(tid).as_deref() == Some(SIGNAL_THREAD));
         }
         // Old JDK 8 builds do not name their threads. The handler is the JVM's if the JVM has started,
         // or if the program is the java launcher, which installs none of its own.
@@ -163,8 +165,8 @@ impl Runtime {
 /// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
 pub fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&View>, &Runtime)) -> Result<()> {
     // The cheapest tests come first, since most processes are not JVMs.
-    for process in Process::all()?.filter(Process::has_many_threads) {
-        if let Some(status) = process.status().ok().filter(|status| status.catches_faults) {
+    for process in Process::with_many_threads()? {
+        if let Some(status) = process.status().ok().filter(|status| status.catches_like_a_jvm) {
             let view = View::new(&process, status.clone()).ok();
             let runtime = Runtime::inspect(&process, &status, view.as_ref());
             // A permission error means a process called java that we may not look into.

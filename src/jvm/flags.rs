@@ -36,7 +36,9 @@ impl Jvm {
         let refused = |reason| Error::Refused { operation: "setflag".into(), reason };
         let flag = current(&call.flags()?)?;
         if !flag.writable {
-            return Err(refused(format!("flag '{name}' cannot be changed while the JVM runs")));
+            return Err(refused(format!(
+                "flag '{name}' cannot be changed while the JVM runs; `printflag --writable` lists those that can"
+            )));
         }
         // The JVM reads as much of a number as it likes, so it gets only values that we have checked.
         let wanted = parse_value(&flag, value)?;

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::thread_dump;
 use crate::threads::{LockRelation, Snapshot};
-use crate::vm::Vm;
+use crate::vm::{Dump, Vm};
 use crate::wait::Deadline;
 
 impl Jvm {
@@ -17,12 +17,13 @@ impl Jvm {
     /// Sends no signal and writes nothing to the JVM. A thread that is running Java code is stopped, alone,
     /// for as long as it takes to copy its stack.
     pub fn forced_thread_dump(&self, mut out: impl Write) -> Result<()> {
-        out.write_all(self.forced_text()?.as_bytes()).map_err(Error::Output)
+        let (dump, deadlocks) = self.forced_dump()?;
+        write!(out, "{dump}{}", deadlock_report(&deadlocks)).map_err(Error::Output)
     }
 
     /// A [forced thread dump](Jvm::forced_thread_dump), parsed.
     pub fn forced_threads(&self) -> Result<Snapshot> {
-        Ok(thread_dump::parse_one(self.forced_text()?.as_bytes()))
+        self.forced_dump().map(|(dump, _)| parse(&dump))
     }
 
     /// The same as [`Jvm::flags`], read from the JVM's memory.
@@ -30,14 +31,16 @@ impl Jvm {
         self.read_memory(|vm| vm.flags())
     }
 
-    pub(super) fn forced_text(&self) -> Result<String> {
+    fn forced_dump(&self) -> Result<(Dump, Vec<Deadlock>)> {
         let take = || {
-            let dump = self.read_memory(|vm| vm.thread_dump())?;
-            let deadlocks = dump.has_contention.then(|| thread_dump::parse_one(dump.text.as_bytes()).deadlocks());
-            Ok((dump.text, deadlocks.unwrap_or_default()))
+            let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
+            self.client
+                .options
+                .step(format_args!("read the stacks; no thread stood for more than {} µs", stop.as_micros()));
+            let deadlocks = if dump.has_contention() { parse(&dump).deadlocks() } else { Vec::new() };
+            Ok((dump, deadlocks))
         };
-        let (text, deadlocks) = threads::confirmed(0, take, |(_, deadlocks)| deadlocks.len())?;
-        Ok(text + &deadlock_report(&deadlocks))
+        threads::confirmed(0, take, |(_, deadlocks)| deadlocks.len())
     }
 
     fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {
@@ -48,6 +51,10 @@ impl Jvm {
             _ => error,
         })
     }
+}
+
+fn parse(dump: &Dump) -> Snapshot {
+    thread_dump::parse_written(|parser| write!(parser, "{dump}")).unwrap_or_default()
 }
 
 /// The end of a dump, in the words that people and tools search for.

@@ -1,11 +1,11 @@
 //! Thread dumps, as text and as a model.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use super::{Jvm, jcmd};
 use crate::attach::{Call, Request, decouple};
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::thread_dump::{self, Parser};
+use crate::formats::thread_dump;
 use crate::threads::{LockRelation, Snapshot};
 
 /// What a thread dump includes besides the stacks.
@@ -24,7 +24,7 @@ impl Jvm {
     pub fn thread_dump(&self, options: ThreadDumpOptions, mut out: impl Write + Send) -> Result<()> {
         let call = self.client.call();
         if options.virtual_threads && call.has_virtual_threads()? {
-            return decouple(&mut out, |sink| self.all_threads(&call, Sink(sink)));
+            return decouple(&mut out, |spool| self.all_threads(&call, spool));
         }
         call.stream(&call.thread_dump_request(options)?, &mut out)
     }
@@ -57,11 +57,7 @@ impl Jvm {
 
     fn add_virtual_threads(&self, call: &Call, snapshot: &mut Snapshot) -> Result<()> {
         if snapshot.java_version().is_none_or(|version| version >= 19) && call.has_virtual_threads()? {
-            let mut all = None;
-            let mut parser = Parser::new(|part| thread_dump::join(&mut all, part));
-            self.all_threads(call, &mut parser)?;
-            parser.finish();
-            snapshot.add_virtual_threads(all.unwrap_or_default());
+            snapshot.add_virtual_threads(thread_dump::parse_written(|parser| self.all_threads(call, parser))?);
         }
         Ok(())
     }
@@ -119,17 +115,5 @@ impl Call<'_> {
             Err(Error::Refused { .. }) => Ok(false),
             help => help.map(|_| true),
         }
-    }
-}
-
-struct Sink<'a>(&'a mut (dyn FnMut(Vec<u8>) -> Result<()> + Send));
-
-impl Write for Sink<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (self.0)(bytes.to_vec()).map(|()| bytes.len()).map_err(io::Error::other)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

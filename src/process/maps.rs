@@ -24,7 +24,7 @@ impl MappedFile {
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
-        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
         let mut fields = std::str::from_utf8(fields).ok()?.split_ascii_whitespace();
         let start = u64::from_str_radix(fields.next()?.split('-').next()?, 16).ok()?;
         let offset = u64::from_str_radix(fields.nth(1)?, 16).ok()?;

@@ -15,9 +15,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, open, openat};
+use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, fstatat};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 use procfs::FromRead;
@@ -64,10 +64,14 @@ impl Process {
         }
     }
 
-    /// Every process that we can see.
-    pub fn all() -> Result<impl Iterator<Item = Self>> {
-        let proc = open("/proc", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty());
-        Ok(numbers_in(proc.doing("list /proc")?).filter_map(|pid| Self::open_listed(pid).ok()))
+    /// Every process with enough threads to be a JVM. A link count tells, at a fraction of the cost of a status.
+    pub fn with_many_threads() -> Result<impl Iterator<Item = Self>> {
+        let proc = File::open("/proc").doing("list /proc")?;
+        let pids = numbers_in(proc.try_clone().doing("list /proc")?.into());
+        let has_many = move |pid: &u32| {
+            fstatat(&proc, &*format!("{pid}/task"), AtFlags::empty()).is_ok_and(|tasks| tasks.st_nlink > 4)
+        };
+        Ok(pids.filter(has_many).filter_map(|pid| Self::open_listed(pid).ok()))
     }
 
     pub fn pid(&self) -> u32 {

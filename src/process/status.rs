@@ -18,8 +18,8 @@ pub struct Status {
     pub threads: u32,
     pub stopped: bool,
     pub catches_quit: bool,
-    /// Whether it handles SIGSEGV and SIGFPE, as every JVM and few other programs do.
-    pub catches_faults: bool,
+    /// Whether it handles faults and one of two rarer signals, as every JVM and few other programs do.
+    pub catches_like_a_jvm: bool,
     /// Memory that is resident or swapped out and belongs to no file, in bytes.
     pub private_memory: u64,
     pub(super) has_memory: bool,
@@ -53,8 +53,10 @@ impl Status {
                 "RssAnon" | "RssShmem" | "VmSwap" => status.private_memory += u64::from(number(0)) << 10,
                 "SigPnd" | "ShdPnd" => status.killed |= has(Signal::SIGKILL),
                 "SigCgt" => {
-                    (status.catches_quit, status.catches_faults) =
-                        (has(Signal::SIGQUIT), has(Signal::SIGSEGV) && has(Signal::SIGFPE))
+                    (status.catches_quit, status.catches_like_a_jvm) = (
+                        has(Signal::SIGQUIT),
+                        has(Signal::SIGSEGV) && has(Signal::SIGFPE) && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2)),
+                    )
                 }
                 _ => {}
             }

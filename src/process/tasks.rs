@@ -3,8 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use nix::fcntl::{AtFlags, OFlag};
-use nix::sys::stat::fstatat;
+use nix::fcntl::OFlag;
 use procfs::process::Stat;
 
 use super::{Process, Status, from_ticks, numbers_in};
@@ -40,10 +39,5 @@ impl Process {
 
     pub fn task_cpu_time(&self, tid: u32) -> Result<Duration> {
         self.task_stat(tid).map(|stat| from_ticks(stat.utime + stat.stime))
-    }
-
-    /// Whether it has enough threads to be a JVM. The link count tells, at a fraction of the cost of the status.
-    pub fn has_many_threads(&self) -> bool {
-        fstatat(&self.dir, "task", AtFlags::empty()).is_ok_and(|tasks| tasks.st_nlink > 4)
     }
 }

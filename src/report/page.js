@@ -245,7 +245,7 @@ function drawFlame(focus) {
   flame.replaceChildren();
   /** @param {Call} call @param {number} depth @param {number} start @param {number} width */
   const bar = (call, depth, start, width, className = "") => {
-    const element = add(flame, "div", width > 0.45 ? call.name : withoutPackage(call.name), `${call.jdk ? "jdk" : ""} ${className}`);
+    const element = add(flame, "div", width > 0.45 ? call.name : width > 0.025 ? withoutPackage(call.name) : "", `${call.jdk ? "jdk" : ""} ${className}`);
     element.title = `${call.name}: ${call.count} ${call.count === 1 ? "thread" : "threads"}`;
     Object.assign(element.style, { top: `${depth * FLAME.row}px`, left: `${start * 100}%`, width: `${width * 100}%` });
     element.onclick = () => drawFlame(call);

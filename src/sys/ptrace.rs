@@ -11,30 +11,37 @@ const SPIN: Duration = Duration::from_micros(200);
 /// The general registers, in the kernel's order for the architecture.
 pub type Registers = [u64; 34];
 
-/// Stops a thread, calls `look`, and lets it go on with any signal that it was about to take.
+/// Stops a thread, calls `look`, and lets it go on with any signal that it was about to take. Also tells
+/// how long it stood at most.
 ///
 /// The tracer is a thread of its own, because a tracee that does not stop within `limit` can be released only
 /// by the end of its tracer. That end, by SIGKILL too, always leaves it as it was.
-pub fn while_stopped<T: Send>(tid: u32, limit: Duration, look: impl FnOnce(&Registers) -> T + Send) -> nix::Result<T> {
+pub fn while_stopped<T: Send>(
+    tid: u32,
+    limit: Duration,
+    look: impl FnOnce(&Registers) -> T + Send,
+) -> nix::Result<(T, Duration)> {
     super::on_own_thread(|| Ok(trace(tid, limit, look))).unwrap_or(Err(Errno::EAGAIN))
 }
 
-fn trace<T>(tid: u32, limit: Duration, look: impl FnOnce(&Registers) -> T) -> nix::Result<T> {
+fn trace<T>(tid: u32, limit: Duration, look: impl FnOnce(&Registers) -> T) -> nix::Result<(T, Duration)> {
     request(libc::PTRACE_SEIZE, tid, 0, 0)?;
     request(libc::PTRACE_INTERRUPT, tid, 0, 0)?;
-    let signal = await_stop(tid, limit)?;
+    let (signal, last_seen_running) = await_stop(tid, limit)?;
     let mut registers: Registers = [0; 34];
     let mut buffer = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of::<Registers>() };
     let seen = request(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS as usize, &raw mut buffer as usize)
         .map(|()| look(&registers));
     request(libc::PTRACE_DETACH, tid, 0, signal as usize)?;
-    seen
+    Ok((seen?, last_seen_running.elapsed()))
 }
 
-/// Gives the signal that the thread has stopped to take, or 0.
-fn await_stop(tid: u32, limit: Duration) -> nix::Result<i32> {
+/// Gives the signal that the thread has stopped to take, or 0, and when it was last seen running.
+fn await_stop(tid: u32, limit: Duration) -> nix::Result<(i32, Instant)> {
     let start = Instant::now();
+    let mut running = start;
     loop {
+        let now = Instant::now();
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // Without WNOWAIT the kernel would forget the signal, and our death would lose it.
         let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
@@ -49,9 +56,10 @@ fn await_stop(tid: u32, limit: Duration) -> nix::Result<i32> {
             (0, _) if start.elapsed() > SPIN => std::thread::sleep(Duration::from_micros(20)),
             (0, _) => std::hint::spin_loop(),
             // Our own interrupt and a stop of the whole process come with an event above the signal.
-            (_, libc::CLD_TRAPPED) => return Ok(if status >> 8 == 0 { status } else { 0 }),
+            (_, libc::CLD_TRAPPED) => return Ok((if status >> 8 == 0 { status } else { 0 }, running)),
             _ => return Err(Errno::ESRCH),
         }
+        running = now;
     }
 }
 

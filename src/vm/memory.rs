@@ -1,11 +1,14 @@
 //! The target's memory, through `/proc/<pid>/mem`, which stays with the process even if its pid is reused.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
 use std::fs::File;
+use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 
 use super::Read;
 use super::tables::Field;
@@ -15,15 +18,37 @@ pub const UNREADABLE: &str = "a pointer leads to no memory";
 const PAGE: usize = 4096;
 const PAGES_KEPT: usize = 8192;
 
+/// A page, and the round in which it was read.
+type Page = (Box<[u8; PAGE]>, u32);
+
 /// Reads go through a cache of pages, unless they are [`Memory::fresh`].
 pub struct Memory {
     pub file: File,
-    pages: RefCell<HashMap<u64, Box<[u8; PAGE]>>>,
+    pid: Pid,
+    pages: RefCell<HashMap<u64, Page>>,
+    round: Cell<u32>,
 }
 
 impl Memory {
-    pub fn new(file: File) -> Self {
-        Self { file, pages: RefCell::default() }
+    pub fn new(file: File, pid: u32) -> Self {
+        Self { file, pid: Pid::from_raw(pid as i32), pages: RefCell::default(), round: Cell::new(0) }
+    }
+
+    /// Fills many buffers with one system call, and tells which were filled. That call goes by pid, so whoever
+    /// uses it must check afterwards that the process is still there.
+    pub fn fresh_batch<'a>(&self, reads: impl Iterator<Item = (u64, &'a mut [u8])>) -> Vec<bool> {
+        let (remote, mut local): (Vec<_>, Vec<_>) = reads
+            .map(|(address, buffer)| {
+                (RemoteIoVec { base: address as usize, len: buffer.len() }, IoSliceMut::new(buffer))
+            })
+            .unzip();
+        // It stops at the first bad address, and may be forbidden altogether. The rest is read one by one.
+        let mut delivered = process_vm_readv(self.pid, &mut local, &remote).ok();
+        let is_filled = |(place, buffer): (&RemoteIoVec, &mut IoSliceMut)| {
+            delivered = delivered.and_then(|bytes| bytes.checked_sub(place.len));
+            delivered.is_some() || self.fresh(place.base as u64, buffer).is_ok()
+        };
+        remote.iter().zip(&mut local).map(is_filled).collect()
     }
 
     pub fn fresh(&self, address: u64, buffer: &mut [u8]) -> Read<()> {
@@ -36,9 +61,17 @@ impl Memory {
         self.fresh(base.wrapping_add(field.at), &mut bytes[..field.size]).map(|()| u64::from_le_bytes(bytes))
     }
 
-    /// Drops what is cached of the page with this address.
-    pub fn forget(&self, address: u64) {
-        self.pages.borrow_mut().remove(&(address / PAGE as u64));
+    pub fn begin_round(&self) {
+        self.round.set(self.round.get() + 1);
+    }
+
+    /// Makes sure that the page with this address is not from an earlier round.
+    pub fn refresh(&self, address: u64) {
+        if let Entry::Occupied(page) = self.pages.borrow_mut().entry(address / PAGE as u64)
+            && page.get().1 != self.round.get()
+        {
+            page.remove();
+        }
     }
 
     pub fn forget_all(&self) {
@@ -48,18 +81,16 @@ impl Memory {
     /// Calls `look` with the bytes from `address` to the end of its page.
     fn with_page<T>(&self, address: u64, look: impl FnOnce(&[u8]) -> T) -> Read<T> {
         let mut pages = self.pages.borrow_mut();
+        let (number, offset) = (address / PAGE as u64, address as usize % PAGE);
+        if let Some((page, _)) = pages.get(&number) {
+            return Ok(look(&page[offset..]));
+        }
         if pages.len() > PAGES_KEPT {
             pages.clear();
         }
-        let page = match pages.entry(address / PAGE as u64) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let mut page = Box::new([0; PAGE]);
-                self.fresh(place.key() * PAGE as u64, &mut *page)?;
-                place.insert(page)
-            }
-        };
-        Ok(look(&page[address as usize % PAGE..]))
+        let mut page = Box::new([0; PAGE]);
+        self.fresh(number * PAGE as u64, &mut *page)?;
+        Ok(look(&pages.entry(number).or_insert((page, self.round.get())).0[offset..]))
     }
 
     pub fn fill(&self, address: u64, buffer: &mut [u8]) -> Read<()> {
@@ -82,6 +113,9 @@ impl Memory {
 
     /// An unsigned number of `size` bytes.
     pub fn number(&self, address: u64, size: usize) -> Read<u64> {
+        if let Some(word) = self.with_page(address, |bytes| bytes.first_chunk().copied())? {
+            return Ok(u64::from_le_bytes(word) & u64::MAX.unbounded_shr(64 - 8 * size as u32));
+        }
         let mut bytes = [0; 8];
         self.fill(address, &mut bytes[..size]).map(|()| u64::from_le_bytes(bytes))
     }

@@ -5,18 +5,25 @@
 
 mod classes;
 mod code;
+mod collections;
 mod flags;
 mod memory;
 mod objects;
+mod owners;
 mod render;
 mod sample;
 mod stack;
 mod stream;
 mod symbols;
 mod tables;
+mod thread_list;
 mod threads;
 mod x86_64;
 mod zgc;
+
+use std::cell::Cell;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use nix::fcntl::OFlag;
 
@@ -25,6 +32,7 @@ use crate::hotspot::Libraries;
 use crate::process::{Process, Status};
 use crate::wait::Deadline;
 use memory::Memory;
+pub use render::Dump;
 use tables::Tables;
 
 /// Why a read or walk could not go on, in words for the end of a stack.
@@ -41,29 +49,46 @@ pub struct Vm<'a> {
     machine: u16,
     /// The feature version of Java. It decides only what the tables do not tell.
     version: u64,
+    /// The longest that we have held any thread still.
+    pub longest_stop: Cell<Duration>,
 }
 
 impl<'a> Vm<'a> {
     pub fn open(process: &'a Process, deadline: Deadline) -> Result<Self> {
         let (pid, status) = (process.pid(), process.status()?);
-        let file =
-            process.open_guarded(&status, &status.entry("mem"), OFlag::O_RDONLY).map_err(|error| match error {
+        let open = |name| {
+            process.open_guarded(&status, &status.entry(name), OFlag::O_RDONLY).map_err(|error| match error {
                 Error::Unreachable { .. } | Error::WrongUser { .. } => {
                     Error::PtraceDenied { pid, ptrace_scope: ptrace_scope() }
                 }
                 error => error,
-            })?;
-        let memory = Memory::new(file);
+            })
+        };
+        let memory = Memory::new(open("mem")?, pid);
         let unknown = |what: Why| Error::UnknownLayout { pid, what: what.into() };
-        let libjvm = Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?;
-        let library = symbols::Library::read(&memory, libjvm.start).map_err(unknown)?;
+        let mut vector = [0; 1024];
+        let listed = open("auxv")?.read_at(&mut vector, 0).ok().and_then(|_| symbols::find_libjvm(&memory, &vector));
+        let base = match listed {
+            Some(base) => base,
+            None => Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?.start,
+        };
+        let library = symbols::Library::read(&memory, base).map_err(unknown)?;
         let tables = Tables::read(&memory, &library, pid).map_err(unknown)?;
         // Before Java 9 this number is HotSpot's own.
         let version = match tables.optional("Abstract_VM_Version::_vm_security_version") {
             Some(_) => memory.get(0, tables.field("Abstract_VM_Version::_vm_major_version")?).map_err(unknown)?,
             None => 8,
         };
-        Ok(Self { process, status, deadline, memory, tables, machine: library.machine, version })
+        Ok(Self {
+            process,
+            status,
+            deadline,
+            memory,
+            tables,
+            machine: library.machine,
+            version,
+            longest_stop: Cell::default(),
+        })
     }
 
     /// A failed read of something that should always be there.

@@ -26,10 +26,12 @@ const STATES: &[(u64, &str, &str)] = &[
     (BLOCKED, "waiting for monitor entry", "BLOCKED (on object monitor)"),
 ];
 
+/// `Display` gives the text.
 pub struct Dump {
-    pub text: String,
-    /// Whether any thread waits for a lock, without which there is no deadlock to look for.
-    pub has_contention: bool,
+    threads: Vec<JavaThread>,
+    time: SystemTime,
+    release: String,
+    version: u64,
 }
 
 impl Vm<'_> {
@@ -42,24 +44,38 @@ impl Vm<'_> {
             .memory
             .c_string(self.setting("Abstract_VM_Version::_s_vm_release")?)
             .map_err(|why| self.unreadable(why))?;
-        let time = humantime::format_rfc3339_seconds(SystemTime::now());
-        let mut text = format!("{time}\nFull thread dump {FROM_MEMORY} ({release}):\n\n");
-
-        let size: usize = threads.iter().flat_map(|thread| &thread.trace.frames).map(|frame| frame.len() + 5).sum();
-        if size > TEXT_LIMIT {
+        if threads.iter().flat_map(|thread| &thread.trace.frames).map(|frame| frame.len()).sum::<usize>() > TEXT_LIMIT {
             return Err(Error::CutShort { pid: self.process.pid(), reason: "rattach stops at 2 GiB" });
         }
-        text.reserve(size + 256 * threads.len());
-        for thread in &threads {
-            let _ = thread.write(&mut text, self.version);
+        Ok(Dump { threads, time: SystemTime::now(), release, version: self.version })
+    }
+}
+
+impl Dump {
+    /// Whether any thread waits for a lock, without which there is no deadlock to look for.
+    pub fn has_contention(&self) -> bool {
+        let is_blocked = |thread: &JavaThread| {
+            thread.person.status == Some(BLOCKED) || matches!(thread.awaited, Some((Wait::Enter, _)))
+        };
+        self.threads.iter().any(|thread| !thread.synchronizers.is_empty() || is_blocked(thread))
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(
+            f,
+            "{}\nFull thread dump {FROM_MEMORY} ({}):\n",
+            humantime::format_rfc3339_seconds(self.time),
+            self.release
+        )?;
+        let mut text = String::new();
+        for thread in &self.threads {
+            text.clear();
+            thread.write(&mut text, self.version)?;
+            f.write_str(&text)?;
         }
-        text.push_str("JNI global refs: not read\n\n");
-        let has_contention = threads.iter().any(|thread| {
-            !thread.synchronizers.is_empty()
-                || thread.person.status == Some(BLOCKED)
-                || matches!(thread.awaited, Some((Wait::Enter, _)))
-        });
-        Ok(Dump { text, has_contention })
+        f.write_str("JNI global refs: not read\n\n")
     }
 }
 
@@ -107,7 +123,9 @@ impl JavaThread {
     fn write_frames(&self, out: &mut String, range: Range<usize>) -> fmt::Result {
         let mut locked = self.locked.iter().skip_while(|(frame, _)| *frame < range.start).peekable();
         for index in range.clone() {
-            out.extend(["\tat ", &self.trace.frames[index], "\n"]);
+            out.push_str("\tat ");
+            out.push_str(&self.trace.frames[index]);
+            out.push('\n');
             if let Some((wait, object)) = self.awaited.as_ref().filter(|_| index == 0) {
                 let words = match wait {
                     Wait::Enter => "waiting to lock",

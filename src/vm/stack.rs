@@ -55,6 +55,7 @@ pub struct Trace {
 struct Site {
     blob: Blob,
     frames: Vec<(Rc<str>, Vec<Place>)>,
+    enters_virtual_thread: bool,
 }
 
 pub struct Walker<'a> {
@@ -104,7 +105,7 @@ impl<'a> Walker<'a> {
 
     /// Walks from the anchor, or from the registers if the thread has none. A failed walk keeps its frames.
     pub fn walk(&mut self, stack: &Stack, anchor: Frame, cpu: Option<Cpu>) -> Trace {
-        let mut trace = Trace::default();
+        let mut trace = Trace { frames: Vec::with_capacity((stack.bytes.len() / 64).min(64)), ..Trace::default() };
         let first = match cpu.filter(|_| anchor.sp == 0) {
             Some(cpu) => self.running_frame(stack, cpu, &mut trace),
             None => anchored(stack, anchor),
@@ -123,7 +124,9 @@ impl<'a> Walker<'a> {
             }
             trace.end = frame.sp;
             next = if frame.pc == self.code.call_stub_return {
-                self.across_native(stack, stack.word(frame.fp.slot(self.wrapper_slot))?.plus(self.wrapper_anchor))?
+                let anchor = stack.word(frame.fp.slot(self.wrapper_slot))?.plus(self.wrapper_anchor);
+                trace.end = anchor.slot(self.anchor.len() as i64);
+                self.across_native(stack, anchor)?
             } else if self.code.is_interpreter(frame.pc) {
                 Some(self.interpreted_frame(stack, frame, stack.word(frame.fp.slot(self.slots.bytecode))?, trace)?)
             } else {
@@ -214,7 +217,7 @@ impl<'a> Walker<'a> {
             let offset = self.code.original_pc_offset(&self.code.blob(frame.pc)?, frame.pc)?.ok_or(why)?;
             self.site(stack.word(frame.sp.plus(offset))?)
         })?;
-        if site.frames.first().is_some_and(|(text, _)| text.starts_with("jdk.internal.vm.Continuation.enterSpecial(")) {
+        if site.enters_virtual_thread {
             return self.carrier_frame(stack, frame, trace).map(Some);
         }
         if site.blob.method.is_none() {
@@ -241,7 +244,9 @@ impl<'a> Walker<'a> {
                 }
                 Place::Constant(address) => self.vm.memory.word(address).ok(),
             };
-            trace.monitors.extend(places.iter().filter_map(reference).map(|object| (trace.frames.len(), object)));
+            for object in places.iter().filter_map(reference) {
+                trace.monitors.push((trace.frames.len(), object));
+            }
             trace.frames.push(text.clone());
         }
         x86_64::caller_above(stack, frame.sp.plus(site.blob.frame_size)).map(Some)
@@ -283,7 +288,9 @@ impl<'a> Walker<'a> {
                     .collect::<Read<_>>()?
             }
         };
-        Ok(self.sites.entry(pc).or_insert(Rc::new(Site { blob, frames })).clone())
+        let enters_virtual_thread =
+            frames.first().is_some_and(|(text, _)| text.starts_with("jdk.internal.vm.Continuation.enterSpecial("));
+        Ok(self.sites.entry(pc).or_insert(Rc::new(Site { blob, frames, enters_virtual_thread })).clone())
     }
 
     /// A frame as the JVM prints it.

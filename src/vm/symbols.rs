@@ -1,19 +1,21 @@
 //! The dynamic symbols of libjvm.so, read from memory: the file may be stripped, deleted or in another container.
 
 use foldhash::HashMap;
-use object::elf::{Dyn64, FileHeader64, ProgramHeader64, Sym64};
+use object::elf::{FileHeader64, ProgramHeader64, Sym64};
 use object::{NativeEndian, Pod};
 
 use super::Read;
 use super::memory::{Address, Memory};
 
 const MOST_SYMBOLS: u64 = 200_000;
+const MOST_LIBRARIES: usize = 4096;
 const PREFIX: &str = "gHotSpotVM";
 const NOT_ELF: &str = "its libjvm.so is not a 64-bit ELF library";
 
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
+const DT_DEBUG: u64 = 21;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 
 pub struct Library {
@@ -28,26 +30,11 @@ impl Library {
         if memory.bytes(base, 6)? != b"\x7fELF\x02\x01" {
             return Err(NOT_ELF);
         }
-        let segments = array::<ProgramHeader64<NativeEndian>>(
-            memory,
-            base.plus(header.e_phoff.get(NativeEndian)),
-            header.e_phnum.get(NativeEndian).into(),
-        )?;
-        let dynamic = segments
-            .iter()
-            .find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC)
-            .ok_or(NOT_ELF)?;
-        let entries = array::<Dyn64<NativeEndian>>(
-            memory,
-            base.plus(dynamic.p_vaddr.get(NativeEndian)),
-            (dynamic.p_memsz.get(NativeEndian) / 16).min(1024),
-        )?;
+        let segments =
+            array(memory, base.plus(header.e_phoff.get(NativeEndian)), header.e_phnum.get(NativeEndian).into())?;
+        let dynamic = dynamic_section(memory, base, &segments)?;
         let table = |tag| {
-            let value = entries
-                .iter()
-                .find(|entry| object::bytes_of(&entry.d_tag) == u64::to_ne_bytes(tag))?
-                .d_val
-                .get(NativeEndian);
+            let value = value_of(&dynamic, tag)?;
             // glibc's loader makes these absolute, and musl's does not.
             Some(if value < base { base.plus(value) } else { value })
         };
@@ -73,6 +60,35 @@ impl Library {
     pub fn variable(&self, memory: &Memory, name: &str) -> Read<u64> {
         memory.word(*self.symbols.get(name).ok_or("its libjvm.so does not export HotSpot's tables")?)
     }
+}
+
+/// Where the dynamic loader has put libjvm.so, from the list that it keeps for debuggers. The memory map says
+/// the same, but takes the kernel a microsecond for each mapping.
+pub fn find_libjvm(memory: &Memory, auxiliary_vector: &[u8]) -> Option<u64> {
+    let vector: Vec<_> = auxiliary_vector.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
+    let (headers, count) = (value_of(&vector, libc::AT_PHDR)?, value_of(&vector, libc::AT_PHNUM)?);
+    let segments: Vec<ProgramHeader64<NativeEndian>> = array(memory, headers, count & 0xffff).ok()?;
+    let own = segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_PHDR)?;
+    let dynamic = dynamic_section(memory, headers.wrapping_sub(own.p_vaddr.get(NativeEndian)), &segments).ok()?;
+    // Each entry has the library's base, its name, its dynamic section and the next entry.
+    let next = |entry: &u64| memory.word(entry.slot(3)).ok();
+    let entries = std::iter::successors(memory.word(value_of(&dynamic, DT_DEBUG)?.slot(1)).ok(), next);
+    let name = |entry: &u64| memory.c_string(memory.word(entry.slot(1))?);
+    memory
+        .word(entries.take(MOST_LIBRARIES).find(|entry| name(entry).is_ok_and(|name| name.ends_with("/libjvm.so")))?)
+        .ok()
+}
+
+fn dynamic_section(memory: &Memory, base: u64, segments: &[ProgramHeader64<NativeEndian>]) -> Read<Vec<u64>> {
+    let segment =
+        segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC).ok_or(NOT_ELF)?;
+    let start = base.plus(segment.p_vaddr.get(NativeEndian));
+    (0..(segment.p_memsz.get(NativeEndian) / 8).min(2048)).map(|index| memory.word(start.plus(8 * index))).collect()
+}
+
+/// Looks a tag up among pairs of a tag and a value.
+fn value_of(pairs: &[u64], tag: u64) -> Option<u64> {
+    pairs.as_chunks().0.iter().find(|[found, _]| *found == tag).map(|[_, value]| *value)
 }
 
 /// The table does not state the number of symbols. The last one ends the chain of the highest bucket.

@@ -1,18 +1,19 @@
 //! The Java threads: who they are, where they are, and what they hold and wait for.
 
-use foldhash::{HashMap, HashSet};
-
+use super::collections::Collections;
 use super::flags::value;
 use super::memory::Address;
 use super::objects::Objects;
-use super::sample::{CANNOT_STOP, DID_NOT_STOP, Record, Sampler};
-use super::stack::{IN_HEAP, Stack, TOO_DEEP, Trace, Walker};
+use super::owners::{self, OwnerMarks};
+use super::sample::{CANNOT_STOP, DID_NOT_STOP, Record, Sample, Sampler};
+use super::stack::{IN_HEAP, TOO_DEEP, Trace, Walker};
 use super::tables::Field;
 use super::{Read, Vm};
 use crate::error::{Error, Result};
 use crate::formats::flags::FlagValue;
 
-const MOST_THREADS: u64 = 1 << 20;
+/// Threads are copied this many at a time.
+const BATCH: usize = 32;
 const MOST_FRAMES: usize = 4096;
 /// How often a thread is read while it runs, before it is stopped, and how often in all.
 const TRIES_UNSTOPPED: usize = 3;
@@ -59,17 +60,17 @@ pub struct JavaThread {
     pub locked: Vec<(usize, Object)>,
     /// The `java.util.concurrent` locks that it owns and another thread waits for.
     pub synchronizers: Vec<Object>,
-    owner_marks: OwnerMarks,
+    pub owner_marks: OwnerMarks,
     /// The VM's monitor that it is blocked on.
-    monitor: u64,
+    pub monitor: u64,
 }
 
-/// The ways in which a monitor may name this thread as its owner.
-#[derive(Default)]
-struct OwnerMarks {
-    stack: std::ops::Range<u64>,
-    id: Option<u64>,
-    lock_stack: Vec<u64>,
+impl JavaThread {
+    /// Whether another attempt could tell no more.
+    fn is_whole(&self) -> bool {
+        self.person.id.is_some()
+            && self.trace.incomplete.is_none_or(|why| [TOO_DEEP, IN_HEAP, CANNOT_STOP, DID_NOT_STOP].contains(&why))
+    }
 }
 
 struct Reader<'a> {
@@ -77,14 +78,11 @@ struct Reader<'a> {
     objects: &'a Objects<'a>,
     walker: Walker<'a>,
     sampler: Sampler<'a>,
-    stack: Stack,
-    spare: Vec<u8>,
+    collections: Collections<'a>,
     object: Field,
     /// From JDK 16 on, the VM refers to objects through handles.
     uses_handles: bool,
     mounted: Option<Field>,
-    os_thread: Field,
-    nid: Field,
     state: Field,
     in_java: u64,
     anchor: u64,
@@ -104,64 +102,27 @@ impl Vm<'_> {
         };
         let objects = Objects::new(self, &flags)?;
         let mut reader = Reader::new(self, &objects, deepest)?;
-        let mut threads = Vec::new();
-        for address in self.thread_list()? {
+        let (mut threads, mut samples) = (Vec::new(), Vec::new());
+        // Every stack begins with much the same native frames, which need not be copied once their size is known.
+        let mut margin = 0;
+        for addresses in self.thread_list()?.chunks(BATCH) {
             if self.deadline.passed() {
                 return Err(Error::MemoryTimeout { pid: self.process.pid(), waited: self.deadline.waited() });
             }
-            threads.extend(reader.thread(address));
+            samples.resize_with(addresses.len(), Sample::default);
+            samples.iter_mut().zip(addresses).for_each(|(sample, &address)| sample.address = address);
+            let batch = reader.attempt(&mut samples, margin, false);
+            let walked =
+                batch.iter().flatten().filter(|thread| thread.trace.incomplete.is_none() && thread.trace.end != 0);
+            margin =
+                walked.map(|thread| thread.owner_marks.stack.end.saturating_sub(thread.trace.end)).min().unwrap_or(0);
+            for (thread, sample) in batch.into_iter().zip(&mut samples) {
+                threads.extend(thread.filter(JavaThread::is_whole).or_else(|| reader.persist(sample)));
+            }
         }
-        reader.find_owners(&mut threads);
+        owners::find(self, &objects, &mut threads);
         self.process.status().map_err(|_| Error::Died { pid: self.process.pid() })?;
         Ok(threads)
-    }
-
-    /// The threads' records, in the order of the JVM's own dump. The list is read until it ends the same way twice.
-    fn thread_list(&self) -> Result<Vec<u64>> {
-        let (memory, tables) = (&self.memory, &self.tables);
-        let read: Box<dyn Fn() -> Read<(Vec<u64>, u64)>> = match tables.optional("ThreadsSMRSupport::_java_thread_list")
-        {
-            Some(current) => {
-                let (length, array) = (tables.field("ThreadsList::_length")?, tables.field("ThreadsList::_threads")?);
-                Box::new(move || {
-                    let list = memory.get_fresh(0, current)?;
-                    let mut bytes = vec![0; 8 * memory.get_fresh(list, length)?.min(MOST_THREADS) as usize];
-                    memory.fresh(memory.get_fresh(list, array)?, &mut bytes)?;
-                    // A list never changes, but it is freed once it has been replaced.
-                    let threads = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-                    if memory.get_fresh(0, current)? == list {
-                        Ok((threads, 0))
-                    } else {
-                        Err("its list of threads keeps changing")
-                    }
-                })
-            }
-            None => {
-                let (first, next) = (tables.field("Threads::_thread_list")?, tables.field("JavaThread::_next")?);
-                Box::new(move || {
-                    let (mut threads, mut thread) = (Vec::new(), memory.get_fresh(0, first)?);
-                    while thread != 0 && (threads.len() as u64) < MOST_THREADS {
-                        threads.push(thread);
-                        thread = memory.get_fresh(thread, next)?;
-                    }
-                    // The newest comes first, so a walk that a dying thread has derailed does not reach the oldest.
-                    let oldest = threads.last().copied().unwrap_or(0);
-                    if self.version > 8 {
-                        threads.reverse();
-                    }
-                    Ok((threads, oldest))
-                })
-            }
-        };
-        let mut before = None;
-        for (mut threads, end) in (0..100).filter_map(|_| read().ok()) {
-            if before.replace(end) == Some(end) && !threads.is_empty() {
-                let mut seen = HashSet::default();
-                threads.retain(|&thread| seen.insert(thread));
-                return Ok(threads);
-            }
-        }
-        Err(self.unreadable("it has no list of threads that holds still"))
     }
 }
 
@@ -178,13 +139,10 @@ impl<'a> Reader<'a> {
             objects,
             walker: Walker::new(vm, objects, deepest)?,
             sampler: Sampler::new(vm)?,
-            stack: Stack::default(),
-            spare: Vec::new(),
+            collections: Collections::new(vm)?,
             object: either("_threadObj")?,
             uses_handles: tables.is_a("JavaThread::_threadObj", "OopHandle"),
             mounted: tables.optional("JavaThread::_vthread"),
-            os_thread: either("_osthread")?,
-            nid: Field { size: 4, ..tables.field("OSThread::_thread_id")? },
             state: either("_thread_state")?,
             in_java: tables.constant("_thread_in_Java")?,
             anchor: either("_anchor")?.at,
@@ -196,56 +154,69 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Reads a thread until it comes out whole, and else gives the best attempt. Gives nothing if it has ended.
-    fn thread(&mut self, address: u64) -> Option<JavaThread> {
+    /// Reads one thread until it comes out whole, and else gives the best attempt. Gives nothing if it has ended.
+    fn persist(&mut self, sample: &mut Sample) -> Option<JavaThread> {
         let mut best: Option<JavaThread> = None;
         for attempt in 0..TRIES {
-            let record = self.sampler.record(address).ok()?;
-            let nid = self.vm.memory.get_fresh(record.get(self.os_thread), self.nid).ok()? as u32;
-            let must_stop = record.get(self.state) == self.in_java || attempt >= TRIES_UNSTOPPED && best.is_none();
-            let Some(thread) = self.attempt(address, nid, record, must_stop) else { continue };
-            let is_final =
-                thread.trace.incomplete.is_none_or(|why| [TOO_DEEP, IN_HEAP, CANNOT_STOP, DID_NOT_STOP].contains(&why));
-            if is_final && thread.person.id.is_some() {
+            let is_restless = attempt >= TRIES_UNSTOPPED && best.is_none();
+            let Some(mut thread) = self.attempt(std::slice::from_mut(sample), 0, is_restless).pop()? else {
+                if sample.exists { continue } else { return None }
+            };
+            if thread.is_whole() {
                 return Some(thread);
             }
-            let tid = self.sampler.outer_tid(nid)?;
-            // More attempts help only where the thread runs on between them.
-            let is_hopeless = is_final || !must_stop || self.vm.status.stopped;
-            let name =
-                if thread.person.id.is_some() { thread.person.name.clone() } else { self.vm.process.task_name(tid)? };
-            let thread = JavaThread { person: Person { name, ..thread.person }, ..thread };
+            let tid = self.sampler.outer_tid(sample.nid)?;
+            if thread.person.id.is_none() {
+                thread.person.name = self.vm.process.task_name(tid)?;
+            }
             best = best.filter(|best| best.trace.frames.len() > thread.trace.frames.len()).or(Some(thread));
-            if is_hopeless && attempt >= TRIES_UNSTOPPED {
+            // More attempts help only where the thread runs on between them.
+            if attempt >= TRIES_UNSTOPPED && (sample.cpu.is_none() || self.vm.status.stopped) {
                 break;
             }
             self.walker.forget();
         }
+        // It exists, so it is listed even if no attempt was sound.
+        let unread = || Trace { incomplete: Some("the thread would not hold still"), ..Trace::default() };
+        let best = best
+            .or_else(|| Some(JavaThread { trace: unread(), awaited: None, locked: Vec::new(), ..self.decode(sample) }));
         // A thread without an object or a frame is only just starting or ending.
         best.filter(|thread| thread.person.id.is_some() || !thread.trace.frames.is_empty())
     }
 
-    /// Gives nothing if the thread has moved meanwhile.
-    fn attempt(&mut self, address: u64, nid: u32, mut record: Record, must_stop: bool) -> Option<JavaThread> {
-        let copied = match must_stop {
-            true => self.sampler.copy_stopped(address, nid, &mut self.stack).map(|(stopped, cpu)| {
-                record = stopped;
-                Some(cpu).filter(|_| record.get(self.state) == self.in_java)
-            }),
-            false => self.sampler.copy_anchored(&record, &mut self.stack).map(|()| None),
+    /// Gives nothing for a thread that has ended, or that it or a collection has changed while it was read.
+    fn attempt(&mut self, samples: &mut [Sample], margin: u64, stop_anyway: bool) -> Vec<Option<JavaThread>> {
+        self.collections.await_calm();
+        self.vm.memory.begin_round();
+        self.sampler.copy(samples, margin);
+        let read = |sample: &mut Sample| {
+            if sample.exists && (stop_anyway || sample.record.get(self.state) == self.in_java) {
+                self.sampler.copy_stopped(sample);
+            }
+            sample.exists.then(|| self.decode(sample))
         };
-        let person = self.person(address, &record).unwrap_or_default();
-        let anchor = self.walker.anchor(|offset| Ok(record.word(self.anchor.plus(offset)))).ok()?;
-        let trace = match copied {
-            Ok(cpu) => self.walker.walk(&self.stack, anchor, cpu),
-            Err(why) => Trace { incomplete: Some(why), ..Trace::default() },
+        let threads: Vec<_> = samples.iter_mut().map(read).collect();
+        let unchanged = self
+            .sampler
+            .are_unchanged(samples, threads.iter().map(|thread| thread.as_ref().map_or(0, |thread| thread.trace.end)));
+        let is_sound = samples
+            .iter()
+            .zip(unchanged)
+            .map(|(sample, unchanged)| unchanged || sample.cpu.is_some() || sample.failure.is_some());
+        let was_calm = self.collections.stayed_calm();
+        threads.into_iter().zip(is_sound).map(|(thread, is_sound)| thread.filter(|_| is_sound && was_calm)).collect()
+    }
+
+    fn decode(&mut self, sample: &Sample) -> JavaThread {
+        let Sample { address, nid, ref record, .. } = *sample;
+        let person = self.person(address, record).unwrap_or_default();
+        let anchor = self.walker.anchor(|offset| Ok(record.word(self.anchor.plus(offset)))).unwrap_or_default();
+        let trace = match sample.failure {
+            None => {
+                self.walker.walk(&sample.stack, anchor, sample.cpu.filter(|_| record.get(self.state) == self.in_java))
+            }
+            why => Trace { incomplete: why, ..Trace::default() },
         };
-        if !must_stop
-            && copied.is_ok()
-            && !self.sampler.is_unchanged(address, &record, &self.stack, trace.end, &mut self.spare)
-        {
-            return None;
-        }
 
         let top = trace.frames.first().map_or("", |frame| frame);
         let monitor = record.get(self.pending_monitor);
@@ -271,11 +242,11 @@ impl<'a> Reader<'a> {
             .lock_stack
             .map(|(top, base)| (base..record.get(top)).step_by(8).take(64).map(|at| record.word(at)).collect());
         let owner_marks = OwnerMarks {
-            stack: self.sampler.stack_range(&record),
+            stack: self.sampler.stack_range(record),
             id: self.owner_id.map(|id| record.get(id)),
             lock_stack: lock_stack.unwrap_or_default(),
         };
-        Some(JavaThread {
+        JavaThread {
             address,
             nid,
             person,
@@ -286,24 +257,19 @@ impl<'a> Reader<'a> {
             synchronizers: Vec::new(),
             owner_marks,
             monitor,
-        })
+        }
     }
 
     fn person(&self, address: u64, record: &Record) -> Read<Person> {
         let objects = self.objects;
-        // The state changes all the time, so these objects are not taken from the cache.
-        let afresh = |object: u64| {
-            self.vm.memory.forget(object);
-            object
-        };
-        let object = afresh(objects.root(record.get(self.object), self.uses_handles)?);
+        let object = objects.root(record.get(self.object), self.uses_handles)?;
+        // The state changes all the time, so it must be no older than the stack.
+        self.vm.memory.refresh(object);
         if objects.number(object, "eetop", 8)? != address {
             return Err("the thread's object has moved");
         }
         let holder = if objects.has_field(object, "holder") { objects.reference(object, "holder")? } else { object };
-        if holder >> 12 != object >> 12 {
-            afresh(holder);
-        }
+        self.vm.memory.refresh(holder);
         let mounted = self.mounted.map_or(Ok(object), |field| objects.root(record.get(field), true))?;
         let mounted = if mounted == 0 { object } else { mounted };
         Ok(Person {
@@ -320,51 +286,5 @@ impl<'a> Reader<'a> {
 
     fn describe(&self, address: u64) -> Option<Object> {
         Some(Object { address, class: self.objects.class_name(Some(address).filter(|&address| address != 0)?).ok()? })
-    }
-
-    /// Tells each thread of the locks that it owns and others wait for, where its frames have not shown them.
-    fn find_owners(&self, threads: &mut [JavaThread]) {
-        let by_object: HashMap<_, _> =
-            threads.iter().enumerate().map(|(index, thread)| (thread.person.object, index)).collect();
-        let is_held =
-            |thread: &JavaThread, object: &Object| thread.awaited.as_ref().is_none_or(|(_, awaited)| awaited != object);
-        let held = threads.iter().flat_map(|thread| thread.locked.iter().filter(|(_, object)| is_held(thread, object)));
-        let mut settled: HashSet<_> = held.map(|(_, object)| object.address).collect();
-        for waiter in 0..threads.len() {
-            let Some((wait, object)) = threads[waiter]
-                .awaited
-                .clone()
-                .filter(|(wait, object)| *wait != Wait::Notification && settled.insert(object.address))
-            else {
-                continue;
-            };
-            if wait == Wait::Park {
-                let owner =
-                    self.objects.reference(object.address, "exclusiveOwnerThread").ok().filter(|&owner| owner != 0);
-                owner
-                    .and_then(|owner| by_object.get(&owner))
-                    .into_iter()
-                    .for_each(|&owner| threads[owner].synchronizers.push(object.clone()));
-            } else if let Some(owner) =
-                self.monitor_owner(threads, threads[waiter].monitor, &object).filter(|&owner| owner != waiter)
-            {
-                threads[owner].locked.insert(0, (0, object));
-            }
-        }
-    }
-
-    /// For a monitor that was entered through JNI, or by a frame that is running.
-    fn monitor_owner(&self, threads: &[JavaThread], monitor: u64, object: &Object) -> Option<usize> {
-        let field = |name| self.vm.memory.get_fresh(monitor, self.vm.tables.optional(name)?).ok();
-        let (owner, on_stack) = (
-            field("ObjectMonitor::_owner").filter(|&owner| owner != 0)?,
-            field("ObjectMonitor::_stack_locker").unwrap_or(0),
-        );
-        threads.iter().position(|thread| {
-            let marks = &thread.owner_marks;
-            owner == marks.id.unwrap_or(thread.address)
-                || [owner, on_stack].iter().any(|address| marks.stack.contains(address))
-                || marks.lock_stack.iter().any(|&reference| self.objects.locked(reference) == Ok(object.address))
-        })
     }
 }

@@ -53,6 +53,16 @@ on_every_jdk!(fn the_one_slow_request_is_named(jdk) {
     assert!(app.rattach("analyze --folded").ok().lines().any(|line| line.starts_with("java.lang.Thread.run;") && line.ends_with(";Locks.handle 40")));
 });
 
+#[test]
+fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
+    let text = Jdk::default().start("upgrade").rattach("analyze --check").ok();
+    assert!(
+        text.starts_with("Contention: 1 thread waiting for ReentrantReadWriteLock <")
+            && text.contains("a reader that asks for the write lock"),
+        "{text}"
+    );
+}
+
 fn over_three_dumps(app: &App, between: &str) -> Value {
     for name in ["1", "2", "3"] {
         app.play(between);

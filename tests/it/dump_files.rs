@@ -64,7 +64,7 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         let mut gzipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzipped.write_all(text.as_bytes()).unwrap();
         let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
-        let variants: [(&str, Vec<u8>); 14] = [
+        let variants: [(&str, Vec<u8>); 15] = [
             ("jcmd", format!("4242:\n{text}").into()),
             ("jattach", format!("Connected to remote JVM\nJVM response code = 0\n{text}\n").into()),
             ("log", format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}").into()),
@@ -85,6 +85,7 @@ fn a_dump_reads_the_same_however_it_was_saved() {
             ),
             ("spaces", text.replace('\t', "        ").into()),
             ("no blank lines", text.replace("\n\n", "\n").into()),
+            ("web page", text.replace('\t', "    ").replace(' ', "\u{a0}").into()),
             ("bom", format!("\u{feff}{text}").into()),
             ("utf-16le", utf16(u16::to_le_bytes)),
             ("utf-16be", utf16(u16::to_be_bytes)),
@@ -96,6 +97,10 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         assert_eq!(analyze(text.repeat(3))["dumps"], 3);
     }
     assert_eq!(analyze(serde_json::from_str::<Value>(JSON).unwrap().to_string()), analyze(JSON));
+    let mut reordered: Value = serde_json::from_str(JSON).unwrap();
+    let fields = reordered["threadDump"].as_object_mut().unwrap();
+    *fields = std::mem::take(fields).into_iter().rev().collect();
+    assert_eq!(analyze(format!("{reordered:#}")), analyze(JSON));
 }
 
 #[test]

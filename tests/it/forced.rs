@@ -117,7 +117,9 @@ on_every_jdk!(fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk) {
     let (mut stacks, mut broken) = (0, Vec::new());
     for _ in 0..1000 {
         let dump = jvm.forced_threads().unwrap();
-        assert_eq!(dump.threads.iter().filter(|thread| ["main", "churn-classes", "churn-threads", "churn-locks"].contains(&&*thread.name)).count(), 4);
+        assert_eq!(dump.threads.iter().filter(|thread| ["main", "churn-classes", "churn-threads", "churn-locks"].contains(&&*thread.name)).count(),
+            4,
+            "{dump:?}");
         // Only the busy threads count, and a stack that claims to be whole must reach the start of its thread.
         for thread in dump.threads.iter().filter(|thread| thread.name.starts_with("churn-")) {
             stacks += 1;

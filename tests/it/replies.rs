@@ -1,8 +1,10 @@
 //! Exit 0 means that it worked, and the reader's pace is never the JVM's problem.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixListener;
+
+use nix::sys::signal::Signal;
 
 use crate::harness::*;
 
@@ -163,12 +165,18 @@ fn a_jvm_that_dies_instead_of_answering_is_lost_output() {
 #[test]
 fn a_jvm_that_is_killed_in_mid_reply_is_lost_output() {
     let app = Jdk::default().start("property:60");
-    let mut client = app.spawn_rattach("jcmd VM.system_properties");
-    client.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    app.signal(nix::sys::signal::Signal::SIGKILL);
+    let mut client = app.spawn_rattach("-v jcmd VM.system_properties");
+    let mut progress = BufReader::new(client.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    progress.find(|line| line.contains("sent VM.system_properties")).unwrap();
+    // With its reader held still, the JVM gets only part of the reply into the socket.
+    client.signal(Signal::SIGSTOP);
+    let (listener, ..) = app.threads().into_iter().find(|(_, name, _)| name == "Attach Listener").unwrap();
+    until("the JVM to block", || fs::read_to_string(format!("/proc/{listener}/wchan")).unwrap().starts_with("sock_"));
+    app.kill();
+    client.signal(Signal::SIGCONT);
     let run = client.finish();
-    // On a loaded machine the whole reply may have beaten the signal.
-    assert!(run.bytes.len() > 60 << 20 || run.fails(7, "may be truncated").code == 7);
+    assert!(run.code == 7 && (1..60 << 20).contains(&run.bytes.len()));
+    assert!(progress.any(|line| line.contains("may be truncated")));
 }
 
 /// This process stands in for the JVM, because no JVM can be made to say these things.

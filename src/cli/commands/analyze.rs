@@ -64,13 +64,16 @@ impl Args {
         if self.folded && analysis.incomplete {
             context.console.note("the dump is incomplete: it was cut off");
         }
+        let has_deadlock = !analysis.deadlocks.is_empty();
+        // The process is about to end, and freeing a large dump piece by piece would take a fifth of its time.
+        std::mem::forget(analysis);
         // `| head` must not hide the verdict.
         let was_read = printed
             .as_ref()
             .err()
             .and_then(|error| error.downcast_ref::<io::Error>())
             .is_none_or(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
-        if self.check && !analysis.deadlocks.is_empty() && was_read {
+        if self.check && has_deadlock && was_read {
             bail!(Exit(DEADLOCK));
         }
         printed

@@ -26,7 +26,7 @@ pub struct Builder {
     seen: HashSet<(Option<u64>, Option<u64>)>,
     ends_in_blank_line: bool,
     // A dump repeats itself, so each distinct frame, stack and class is kept once.
-    frame_numbers: HashMap<Box<[u8]>, u32>,
+    frame_numbers: HashMap<Arc<[u8]>, u32>,
     frames: Vec<Frame>,
     stack: Vec<u32>,
     stacks: HashMap<Box<[u32]>, Arc<[Frame]>>,
@@ -90,8 +90,9 @@ impl Builder {
     pub fn add_frame(&mut self, text: &str) {
         if !self.add_known_frame(text.as_bytes()) {
             self.stack.push(self.frames.len() as u32);
-            self.frame_numbers.insert(text.as_bytes().into(), self.frames.len() as u32);
-            self.frames.push(Frame(text.into()));
+            let text = Arc::<str>::from(text);
+            self.frame_numbers.insert(text.clone().into(), self.frames.len() as u32);
+            self.frames.push(Frame(text));
         }
     }
 

@@ -13,15 +13,17 @@ use crate::threads::{LockRelation, Thread, ThreadKind, ThreadState};
 
 /// Inside `threadDump` come the containers, and inside those the threads.
 const THREAD_DEPTH: usize = 3;
-const THREAD_LIMIT: usize = 64 << 20;
+const TEXT_LIMIT: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Scanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
-    /// The text of the open thread, or before the first container that of the dump's own fields.
-    pending: Vec<u8>,
+    /// The text of the dump's own fields, with a 0 in place of each container.
+    own_fields: Vec<u8>,
+    /// The text of the open thread.
+    thread: Vec<u8>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub enum Progress {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Preamble {
+struct OwnFields {
     time: Option<String>,
     runtime_version: Option<String>,
 }
@@ -74,8 +76,10 @@ struct Owned {
 
 impl Scanner {
     pub fn feed(&mut self, line: &[u8], dump: &mut Builder) -> Progress {
-        let first = line.trim_ascii_start().first();
-        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte)) || self.pending.len() > THREAD_LIMIT
+        let line = if self.in_string { line } else { line.trim_ascii_start() };
+        let first = line.first();
+        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte))
+            || self.thread.len() + self.own_fields.len() > TEXT_LIMIT
         {
             return Progress::Broken;
         }
@@ -89,40 +93,48 @@ impl Scanner {
                 b'\\' => (self.escaped, at) = (at == line.len(), at + 1),
                 b'"' => self.in_string = !self.in_string,
                 b'{' => {
+                    self.save(&line[std::mem::replace(&mut unsaved, at - 1)..at - 1]);
                     self.depth += 1;
-                    if self.depth == 2 && dump.is_empty() {
-                        self.pending.extend_from_slice(&line[unsaved..at - 1]);
-                        self.read_preamble(dump);
-                    }
-                    if self.depth <= THREAD_DEPTH {
-                        self.pending.clear();
-                        unsaved = at - 1;
+                    if self.depth == THREAD_DEPTH - 1 {
+                        self.own_fields.push(b'0');
+                        if dump.is_empty() {
+                            // The fields so far, in case the dump is cut off.
+                            describe(dump, &[&self.own_fields, &b"]}"[..]].concat());
+                        }
                     }
                 }
-                _ if self.depth <= 1 => return Progress::Done,
                 _ => {
+                    self.save(&line[std::mem::replace(&mut unsaved, at)..at]);
                     if self.depth == THREAD_DEPTH {
-                        self.pending.extend_from_slice(&line[std::mem::replace(&mut unsaved, at)..at]);
-                        match serde_json::from_str(&text(&self.pending)) {
+                        match serde_json::from_str(&text(&self.thread)) {
                             Ok(entry) => add(entry, dump),
                             Err(_) => dump.cut = true,
                         }
-                        self.pending.clear();
+                        self.thread.clear();
+                    } else if self.depth <= 1 {
+                        describe(dump, &self.own_fields);
+                        return Progress::Done;
                     }
                     self.depth -= 1;
                 }
             }
         }
-        self.pending.extend_from_slice(line[unsaved..].trim_ascii_start());
+        self.save(&line[unsaved..]);
         Progress::More
     }
 
-    /// The text so far ends with the bracket that opens the list of containers.
-    fn read_preamble(&mut self, dump: &mut Builder) {
-        self.pending.extend(b"]}");
-        if let Ok(preamble) = serde_json::from_slice::<Preamble>(&self.pending) {
-            (dump.snapshot.time, dump.snapshot.vm) = (preamble.time, preamble.runtime_version);
+    fn save(&mut self, bytes: &[u8]) {
+        match self.depth {
+            1 => self.own_fields.extend_from_slice(bytes),
+            THREAD_DEPTH.. => self.thread.extend_from_slice(bytes),
+            _ => {}
         }
+    }
+}
+
+fn describe(dump: &mut Builder, own_fields: &[u8]) {
+    if let Ok(fields) = serde_json::from_slice::<OwnFields>(own_fields) {
+        (dump.snapshot.time, dump.snapshot.vm) = (fields.time, fields.runtime_version);
     }
 }
 

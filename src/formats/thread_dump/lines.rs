@@ -75,21 +75,24 @@ impl Prefix {
     }
 }
 
-/// Removes indentation, which syslog writes as `#011` and a web page as no-break spaces.
+/// Removes indentation, which syslog writes as `#011`.
 pub fn trim(line: &str) -> &str {
     line.trim().trim_start_matches("#011").trim_start_matches('\u{feff}')
 }
 
-/// The line inside a record of Docker's json-file log.
-pub fn unwrap_docker_json(line: &[u8]) -> Option<String> {
+/// The line as it was printed, if it has since been put into a record of Docker's json-file log, or had its
+/// spaces turned into no-break spaces by a web page.
+pub fn restore(line: &[u8]) -> Option<String> {
     #[derive(serde::Deserialize)]
     struct Record {
         log: String,
     }
-    line.starts_with(b"{\"log\":\"")
-        .then(|| serde_json::from_slice::<Record>(line).ok())
-        .flatten()
-        .map(|record| record.log)
+    if line.starts_with(b"{\"log\":\"") {
+        return serde_json::from_slice::<Record>(line)
+            .ok()
+            .map(|record| record.log.trim_end_matches(['\r', '\n']).to_owned());
+    }
+    line.contains(&0xa0).then(|| crate::formats::text(line).replace('\u{a0}', " "))
 }
 
 /// The time with which a line ends, as `2027-01-02 14:35:30` or `2027-01-02T14:35:30.123Z`.

@@ -50,8 +50,9 @@ impl<F: FnMut(Snapshot)> Parser<F> {
 
     pub fn finish(mut self) {
         let unterminated = self.splitter.rest();
-        // Half a header or frame would be taken for a whole one.
-        let is_cut = !unterminated.trim_ascii().is_empty() && !self.reader.line(unterminated);
+        let is_half = unterminated.contains(&b'(') && !unterminated.contains(&b')');
+        let is_cut = !unterminated.trim_ascii().is_empty()
+            && (is_half && self.reader.json.is_none() || !self.reader.line(unterminated));
         self.reader.dump.cut |= is_cut && self.reader.dump.has_open_thread();
         self.reader.end_dump();
     }
@@ -68,20 +69,21 @@ impl<F: FnMut(Snapshot)> Write for Parser<F> {
     }
 }
 
-/// Parses the text of one dump. If a thread's name has faked the start of another, the parts are joined.
+/// Parses the text of one dump.
 pub fn parse_one(bytes: &[u8]) -> Snapshot {
-    let mut whole = None;
-    let mut parser = Parser::new(|part| join(&mut whole, part));
-    let _ = parser.write_all(bytes);
-    parser.finish();
-    whole.unwrap_or_default()
+    parse_written(|parser| parser.write_all(bytes)).unwrap_or_default()
 }
 
-pub fn join(whole: &mut Option<Snapshot>, part: Snapshot) {
-    match whole {
+/// Parses the one dump that `write` writes. If a thread's name has faked the start of another, the parts are joined.
+pub fn parse_written<E>(write: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>) -> Result<Snapshot, E> {
+    let mut whole: Option<Snapshot> = None;
+    let mut parser = Parser::new(|part: Snapshot| match &mut whole {
         Some(whole) => whole.threads.extend(part.threads),
-        None => *whole = Some(part),
-    }
+        None => whole = Some(part),
+    });
+    write(&mut parser)?;
+    parser.finish();
+    Ok(whole.unwrap_or_default())
 }
 
 struct Reader<F> {
@@ -106,9 +108,13 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         {
             return true;
         }
-        if let Some(unwrapped) = lines::unwrap_docker_json(raw) {
-            return self.line(unwrapped.trim_end_matches(['\r', '\n']).as_bytes());
+        match lines::restore(raw) {
+            Some(restored) => self.restored_line(restored.as_bytes()),
+            None => self.restored_line(raw),
         }
+    }
+
+    fn restored_line(&mut self, raw: &[u8]) -> bool {
         let own = self.prefix.strip(raw);
         if own.is_none() && self.prefix.is_on_every_line {
             // Another service has written this line into the same log.

@@ -39,6 +39,7 @@ pub enum Owner {
 }
 
 const RELATIONS: &[(&str, LockRelation)] = &[
+    ("locked synchronizer ", LockRelation::Holds),
     ("locked ", LockRelation::Holds),
     ("parking to wait for ", LockRelation::ParksOn),
     ("waiting to lock ", LockRelation::Enters),
@@ -55,8 +56,9 @@ impl<'a> StackLine<'a> {
     pub fn parse(line: &'a str, style: Style) -> Option<Self> {
         let starts = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
         Some(if let Some(frame) = line.strip_prefix("at ") {
-            // A logger may add the jar after the frame.
-            Self::Frame(frame[..=frame.rfind(')')?].trim_start())
+            // A logger may add the jar after the frame, and a narrow window may have cut its end.
+            frame.find('(')?;
+            Self::Frame(frame.rfind(')').map_or(frame, |end| &frame[..=end]).trim_start())
         } else if let Some(item) = line.strip_prefix("- ") {
             Self::item(item.trim_start())
         } else if let Some(state) = line.strip_prefix("java.lang.Thread.State:") {

@@ -109,14 +109,15 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
         let name = format!("threads-{number}");
         let asked = (!run.is_silent).then(|| run.ask(&name, STEP_LIMIT, |call| call.dump_with_owners()));
         let dump = asked.flatten().map(|dump| text(&dump.0).into_owned());
-        found.dumps.extend(dump.or_else(|| run.step(&format!("{name}-from-memory"), || jvm.forced_text())));
+        found.dumps.extend(
+            dump.or_else(|| run.step(&format!("{name}-from-memory"), || written(|out| jvm.forced_thread_dump(out)))),
+        );
     }
     let lacks_stacks = run.last_failure.take().filter(|_| found.dumps.is_empty());
     found.hot_threads = run.step("hot-threads", || Ok(jvm.busy_since(&cpu)));
     found.virtual_threads = run.ask("virtual-threads", LONG_STEP_LIMIT, |call| {
-        let mut all = Vec::new();
         call.text("jcmd", &["help Thread.dump_to_file"])?;
-        jvm.all_threads(call, &mut all).map(|()| text(&all).into_owned())
+        written(|out| jvm.all_threads(call, out))
     });
     found.flags = (!run.is_silent)
         .then(|| run.ask("flags", STEP_LIMIT, |call| call.flags()))
@@ -134,6 +135,11 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
     }
     (found.steps, found.shortfall) = (run.steps, run.ended_by.or(lacks_stacks));
     Ok(found)
+}
+
+fn written(write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<String> {
+    let mut bytes = Vec::new();
+    write(&mut bytes).map(|()| text(&bytes).into_owned())
 }
 
 impl Sequence<'_> {
