@@ -202,10 +202,10 @@ impl fmt::Display for ThreadState {
 impl Frame {
     /// The class and method, such as `java.lang.Thread.run`.
     pub fn method(&self) -> &str {
-        let qualified = self.0.split_once('(').map_or(&*self.0, |(method, _)| method);
+        let qualified = &self.0[..memchr::memchr(b'(', self.0.as_bytes()).unwrap_or(self.0.len())];
         // A class loader and a module may come first, each with a slash. A lambda's slash is followed by a number.
-        let starts_name = |(at, _): &(usize, &str)| !qualified[at + 1..].starts_with(|c: char| c.is_ascii_digit());
-        qualified.rmatch_indices('/').find(starts_name).map_or(qualified, |(at, _)| &qualified[at + 1..])
+        let starts_name = |at: &usize| !qualified[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+        memchr::memrchr_iter(b'/', qualified.as_bytes()).find(starts_name).map_or(qualified, |at| &qualified[at + 1..])
     }
 
     /// The file and line, or `Native Method` or `Unknown Source`.

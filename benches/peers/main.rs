@@ -44,8 +44,8 @@ fn attach() {
         ["rattach PID threaddump", "jattach PID threaddump", "jstack PID"],
         ["rattach PID printflag MaxHeapSize", "jattach PID printflag MaxHeapSize"],
     );
-    Contest::new(&jdk, &dump).on_fresh("First attach and dump, 20 threads", 21, "");
-    Contest::new(&jdk, &flag).on_fresh("First attach and `printflag`, 5,000 threads and 60,000 mappings", 7, CROWDED);
+    Contest::new(&jdk, &dump).on_fresh("First attach and dump, 20 threads", 41, "");
+    Contest::new(&jdk, &flag).on_fresh("First attach and `printflag`, 5,000 threads and 60,000 mappings", 11, CROWDED);
     Contest::new(&jdk, &flag).on("`printflag`", 1001, &jdk.start(""));
     Contest::new(&jdk, &flag).on("`printflag`, 5,000 threads and 60,000 mappings", 1001, &jdk.start(CROWDED));
     Contest::new(&jdk, &dump[..2]).on("`threaddump`, 20 threads", 501, &jdk.start(""));
@@ -120,6 +120,9 @@ fn heap() {
         let take = |lines: &[String]| {
             [&dump, &copy].iter().for_each(|file| drop(fs::remove_file(file)));
             nix::unistd::sync();
+            // A virtual machine hands free memory back to its host, and takes far longer to touch it again
+            // than either side takes to dump.
+            drop(std::hint::black_box(vec![1u8; 7 << 30]));
             longest_pause(&app);
             let whole = lines.iter().map(|line| Line::new(line, &jdk, app.pid).time()).sum::<Duration>();
             (longest_pause(&app), whole)
@@ -128,7 +131,7 @@ fn heap() {
             [format!("rattach PID dumpheap {dump}")],
             [format!("jcmd PID GC.heap_dump {dump}"), format!("cp {dump} {copy}")],
         );
-        let rounds: Vec<_> = (0..5).map(|_| [take(&ours), take(&theirs)]).collect();
+        let rounds: Vec<_> = (0..7).map(|_| [take(&ours), take(&theirs)]).collect();
         let middle = |side: usize, pick: fn(&(Duration, Duration)) -> Duration| {
             measure::middle(rounds.iter().map(|round| pick(&round[side])))
         };

@@ -2,19 +2,23 @@
 
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
 use super::preflight::Survey;
 use super::trigger::Trigger;
-use super::{HANDSHAKE_TIMEOUT, LONG_WAIT, socket};
+use super::wire::Protocol;
+use super::{Client, HANDSHAKE_TIMEOUT, LONG_WAIT, socket};
 use crate::error::{Doing, Error, Result};
 use crate::hotspot::LISTENER_THREAD;
-use crate::options::{Event, Options};
-use crate::process::Process;
+use crate::options::Event;
 use crate::wait::{self, Deadline, HeldSignals};
 
-pub fn connect(process: &Process, options: &Options, deadline: Deadline) -> Result<UnixStream> {
+const USUAL_WAIT: Duration = Duration::from_millis(5);
+
+pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
+    let Client { process, options, .. } = client;
     loop {
         let survey = Survey::new(process, options)?;
         if let Some(stream) = usual_socket(&survey, deadline) {
@@ -29,6 +33,11 @@ pub fn connect(process: &Process, options: &Options, deadline: Deadline) -> Resu
             Err(error) => return Err(error),
         };
         if let Some(stream) = stream {
+            // The checks have read the counters, which may spare us a question.
+            let version = survey.runtime().version(None);
+            if let Some(protocol) = version.and_then(|version| Protocol::of_version(&version)) {
+                let _ = client.protocol.set(protocol);
+            }
             return Ok(stream);
         }
         if deadline.passed() {
@@ -100,6 +109,10 @@ fn await_socket(survey: &Survey, triggers: &[Trigger], deadline: Deadline) -> Re
         std::thread::sleep(since_signal.next_pause());
         if let Some(stream) = survey.connect(deadline)? {
             return Ok(stream);
+        }
+        // The usual wait is a millisecond, and is not spent on looking for unusual ends.
+        if since_signal.waited() < USUAL_WAIT && !deadline.passed() {
+            continue;
         }
         survey.process.status()?;
         if deadline.passed() || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err() {

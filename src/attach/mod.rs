@@ -9,6 +9,7 @@ mod trigger;
 mod wire;
 
 use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -67,37 +68,57 @@ impl<'a> Call<'a> {
     /// Sends a request without waiting.
     pub fn submit(&self, request: &Request) -> Result<Pending<'a>> {
         let limit = (!request.is_open_ended()).then_some(REPLY_TIMEOUT);
-        let protocol = if request.needs_protocol() { self.protocol(limit)? } else { Protocol::default() };
-        self.transmit(&request.encode(protocol)?, request.title(), limit)
+        request.ensure_sendable()?;
+        let mut stream = self.connect()?;
+        if request.needs_protocol() && self.client.protocol.get().is_none() {
+            self.learn_protocol(stream, limit)?;
+            stream = self.connect()?;
+        }
+        let protocol = self.client.protocol.get().copied().unwrap_or_default();
+        self.transmit(stream, &request.encode(protocol)?, request.title(), limit)
     }
 
-    /// Asks the JVM, once, what it offers. The question leaves no trace in its output.
-    pub fn protocol(&self, limit: Option<Duration>) -> Result<Protocol> {
-        if let Some(&known) = self.client.protocol.get() {
-            return Ok(known);
+    /// Makes sure that the JVM listens, and that we know what it offers.
+    pub fn greet(&self, limit: Option<Duration>) -> Result<()> {
+        match self.client.protocol.get() {
+            Some(_) => Ok(()),
+            None => self.learn_protocol(self.connect()?, limit),
         }
-        let answer = self.transmit(wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
+    }
+
+    /// The question leaves no trace in the JVM's output.
+    fn learn_protocol(&self, stream: UnixStream, limit: Option<Duration>) -> Result<()> {
+        let answer =
+            self.transmit(stream, wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
         let answer = answer.map_err(|error| match error {
             Error::ReplyTimeout { pid, waited, .. } => Error::ListenerTimeout { pid, waited },
             error => error,
         })?;
-        let protocol = Protocol::parse(&answer);
+        let protocol = self.client.protocol.get_or_init(|| Protocol::parse(&answer));
         self.client.options.step(format_args!("the JVM offers {protocol}"));
-        Ok(*self.client.protocol.get_or_init(|| protocol))
+        Ok(())
     }
 
-    fn transmit(&self, bytes: &[u8], title: &str, limit: Option<Duration>) -> Result<Pending<'a>> {
-        let Client { process, options, .. } = self.client;
-        let mut stream = handshake::connect(process, options, self.deadline(Some(HANDSHAKE_TIMEOUT)))
-            .map_err(|error| process.unless_exited(error))?;
+    fn connect(&self) -> Result<UnixStream> {
+        handshake::connect(self.client, self.deadline(Some(HANDSHAKE_TIMEOUT)))
+            .map_err(|error| self.client.process.unless_exited(error))
+    }
+
+    fn transmit(
+        &self,
+        mut stream: UnixStream,
+        bytes: &[u8],
+        title: &str,
+        limit: Option<Duration>,
+    ) -> Result<Pending<'a>> {
         let deadline = self.deadline(limit);
         // Only a request beyond the socket's buffer can block here.
         let _ = stream.set_write_timeout(Some(deadline.at_most(REPLY_TIMEOUT).max(Duration::from_millis(1))));
         // A JVM that has hung up is found out when we read.
         if stream.write_all(bytes).is_err_and(|cause| cause.kind() == std::io::ErrorKind::WouldBlock) {
-            return Err(Error::ListenerTimeout { pid: process.pid(), waited: deadline.waited() });
+            return Err(Error::ListenerTimeout { pid: self.client.process.pid(), waited: deadline.waited() });
         }
-        options.step(format_args!("sent {title}"));
+        self.client.options.step(format_args!("sent {title}"));
         Ok(Pending::new(self.client, stream, title, deadline))
     }
 

@@ -18,6 +18,12 @@ pub struct Protocol {
 }
 
 impl Protocol {
+    /// What a JVM of this Java version offers, if it is too old to be worth asking.
+    pub fn of_version(version: &str) -> Option<Self> {
+        let feature: u32 = version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+        (feature < 24).then(Self::default)
+    }
+
     /// Reads the reply to `getversion`, which a JVM before 24 does not know.
     pub fn parse(reply: &[u8]) -> Self {
         let text = String::from_utf8_lossy(reply);
@@ -66,10 +72,15 @@ impl<'a> Request<'a> {
         may_write_while_paused || self.over_v1_limit().is_some()
     }
 
-    pub fn encode(&self, protocol: Protocol) -> Result<Vec<u8>> {
+    /// Refuses what no JVM could take, so that none is bothered for it.
+    pub fn ensure_sendable(&self) -> Result<()> {
         if self.arguments.iter().chain([&self.name]).any(|text| text.contains('\0')) {
             return Err(Error::BadArgument("an argument cannot contain a NUL character".into()));
         }
+        Ok(())
+    }
+
+    pub fn encode(&self, protocol: Protocol) -> Result<Vec<u8>> {
         // A streaming JVM writes to the socket with the application paused, and is several times slower at it.
         let options = if protocol.streaming { " streaming=0" } else { "" };
         let body = format!("{}{options}\0{}\0", self.name, self.arguments.join("\0"));
@@ -108,6 +119,6 @@ mod tests {
         assert!(encode(&"é".repeat(512), b"").is_ok());
         assert!(matches!(encode(&"é".repeat(513), b""), Err(Error::TooLong { bytes: 1026, limit: 1024 })));
         assert!(matches!(encode(&"x".repeat(1 << 18), b"2"), Err(Error::TooLong { limit: 262_144, .. })));
-        assert!(matches!(encode("a\0b", b"2"), Err(Error::BadArgument(_))));
+        assert!(Request::new("jcmd", &["a\0b"]).ensure_sendable().is_err());
     }
 }

@@ -1,6 +1,7 @@
 //! The command line, apart from each command's own arguments.
 
 use std::ffi::OsString;
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -71,15 +72,16 @@ impl Cli {
     /// clap copies the global options into every command, which is a tenth of a short call. So the usual line is
     /// parsed with its one command, and only help and errors need them all.
     fn parse_quickly(words: &[OsString]) -> Option<Self> {
-        let all = Self::command();
-        let command = all.find_subcommand(&words[leading_words(words).last()?])?;
-        let parser = clap::Command::new("rattach")
-            .args(all.get_arguments().cloned())
-            .subcommand(command.clone())
-            .disable_help_subcommand(true);
-        let is_target_a_command =
-            leading_words(words).filter(|&word| Command::has_subcommand(&words[word].to_string_lossy())).count() > 1;
-        Self::from_arg_matches(&parser.try_get_matches_from(words).ok()?).ok().filter(|_| !is_target_a_command)
+        // None of this is freed, which would take as long as the parsing.
+        let mut all = ManuallyDrop::new(Self::command());
+        let mut names =
+            leading_words(words).map(|word| &words[word]).filter(|word| all.find_subcommand(word).is_some());
+        let name = names.next().filter(|_| names.next().is_none())?;
+        drop(names);
+        let command = std::mem::take(all.find_subcommand_mut(name)?);
+        let parser = clap::Command::new("rattach").args(all.get_arguments().cloned()).subcommand(command);
+        let mut parser = ManuallyDrop::new(parser.disable_help_subcommand(true));
+        Self::from_arg_matches_mut(&mut ManuallyDrop::new(parser.try_get_matches_from_mut(words).ok()?)).ok()
     }
 }
 

@@ -1,6 +1,6 @@
 //! The hsperfdata file, in which a JVM publishes its counters.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::error::{Error, Result};
 
@@ -9,26 +9,33 @@ const PROLOGUE_BYTES: usize = 32;
 const ENTRY_HEADER_BYTES: usize = 20;
 
 /// The value of one counter.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Counter {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter<'a> {
     /// A count, size or time.
     Number(i64),
-    /// A name or a setting.
-    Text(String),
+    /// A name or a setting. One that was cut in mid-character ends before that character.
+    Text(&'a str),
 }
 
 /// A JVM's counters at one moment.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Counters {
     /// Whether the JVM has finished starting.
     pub started: bool,
-    /// Every counter by name.
-    pub values: BTreeMap<String, Counter>,
+    file: Vec<u8>,
+    /// Where each counter's name and value are. Most callers want three of the two hundred.
+    entries: Vec<(Range<usize>, Value)>,
+}
+
+#[derive(Clone, Debug)]
+enum Value {
+    Number(i64),
+    Text(Range<usize>),
 }
 
 impl Counters {
     /// Parses a copy of the file.
-    pub fn parse(file: &[u8]) -> Result<Self> {
+    pub fn parse(file: Vec<u8>) -> Result<Self> {
         let malformed = |reason: &str| Error::Malformed { what: "the hsperfdata file", reason: reason.into() };
         match file.get(..PROLOGUE_BYTES) {
             None => Err(malformed("it is shorter than its header")),
@@ -36,58 +43,79 @@ impl Counters {
                 Err(malformed("its header is not that of version 2"))
             }
             Some(header) => {
-                let values = entries(file, header[4] == 1).ok_or_else(|| malformed("it is cut short or corrupt"))?;
-                Ok(Self { started: header[7] == 1, values })
+                let entries = entries(&file, header[4] == 1).ok_or_else(|| malformed("it is cut short or corrupt"))?;
+                Ok(Self { started: header[7] == 1, file, entries })
             }
         }
+    }
+
+    /// Every counter with its name, in the file's order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Counter<'_>)> {
+        self.entries.iter().map(|(name, value)| (self.text_at(name), self.counter(value)))
     }
 
     /// A numeric counter.
     pub fn number(&self, name: &str) -> Option<i64> {
-        match self.values.get(name)? {
-            Counter::Number(number) => Some(*number),
-            Counter::Text(_) => None,
-        }
+        if let Counter::Number(number) = self.get(name)? { Some(number) } else { None }
     }
 
     /// A text counter.
     pub fn text(&self, name: &str) -> Option<&str> {
-        match self.values.get(name)? {
-            Counter::Text(text) => Some(text),
-            Counter::Number(_) => None,
+        if let Counter::Text(text) = self.get(name)? { Some(text) } else { None }
+    }
+
+    fn get(&self, wanted: &str) -> Option<Counter<'_>> {
+        self.entries
+            .iter()
+            .find(|(name, _)| self.file[name.clone()] == *wanted.as_bytes())
+            .map(|(_, value)| self.counter(value))
+    }
+
+    fn counter(&self, value: &Value) -> Counter<'_> {
+        match value {
+            Value::Number(number) => Counter::Number(*number),
+            Value::Text(range) => Counter::Text(self.text_at(range)),
         }
+    }
+
+    fn text_at(&self, range: &Range<usize>) -> &str {
+        self.file[range.clone()].utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 }
 
-fn entries(file: &[u8], little_endian: bool) -> Option<BTreeMap<String, Counter>> {
-    let size = |bytes: &[u8], at: usize| {
-        let field = *bytes.get(at..)?.first_chunk()?;
+fn entries(file: &[u8], little_endian: bool) -> Option<Vec<(Range<usize>, Value)>> {
+    let size = |at: usize| {
+        let field = *file.get(at..)?.first_chunk()?;
         usize::try_from(if little_endian { i32::from_le_bytes(field) } else { i32::from_be_bytes(field) }).ok()
     };
-    let until_nul = |bytes: &[u8]| super::text(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned();
-    let mut rest = file.get(size(file, 24)?..)?;
-    let mut values = Vec::new();
-    for _ in 0..size(file, 28)? {
-        let entry;
-        (entry, rest) = rest.split_at_checked(size(rest, 0).filter(|&length| length >= ENTRY_HEADER_BYTES)?)?;
-        let name = until_nul(entry.get(size(entry, 4)?..)?);
-        let data = entry.get(size(entry, 16)?..)?;
-        match (entry[12], size(entry, 8)?) {
+    let until_nul = |range: Range<usize>| {
+        Some(range.start..range.start + file.get(range)?.iter().take_while(|&&byte| byte != 0).count())
+    };
+    let (mut start, mut entries) = (size(24)?, Vec::new());
+    for _ in 0..size(28)? {
+        let end = start + size(start).filter(|&length| length >= ENTRY_HEADER_BYTES)?;
+        let (name, data) = (until_nul(start + size(start + 4)?..end)?, start + size(start + 16)?);
+        match (file[start + 12], size(start + 8)?) {
             (b'J', 0) => {
-                let field = *data.first_chunk()?;
-                let number = if little_endian { i64::from_le_bytes(field) } else { i64::from_be_bytes(field) };
-                values.push((name, Counter::Number(number)));
+                let field = *file.get(data..end)?.first_chunk()?;
+                entries.push((
+                    name,
+                    Value::Number(if little_endian { i64::from_le_bytes(field) } else { i64::from_be_bytes(field) }),
+                ));
             }
-            (b'B', length) => values.push((name, Counter::Text(until_nul(data.get(..length)?)))),
+            (b'B', length) => entries.push((name, Value::Text(until_nul(data..end.min(data + length))?))),
             (kind, _) if kind.is_ascii_uppercase() => {}
             _ => return None,
         }
+        start = end;
     }
-    Some(values.into_iter().collect())
+    Some(entries)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -110,16 +138,16 @@ mod tests {
         #[test]
         fn reads_back_every_counter_and_rejects_every_cut(counters in prop::collection::btree_map("[a-z.]{1,20}", any::<i64>(), 1..9), cut: prop::sample::Index) {
             let file = file(&counters);
-            let parsed = Counters::parse(&file).unwrap();
+            let parsed = Counters::parse(file.clone()).unwrap();
             prop_assert!(counters.iter().all(|(name, &value)| parsed.number(name) == Some(value)));
-            prop_assert!(Counters::parse(&file[..cut.index(file.len())]).is_err());
+            prop_assert!(Counters::parse(file[..cut.index(file.len())].to_vec()).is_err());
         }
 
         #[test]
         fn corruption_yields_no_more_counters_than_fit(place: prop::sample::Index, byte: u8) {
             let mut file = file(&[("a".into(), 1), ("b".into(), 2)].into());
             *place.get_mut(&mut file) = byte;
-            prop_assert!(Counters::parse(&file).map_or(0, |parsed| parsed.values.len()) <= 2);
+            prop_assert!(Counters::parse(file).map_or(0, |parsed| parsed.iter().count()) <= 2);
         }
     }
 }

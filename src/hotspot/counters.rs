@@ -50,7 +50,8 @@ impl CounterFile {
     pub fn read(&self) -> Result<Counters> {
         let mut bytes = vec![0; self.0.metadata().doing("read the counters")?.len().min(SIZE_LIMIT) as usize];
         let length = self.0.read_at(&mut bytes, 0).doing("read the counters")?;
-        Counters::parse(&bytes[..length])
+        bytes.truncate(length);
+        Counters::parse(bytes)
     }
 }
 

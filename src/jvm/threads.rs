@@ -110,7 +110,7 @@ impl Call<'_> {
     }
 
     pub(super) fn has_virtual_threads(&self) -> Result<bool> {
-        self.protocol(Some(crate::attach::REPLY_TIMEOUT))?;
+        self.greet(Some(crate::attach::REPLY_TIMEOUT))?;
         match self.text("jcmd", &["help Thread.dump_to_file"]) {
             Err(Error::Refused { .. }) => Ok(false),
             help => help.map(|_| true),

@@ -32,27 +32,31 @@ pub struct Status {
 impl Status {
     pub(super) fn parse(text: &[u8], task: String) -> Self {
         let mut status = Self { task, ..Self::default() };
-        for (key, value) in String::from_utf8_lossy(text).lines().filter_map(|line| line.split_once(":\t")) {
-            let numbers = || value.split_ascii_whitespace().filter_map(|word| word.parse::<u32>().ok());
+        for line in text.split(|&byte| byte == b'\n') {
+            let (key, value) = line.split_at(line.iter().position(|&byte| byte == b':').unwrap_or(0));
+            // Most lines are of no interest, so a value becomes text only when it is asked for.
+            let value = value.get(2..).unwrap_or_default();
+            let text = || std::str::from_utf8(value).unwrap_or_default();
+            let numbers = || text().split_ascii_whitespace().filter_map(|word| word.parse::<u32>().ok());
             let number = |index| numbers().nth(index).unwrap_or(0);
-            let has = |signal| u64::from_str_radix(value, 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1);
+            let has = |signal| u64::from_str_radix(text(), 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1);
             match key {
-                "Name" => status.name = value.to_owned(),
-                "State" => status.stopped = value.starts_with(['T', 't']),
-                "Tgid" => (status.tgid, status.inner_pid) = (number(0), number(0)),
-                "Pid" => status.inner_tid = number(0),
-                "PPid" => status.parent = number(0),
-                "NStgid" => status.inner_pid = numbers().next_back().unwrap_or(0),
-                "NSpid" => status.inner_tid = numbers().next_back().unwrap_or(0),
-                "Uid" => status.ids.uid = number(1),
-                "Gid" => status.ids.gid = number(1),
-                "Groups" => status.ids.groups = numbers().collect(),
-                "Threads" => status.threads = number(0),
-                "Kthread" => status.kernel_thread = number(0) == 1,
-                "VmSize" => status.has_memory = true,
-                "RssAnon" | "RssShmem" | "VmSwap" => status.private_memory += u64::from(number(0)) << 10,
-                "SigPnd" | "ShdPnd" => status.killed |= has(Signal::SIGKILL),
-                "SigCgt" => {
+                b"Name" => status.name = String::from_utf8_lossy(value).into_owned(),
+                b"State" => status.stopped = matches!(value.first(), Some(b'T' | b't')),
+                b"Tgid" => (status.tgid, status.inner_pid) = (number(0), number(0)),
+                b"Pid" => status.inner_tid = number(0),
+                b"PPid" => status.parent = number(0),
+                b"NStgid" => status.inner_pid = numbers().next_back().unwrap_or(0),
+                b"NSpid" => status.inner_tid = numbers().next_back().unwrap_or(0),
+                b"Uid" => status.ids.uid = number(1),
+                b"Gid" => status.ids.gid = number(1),
+                b"Groups" => status.ids.groups = numbers().collect(),
+                b"Threads" => status.threads = number(0),
+                b"Kthread" => status.kernel_thread = number(0) == 1,
+                b"VmSize" => status.has_memory = true,
+                b"RssAnon" | b"RssShmem" | b"VmSwap" => status.private_memory += u64::from(number(0)) << 10,
+                b"SigPnd" | b"ShdPnd" => status.killed |= has(Signal::SIGKILL),
+                b"SigCgt" => {
                     (status.catches_quit, status.catches_like_a_jvm) = (
                         has(Signal::SIGQUIT),
                         has(Signal::SIGSEGV) && has(Signal::SIGFPE) && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2)),

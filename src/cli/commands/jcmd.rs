@@ -29,7 +29,7 @@ impl Args {
     fn write(&self, jvm: &Jvm, mut out: impl Write + Send) -> Result<()> {
         // The JVM has no such command. The JDK's jcmd also answers it from the counters.
         if self.command == "PerfCounter.print" {
-            return Ok(jvm.counters()?.values.iter().try_for_each(|(name, value)| match value {
+            return Ok(jvm.counters()?.iter().try_for_each(|(name, value)| match value {
                 Counter::Number(number) => writeln!(out, "{name}={number}"),
                 Counter::Text(text) => writeln!(out, "{name}=\"{text}\""),
             })?);

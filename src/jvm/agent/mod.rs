@@ -30,7 +30,7 @@ impl Jvm {
         let bad = |cause| Error::BadFile { path: agent.to_owned(), cause };
         let call = self.client.call();
         // Once the JVM answers, it is past its start, and its root and user are settled.
-        call.protocol(None)?;
+        call.greet(None)?;
         let view = self.view()?;
         let (file, path) = locate(&view, agent).map_err(bad)?;
         let kind = check::agent(&file, &view).map_err(bad)?;

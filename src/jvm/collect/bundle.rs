@@ -47,7 +47,7 @@ pub fn write(evidence: &mut Evidence, options: CollectOptions, dir: &str, file: 
     if let Some(counters) = &evidence.counters {
         archive.text("gc.json", &format!("{:#}\n", json!(Stats::from(counters))))?;
         // The text counters are copies of the command line.
-        let numbers = counters.values.iter().filter_map(|(name, value)| {
+        let numbers = counters.iter().filter_map(|(name, value)| {
             if let Counter::Number(number) = value { Some(format!("{name}={number}")) } else { None }
         });
         archive.lines("counters.txt", numbers)?;

@@ -112,20 +112,19 @@ impl<'a> Dump<'a> {
         Ok(file)
     }
 
-    fn export(&self, dump: &File, out: impl Write, gzip: bool) -> Result<u64> {
-        let mut out = Counted(out, 0);
-        if gzip {
-            let mut encoder = GzEncoder::new(&mut out, Compression::fast());
+    fn export(&self, dump: &File, mut out: impl Write, gzip: bool) -> Result<u64> {
+        let size = if gzip {
+            let mut encoder = GzEncoder::new(Counted(&mut out, 0), Compression::fast());
             self.copy(dump, &mut encoder, "compressing")?;
-            encoder.finish().map_err(Error::Output)?;
+            encoder.finish().map_err(Error::Output)?.1
         } else {
-            self.copy(dump, &mut out, "copying")?;
-        }
-        out.flush().map_err(Error::Output)?;
-        Ok(out.1)
+            self.copy(dump, &mut out, "copying")?
+        };
+        out.flush().map(|()| size).map_err(Error::Output)
     }
 
-    fn copy(&self, dump: &File, mut out: impl Write, stage: &'static str) -> Result<()> {
+    /// Gives the size. Between two files, `io::copy` leaves the work to the kernel.
+    fn copy(&self, dump: &File, mut out: impl Write, stage: &'static str) -> Result<u64> {
         const STEP: u64 = 8 << 20;
         let size = dump.metadata().map_err(Error::Output)?.len();
         let mut dump = io::BufReader::with_capacity(256 << 10, dump);
@@ -137,7 +136,7 @@ impl<'a> Dump<'a> {
                 return Err(Error::Malformed { what: "the heap dump", reason: "it shrank while it was copied".into() });
             }
         }
-        Ok(())
+        Ok(size)
     }
 
     fn progress(&self, stage: &'static str, done: u64, expected: u64) {

@@ -70,7 +70,7 @@ impl<'a> Heartbeat<'a> {
         }
         let body = pending.with_limit(left().max(LEAST_HANDSHAKE)).reply()?.into_bytes()?;
         let deadlocks = self.takes_dumps.then(|| thread_dump::parse_one(&body).deadlocks().len());
-        self.takes_dumps = self.wants_dumps && call().protocol(None).is_ok();
+        self.takes_dumps = self.wants_dumps && call().greet(None).is_ok();
         Ok(Beat::Answered { deadlocks })
     }
 
