@@ -53,6 +53,22 @@ impl Options {
     }
 }
 
+/// Tells the observer, once, of a wait that has become long.
+#[derive(Debug, Default)]
+pub(crate) struct LongWait {
+    was_told: bool,
+}
+
+impl LongWait {
+    pub const AFTER: Duration = Duration::from_secs(1);
+
+    pub fn mention(&mut self, options: &Options, waited: Duration, what: fmt::Arguments) {
+        if waited >= Self::AFTER && !std::mem::replace(&mut self.was_told, true) {
+            options.tell(Event::Waiting(what));
+        }
+    }
+}
+
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Options")

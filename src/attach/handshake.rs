@@ -9,16 +9,17 @@ use nix::sys::signal::Signal;
 use super::preflight::Survey;
 use super::trigger::Trigger;
 use super::wire::Protocol;
-use super::{Client, HANDSHAKE_TIMEOUT, LONG_WAIT, socket};
+use super::{Client, HANDSHAKE_TIMEOUT, socket};
 use crate::error::{Doing, Error, Result};
 use crate::hotspot::LISTENER_THREAD;
-use crate::options::Event;
+use crate::options::LongWait;
 use crate::wait::{self, Deadline, HeldSignals};
 
-const USUAL_WAIT: Duration = Duration::from_millis(5);
+const USUAL_WAIT: Duration = Duration::from_millis(3);
 
 pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
     let Client { process, options, .. } = client;
+    let mut long_wait = LongWait::default();
     loop {
         let survey = Survey::new(process, options)?;
         if let Some(stream) = usual_socket(&survey, deadline) {
@@ -28,6 +29,7 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
             Ok(None) => start_listener(&survey, deadline)?,
             Ok(stream) => stream,
             Err(error) if survey.may_outgrow(&error) && !deadline.passed() => {
+                long_wait.mention(options, deadline.waited(), format_args!("JVM {} to finish starting", process.pid()));
                 wait::pause(deadline.next_pause()).map(|()| None)?
             }
             Err(error) => return Err(error),
@@ -63,7 +65,7 @@ fn start_listener(survey: &Survey, deadline: Deadline) -> Result<Option<UnixStre
     let _held = HeldSignals::begin()?;
     let mut triggers = Vec::new();
     for dir in survey.trigger_dirs()? {
-        let Some(trigger) = Trigger::lock(survey.view()?, dir, deadline)? else { return Ok(None) };
+        let Some(trigger) = Trigger::lock(survey.view()?, dir, survey.options, deadline)? else { return Ok(None) };
         survey.ensure_trusted(trigger.owner()?, trigger.path())?;
         survey.options.step(format_args!("locked {}", trigger.path().display()));
         triggers.push(trigger);
@@ -104,16 +106,17 @@ fn signal_once(survey: &Survey, triggers: &mut [Trigger]) -> Result<()> {
 fn await_socket(survey: &Survey, triggers: &[Trigger], deadline: Deadline) -> Result<UnixStream> {
     let pid = survey.process.pid();
     let since_signal = Deadline::after(deadline.left());
-    let mut mentioned = false;
+    let mut long_wait = LongWait::default();
     loop {
-        std::thread::sleep(since_signal.next_pause());
         if let Some(stream) = survey.connect(deadline)? {
             return Ok(stream);
         }
-        // The usual wait is a millisecond, and is not spent on looking for unusual ends.
+        // The usual wait is a millisecond, and waking from even a short sleep can take a tenth of that.
         if since_signal.waited() < USUAL_WAIT && !deadline.passed() {
+            std::thread::yield_now();
             continue;
         }
+        std::thread::sleep(since_signal.next_pause());
         survey.process.status()?;
         if deadline.passed() || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err() {
             return Err(Error::HandshakeTimeout {
@@ -122,8 +125,6 @@ fn await_socket(survey: &Survey, triggers: &[Trigger], deadline: Deadline) -> Re
                 trigger: triggers.last().map(Trigger::path),
             });
         }
-        if since_signal.waited() > LONG_WAIT && !std::mem::replace(&mut mentioned, true) {
-            survey.options.tell(Event::Waiting(format_args!("JVM {pid} to open its attach socket")));
-        }
+        long_wait.mention(survey.options, since_signal.waited(), format_args!("JVM {pid} to open its attach socket"));
     }
 }

@@ -26,8 +26,6 @@ use wire::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// A wait is worth mentioning after this long.
-const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// One JVM, and what we remember of it. No connection is kept: an idle one would block every other client.
 #[derive(Debug)]

@@ -5,9 +5,9 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use super::{Client, LONG_WAIT, spool};
+use super::{Client, spool};
 use crate::error::{Doing, Error, Result};
-use crate::options::Event;
+use crate::options::LongWait;
 use crate::wait::{self, Deadline};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -27,7 +27,7 @@ pub struct Pending<'a> {
     stream: UnixStream,
     title: String,
     deadline: Deadline,
-    mentioned: bool,
+    long_wait: LongWait,
     was_reset: bool,
 }
 
@@ -43,7 +43,7 @@ pub struct Reply<'a> {
 
 impl<'a> Pending<'a> {
     pub(super) fn new(client: &'a Client, stream: UnixStream, title: &str, deadline: Deadline) -> Self {
-        Self { client, stream, title: title.to_owned(), deadline, mentioned: false, was_reset: false }
+        Self { client, stream, title: title.to_owned(), deadline, long_wait: LongWait::default(), was_reset: false }
     }
 
     /// Waits up to `limit` for more of the reply, whatever the deadline.
@@ -92,11 +92,10 @@ impl<'a> Pending<'a> {
 
     /// The next bytes, or none at the end.
     fn read<'b>(&mut self, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
-        while !self.arrives_within(self.deadline.at_most(LONG_WAIT))? {
+        while !self.arrives_within(self.deadline.at_most(LongWait::AFTER))? {
             self.check_deadline()?;
-            if !std::mem::replace(&mut self.mentioned, true) {
-                self.client.options.tell(Event::Waiting(format_args!("JVM {} to answer {}", self.pid(), self.title)));
-            }
+            let what = format_args!("JVM {} to answer {}", self.client.process.pid(), self.title);
+            self.long_wait.mention(&self.client.options, self.deadline.waited(), what);
         }
         let read = self.stream.read(buffer);
         self.was_reset |= read.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset);

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use nix::fcntl::OFlag;
 
 use crate::error::{Doing, Error, Result, plain};
+use crate::options::{LongWait, Options};
 use crate::process::{Dir, View};
 use crate::wait::{self, Deadline};
 
@@ -31,7 +32,7 @@ pub fn name(view: &View) -> String {
 
 impl<'a> Trigger<'a> {
     /// Creates or opens the file and locks it. Gives `None` if another client has finished with it meanwhile.
-    pub fn lock(view: &'a View, dir: &'a Dir, deadline: Deadline) -> Result<Option<Self>> {
+    pub fn lock(view: &'a View, dir: &'a Dir, options: &Options, deadline: Deadline) -> Result<Option<Self>> {
         let name = name(view);
         let opened = view.act(|| match dir.open(&name, OFlag::O_CREAT | OFlag::O_EXCL) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => match dir.entry(&name) {
@@ -45,7 +46,9 @@ impl<'a> Trigger<'a> {
             Error::UnusableTemp { pid: view.pid(), dir: dir.path.clone(), reason }
         };
         let Some(file) = opened.map_err(unusable)? else { return Ok(None) };
+        let mut long_wait = LongWait::default();
         loop {
+            long_wait.mention(options, deadline.waited(), format_args!("another client's handshake"));
             match file.try_lock() {
                 Ok(()) => return Self::locked(view, dir, file).doing("inspect the trigger file"),
                 Err(TryLockError::Error(cause)) => return Err(unusable(cause)),

@@ -6,6 +6,7 @@ mod launch;
 use std::path::{Path, PathBuf};
 
 pub use counters::CounterFile;
+pub use launch::read as read_launch;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::launch::Launch;

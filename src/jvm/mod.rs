@@ -32,7 +32,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::formats::perfdata::Counters;
 use crate::formats::stats::Stats;
 use crate::hotspot::{CounterFile, Libraries};
-use crate::options::Options;
+use crate::options::{LongWait, Options};
 use crate::process::{Process, View};
 use crate::wait::{self, Deadline};
 
@@ -60,7 +60,7 @@ impl Jvm {
     ///
     /// A process that exists is returned even if it never does, and the first operation then says why.
     pub fn wait_for(target: &Target, options: Options, limit: Duration) -> Result<Self> {
-        let deadline = Deadline::after(limit);
+        let (deadline, mut long_wait) = (Deadline::after(limit), LongWait::default());
         loop {
             let found = Self::open_with(target, options.clone());
             let may_change = match &found {
@@ -74,6 +74,7 @@ impl Jvm {
             if !may_change || deadline.passed() {
                 return found;
             }
+            long_wait.mention(&options, deadline.waited(), format_args!("{target} to become attachable"));
             // A search by name reads all of /proc, so a long wait slows down.
             wait::pause(
                 deadline.at_most((deadline.waited() / 8).clamp(Duration::from_millis(10), Duration::from_millis(250))),
@@ -98,7 +99,7 @@ impl Jvm {
             let survey = self.survey()?;
             match survey.hotspot() {
                 Err(error) if survey.may_outgrow(&error) && survey.is_young() => wait::pause(Duration::from_millis(5))?,
-                outcome => return outcome.map(drop),
+                outcome => return outcome.map(drop).map_err(|error| self.process().unless_exited(error)),
             }
         }
     }

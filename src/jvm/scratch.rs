@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl, renameat};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, SpliceFFlags, fcntl, renameat, splice};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, mkfifoat, unlinkat};
@@ -160,26 +161,29 @@ fn make_fifo(dir: &Dir, name: &str) -> io::Result<File> {
 }
 
 fn drain(
-    mut fifo: &File,
+    fifo: &File,
     mut sink: impl Write,
     finished: &io::PipeReader,
     received: &AtomicU64,
     stop: &AtomicBool,
 ) -> io::Result<()> {
-    let mut buffer = vec![0; PIPE_BYTES];
+    // The JVM cannot write while we copy out of its pipe, so the pages are first moved to one of our own.
+    let (moved, mover) = io::pipe()?;
+    let _ = fcntl(&mover, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
     let mut is_finished = false;
     while !stop.load(Relaxed) {
-        match fifo.read(&mut buffer) {
+        match splice(fifo, None, &mover, None, PIPE_BYTES, SpliceFFlags::SPLICE_F_NONBLOCK) {
             Ok(length) => {
-                sink.write_all(&buffer[..length])?;
+                // Into a file, this is a splice too.
+                io::copy(&mut (&moved).take(length as u64), &mut sink)?;
                 received.fetch_add(length as u64, Relaxed);
             }
-            Err(cause) if cause.kind() != io::ErrorKind::WouldBlock => return Err(cause),
-            Err(_) if is_finished => break,
-            Err(_) => {
+            Err(Errno::EAGAIN) if is_finished => break,
+            Err(Errno::EAGAIN | Errno::EINTR) => {
                 let mut fds = [finished.as_fd(), fifo.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
                 is_finished = poll(&mut fds, PollTimeout::NONE).is_ok() && fds[0].any() == Some(true);
             }
+            Err(cause) => return Err(cause.into()),
         }
     }
     Ok(())

@@ -79,6 +79,10 @@ impl<'a> Vm<'a> {
             Some(_) => memory.get(0, tables.field("Abstract_VM_Version::_vm_major_version")?).map_err(unknown)?,
             None => 8,
         };
+        // A library that is only loaded has all its tables, and defaults in them.
+        if memory.get(0, tables.field("Universe::_collectedHeap")?).map_err(unknown)? == 0 {
+            return Err(unknown("it has not made its heap yet"));
+        }
         Ok(Self {
             process,
             status,

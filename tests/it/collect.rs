@@ -71,7 +71,7 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
 on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
     let environment = "env TOKEN=S3CR3T-env JAVA_TOOL_OPTIONS=-Dtool=S3CR3T-tool LANG=S3CR3T-lang 'LD_LIBRARY_PATH=/x\n\nHeap: S3CR3T-lines'";
     let options = "-Djdbc.url=user:S3CR3T-url@db -Djava.vm.password=S3CR3T-like -XX:OnError=S3CR3T-flag -XX:HeapDumpPath=/S3CR3T-path \
-        -Xloggc:S3CR3T-log -Xbootclasspath/a:S3CR3T-boot -XX:NativeMemoryTracking=summary";
+        -Xloggc:S3CR3T-log -Xbootclasspath/a:S3CR3T-boot -XX:NativeMemoryTracking=summary '-Dphrase=two -S3CR3T'";
     let app = jdk.java().under(environment).with(options).start("named --password=S3CR3T-argument S3CR3T");
     app.rattach("collect -o answering.tar.gz").ok();
     app.rattach("collect -o open.tar.gz --no-redact").ok();

@@ -49,6 +49,9 @@ fn a_terminal_gets_escapes_notes_and_progress_but_no_binary() {
     let shown = app.rattach_under(TERMINAL, "dumpheap a.hprof").ok();
     assert!(shown.contains("full GC") && shown.contains("dumping "), "{shown}");
     assert_eq!(app.rattach_under(TERMINAL, "dumpheap b.hprof -q").ok().lines().count(), 1);
+    let slow = app.rattach_under(TERMINAL, "load lib/agent.jar hang --timeout 2");
+    assert!(slow.code == 6 && slow.stdout().contains("to answer load"), "{}", slow.stdout());
+    app.release();
     assert!(app.rattach_under(TERMINAL, "doctor").ok().contains("\x1b[32mpass"));
     assert!(!app.rattach_under(&format!("env NO_COLOR=1 {TERMINAL}"), "doctor").ok().contains('\x1b'));
 }

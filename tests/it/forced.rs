@@ -10,6 +10,10 @@ use crate::harness::*;
 /// Every thread that waits, by id. A lock's address is left out, since a collection may come between two dumps.
 fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
     let threads = dump["threads"].as_array().unwrap().iter();
+    // These have work to do after every collection.
+    let threads = threads.filter(|thread| {
+        !["Reference Handler", "Finalizer", "Common-Cleaner"].contains(&thread["name"].as_str().unwrap())
+    });
     let still = threads.filter(|thread| thread["state"].as_str().is_some_and(|state| state != "RUNNABLE"));
     let essence = |thread: &Value| {
         let mut thread = thread.clone();
@@ -172,10 +176,9 @@ fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
 fn what_is_no_jvm_is_called_that() {
     rattach(&format!("{} threaddump --force", std::process::id())).fails(3, "not a JVM");
     let java = Jdk::default().java();
-    java.spawn(&format!("@/lib/myserver load={}", Jdk::default().libjvm()))
-        .ready()
-        .rattach("threaddump -F")
-        .fails(3, "not running a JVM");
+    let host = java.spawn(&format!("@/lib/myserver load={}", Jdk::default().libjvm())).ready();
+    host.rattach("threaddump -F").fails(3, "not running a JVM");
+    host.rattach("printflag -F").fails(3, "not running a JVM");
 }
 
 #[test]

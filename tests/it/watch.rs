@@ -110,7 +110,7 @@ on_every_jdk!(fn a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck(jdk) {
 on_every_jdk!(fn a_leak_is_collected_and_garbage_is_not(jdk) {
     for collector in ["Serial", "G1"] {
         let app = jdk.java().with(&format!("-XX:+Use{collector}GC -Xmx200m")).start("heap:20 garbage:600");
-        let watch = Watch::of(&app, "--heap 60 --misses 2");
+        let watch = Watch::of(&app, "--heap 60");
         app.play("heap:115");
         app.play("gc");
         assert_has(watch.next("heap")["message"].as_str().unwrap(), "% full after GC");
@@ -149,8 +149,7 @@ fn a_name_follows_the_restart() {
 }
 
 on_every_jdk!(fn the_default_heartbeat_causes_no_safepoint(jdk) {
-    let options = "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 -XX:+IgnoreUnrecognizedVMOptions -XX:-UseBiasedLocking -Xint";
-    let app = listening(jdk.java().with(options).start(""));
+    let app = listening(jdk.java().stallable().with("-Xint").start(""));
     let jvm = rattach::Jvm::open(app.pid).unwrap();
     let safepoints = || jvm.counters().unwrap().number("sun.rt.safepoints").unwrap();
     let before = safepoints();

@@ -12,6 +12,7 @@ use crate::formats::flags::Flag;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
 use crate::formats::{properties, text};
+use crate::hotspot::read_launch;
 use crate::jvm::{HotThread, Jvm, Objects};
 use crate::wait;
 
@@ -83,7 +84,8 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
         main: survey.runtime().main(&survey.status),
         version: survey.runtime().version(survey.view().ok()),
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        launch: survey.runtime().launch.clone(),
+        // Without the options from the counters, where a value with a space falls apart and could pass as harmless.
+        launch: read_launch(process, &survey.status, survey.view().ok()),
         environment: process.environment(&survey.status).unwrap_or_default(),
         ..Evidence::default()
     };

@@ -71,7 +71,10 @@ impl Launch {
 
     /// The options that the `stall` scenes need.
     pub fn stallable(self) -> Self {
-        self.with("-XX:+UseSerialGC -XX:-TieredCompilation -Xbatch")
+        let no_safepoints_of_its_own =
+            "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 -XX:-UseBiasedLocking";
+        self.with("-XX:+UseSerialGC -XX:-TieredCompilation -Xbatch -XX:+IgnoreUnrecognizedVMOptions")
+            .with(no_safepoints_of_its_own)
     }
 
     pub fn program(self, java: &str) -> Self {
@@ -177,7 +180,9 @@ impl App {
 
     /// Makes a `stallable` JVM ask for a safepoint that it cannot reach.
     pub fn stall_at_safepoint(&self) {
-        self.play("stall-gc");
+        // Its answer may come only after the release.
+        self.type_line("stall-gc");
+        self.asked.set(self.asked.get() + 1);
         self.await_log("collecting");
         self.await_pending_safepoint();
     }

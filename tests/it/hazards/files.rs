@@ -67,14 +67,14 @@ fn planted_option_and_counter_files_neither_hang_nor_leak() {
     for plant in ["mkfifo", "ln -s /dev/zero", "truncate -s 1T", "ln -s @/secret"] {
         let java = Jdk::default().java().with("-XX:Flags=flags");
         fs::write(java.sandbox().path("flags"), "").unwrap();
-        fs::write(java.sandbox().path("secret"), "hunter2").unwrap();
+        fs::write(java.sandbox().path("secret"), "planted-secret").unwrap();
         let app = java.start("mappings:3000");
         for path in [app.sandbox.path("flags"), app.counter_file()] {
             fs::remove_file(&path).unwrap();
             app.sandbox.run(&format!("{plant} {}", path.display())).ok();
         }
         app.rattach("stat").fails(5, "no counters");
-        assert!(!rattach("ps -l").ok().contains("hunter2"));
+        assert!(!rattach("ps -l").ok().contains("planted-secret"));
         app.assert_attaches("");
     }
 }
