@@ -46,10 +46,10 @@ want_matrix() {
     done
 }
 
-# build_static [ARCH]  Builds the release binary, and prints its path.
+# build_static ARCH  Builds the release binary, and prints its path.
 # At a fixed address it has nothing to relocate, which is a twentieth of a short call.
 build_static() {
-    local target=${1:-$(uname -m)}-unknown-linux-gnu
+    local target=$1-unknown-linux-gnu
     cargo rustc --locked --release --bin rattach --target "$target" -- \
         -C target-feature=+crt-static -C relocation-model=static >&2 && echo "$target_dir/$target/release/rattach"
 }

@@ -11,7 +11,7 @@
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 
 /** @type {{frames: [method: string, location: string, jdk: boolean][], stacks: number[][], threads: Thread[]}} */
-const { frames, stacks, threads } = JSON.parse(byId("data").textContent ?? "");
+const { frames: frameTable, stacks, threads } = JSON.parse(byId("data").textContent ?? "");
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 
 /** @param {Element} parent @param {string} tag */
@@ -28,11 +28,11 @@ function groupBy(items, key) {
 }
 
 /** @param {number} frame */
-const frameText = (frame) => `${frames[frame][0]}(${frames[frame][1]})`;
+const frameText = (frame) => `${frameTable[frame][0]}(${frameTable[frame][1]})`;
 /** @param {string} method */
 const withoutPackage = (method) => method.split(".").slice(-2).join(".");
 /** The innermost frame of the application, or else the innermost. @param {Thread} thread */
-const ownFrame = (thread) => stacks[thread.stack].find((frame) => !frames[frame][2]) ?? stacks[thread.stack].at(0);
+const ownFrame = (thread) => stacks[thread.stack].find((frame) => !frameTable[frame][2]) ?? stacks[thread.stack].at(0);
 
 /** @type {Map<number | undefined, Thread[]>} */
 const waiters = groupBy(threads, (thread) => thread.owner);
@@ -61,7 +61,7 @@ function addRow(thread, open) {
     /** @param {number | null} depth */
     const addLocks = (depth) => thread.locks?.filter(([at]) => at === depth).forEach(([, line]) => add(body, "code", line, "lock"));
     stacks[thread.stack].forEach((each, depth) => {
-      add(body, "code", `at ${frameText(each)}`, frames[each][2] ? "jdk" : "");
+      add(body, "code", `at ${frameText(each)}`, frameTable[each][2] ? "jdk" : "");
       addLocks(depth);
     });
     addLocks(null);
@@ -94,7 +94,7 @@ search.addEventListener("input", () => {
   const wanted = search.value.toLowerCase();
   /** @param {string | null} text */
   const has = (text) => (text ?? "").toLowerCase().includes(wanted);
-  const inFrame = frames.map((_, frame) => has(frameText(frame)));
+  const inFrame = frameTable.map((_, frame) => has(frameText(frame)));
   const inStack = stacks.map((stack) => stack.some((frame) => inFrame[frame]));
   showThreads(ranked.filter((thread) => has(thread.name) || has(thread.state) || inStack[thread.stack] || thread.locks?.some(([, line]) => has(line))));
 });
@@ -161,7 +161,7 @@ function drawGraph() {
     draw(group, "title", {}, count + label);
     draw(group, "rect", { width: BOX.width, height: BOX.height });
     draw(group, "text", { x: 10, y: 18 }, clip(count + label, 27));
-    draw(group, "text", { x: 10, y: 35 }, frame === undefined || label === "others" ? "" : clip(withoutPackage(frames[frame][0]), 34));
+    draw(group, "text", { x: 10, y: 35 }, frame === undefined || label === "others" ? "" : clip(withoutPackage(frameTable[frame][0]), 34));
     group.addEventListener("click", () => jumpTo(list));
     columns = Math.max(columns, column + 1);
   }
@@ -228,7 +228,7 @@ function callTree() {
     let call = root;
     root.count += list.length;
     for (const frame of [...stacks[stack]].reverse()) {
-      const [name, , jdk] = frames[frame];
+      const [name, , jdk] = frameTable[frame];
       const child = call.children.get(name) ?? { name, jdk, count: 0, children: new Map(), parent: call };
       call.children.set(name, child);
       child.count += list.length;
