@@ -131,7 +131,7 @@ fn heap() {
             [format!("rattach PID dumpheap {dump}")],
             [format!("jcmd PID GC.heap_dump {dump}"), format!("cp {dump} {copy}")],
         );
-        let rounds: Vec<_> = (0..7).map(|_| [take(&ours), take(&theirs)]).collect();
+        let rounds: Vec<_> = (0..5).map(|_| [take(&ours), take(&theirs)]).collect();
         let middle = |side: usize, pick: fn(&(Duration, Duration)) -> Duration| {
             measure::middle(rounds.iter().map(|round| pick(&round[side])))
         };

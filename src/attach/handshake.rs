@@ -27,7 +27,11 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
         }
         let stream = match survey.connect_or_clear(deadline) {
             Ok(None) => start_listener(&survey, deadline)?,
-            Ok(stream) => stream,
+            Ok(stream) => {
+                let view = survey.view()?;
+                survey.dirs()?.iter().for_each(|dir| Trigger::remove_orphan(view, dir));
+                stream
+            }
             Err(error) if survey.may_outgrow(&error) && !deadline.passed() => {
                 long_wait.mention(options, deadline.waited(), format_args!("JVM {} to finish starting", process.pid()));
                 wait::pause(deadline.next_pause()).map(|()| None)?

@@ -56,7 +56,7 @@ pub struct Global {
 impl Cli {
     pub fn read(words: Vec<OsString>) -> Result<Self> {
         let words = for_clap(words);
-        let error = match Self::parse_quickly(&words).map_or_else(|| Self::try_parse_from(&words), Ok) {
+        let error = match Self::parse_quickly(&words).map_or_else(|| Self::parse_fully(&words), Ok) {
             Ok(cli) => return swapped(&words).map_or(Ok(cli), |usage| Err(usage.into())),
             Err(error) => error,
         };
@@ -69,13 +69,28 @@ impl Cli {
         })
     }
 
+    fn parse_fully(words: &[OsString]) -> Result<Self, clap::Error> {
+        // clap leaves the target out of a command's usage line.
+        let with_target = |command: clap::Command| {
+            let target = match command.get_name() {
+                "ps" | "completions" => "",
+                "analyze" => "[TARGET] ",
+                _ => "<TARGET> ",
+            };
+            let usage = command.clone().bin_name(format!("rattach {target}{}", command.get_name())).render_usage();
+            command.override_usage(usage.to_string().replace("Usage: ", ""))
+        };
+        Self::from_arg_matches(&Self::command().mut_subcommands(with_target).try_get_matches_from(words)?)
+    }
+
     /// clap copies the global options into every command, which is a tenth of a short call. So the usual line is
     /// parsed with its one command, and only help and errors need them all.
     fn parse_quickly(words: &[OsString]) -> Option<Self> {
         // None of this is freed, which would take as long as the parsing.
         let mut all = ManuallyDrop::new(Self::command());
-        let mut names =
-            leading_words(words).map(|word| &words[word]).filter(|word| all.find_subcommand(word).is_some());
+        let mut names = leading_words(words)
+            .map(|word| &words[word])
+            .filter(|word| *word == "help" || all.find_subcommand(word).is_some());
         let name = names.next().filter(|_| names.next().is_none())?;
         drop(names);
         let command = std::mem::take(all.find_subcommand_mut(name)?);

@@ -17,6 +17,7 @@ fn bad_usage_gets_one_line_and_a_hint() {
     rattach("99999999999 threaddump").fails(2, "neither a pid");
     rattach("4194305 threaddump").fails(3, "no such process");
     assert_has(&rattach("--help").ok(), "threaddump");
+    assert_has(&rattach("help dumpheap").ok(), "Usage: rattach <TARGET> dumpheap [OPTIONS] [FILE]");
     assert_has(&rattach("--version").ok(), env!("CARGO_PKG_VERSION"));
 }
 

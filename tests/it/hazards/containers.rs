@@ -113,6 +113,9 @@ mod as_root {
 
             let app = with_temp_in_mnt(&format!("{TMP} --remount-ro /tmp")).with(option).start("");
             app.assert_attaches("");
+            // As a client that was killed would leave it.
+            fs::write(app.path("/mnt/.attach_pid1"), "").unwrap();
+            app.assert_attaches("");
             assert!(app.path("/mnt/.java_pid1").exists() && !app.path("/mnt/.attach_pid1").exists());
         }
 
