@@ -22,12 +22,13 @@ fn gunzip(packed: &[u8]) -> Vec<u8> {
 }
 
 on_every_jdk!(fn a_dump_arrives_where_the_caller_asked(jdk) {
-    let app = jdk.java().under("env -C /").start("heap:8");
+    let app = jdk.java().under("env -C /").with("-Xmn200m").start("heap:8 garbage:50");
     let read = |name| fs::read(app.sandbox.path(name)).unwrap();
     let result = app.rattach("dumpheap 'a b=c.hprof' --json").json();
     let file = app.sandbox.path("a b=c.hprof").metadata().unwrap();
     assert_eq!((&result["path"], &result["bytes"]), (&app.sandbox.path("a b=c.hprof").to_str().into(), &file.len().into()));
     assert_eq!(file.mode() & 0o777, 0o600);
+    assert!(file.blocks() * 512 < file.len() + (4 << 20), "space that was set aside for the garbage is still taken");
     assert_hprof(&read("a b=c.hprof"), 8 << 20);
 
     app.rattach("dumpheap packed.gz -all").ok();

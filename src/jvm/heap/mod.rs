@@ -54,7 +54,9 @@ impl Jvm {
             dump.pipe(output.file(), output.dir())?;
             hprof::check(output.file())?;
         } else {
-            dump.export(&dump.fetch(output.dir())?, output.file(), options.gzip)?;
+            let plain = dump.fetch(output.dir())?;
+            let size = if options.gzip { 0 } else { plain.metadata().map_err(Error::Output)?.len() };
+            room::with_reserved(output.file(), size, || dump.export(&plain, output.file(), options.gzip))?;
         }
         output.commit()
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nix::fcntl::{FallocateFlags, fallocate};
 
-use super::Dump;
+use super::{Dump, room};
 use crate::error::{Error, Result};
 use crate::formats::flags::FlagValue;
 use crate::formats::hprof::END_RECORD;
@@ -21,6 +21,10 @@ impl Dump<'_> {
     /// From JDK 22 on, each of the JVM's dump threads writes its part of the heap to `PATH.pN`, to be merged
     /// later. As FIFOs these look empty to the merge, which is left to us.
     pub(super) fn pipe(&self, file: &File, dir: &Path) -> Result<()> {
+        room::with_reserved(file, self.heap_used, || self.receive(file, dir))
+    }
+
+    fn receive(&self, file: &File, dir: &Path) -> Result<()> {
         let writers = self.writers()?;
         let parts =
             (0..writers).map(|_| tempfile::tempfile_in(dir)).collect::<io::Result<Vec<_>>>().map_err(Error::Output)?;

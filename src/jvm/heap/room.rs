@@ -1,8 +1,11 @@
 //! How large a dump will be, and where it fits.
 
+use std::fs::File;
 use std::path::PathBuf;
 
-use nix::sys::statvfs::{Statvfs, statvfs};
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use nix::sys::statvfs::{Statvfs, fstatvfs, statvfs};
 
 use crate::error::{Error, Result};
 
@@ -24,6 +27,17 @@ pub fn first_with(dirs: &[PathBuf], needed: u64) -> Result<PathBuf> {
         let place = if names.is_empty() { "any temporary directory".into() } else { names.join(" or ") };
         Error::NoRoom { place, needed, free: dirs.iter().map(free_in).max().unwrap_or(0) }
     })
+}
+
+/// Runs `write` with about `bytes` set aside for `file`, and gives back what it did not use. A disk takes writes a
+/// third faster into space that is set aside, so this is done wherever there is plenty.
+pub fn with_reserved<T>(file: &File, bytes: u64, write: impl FnOnce() -> Result<T>) -> Result<T> {
+    let is_disk = fstatfs(file).is_ok_and(|found| found.filesystem_type() != TMPFS_MAGIC);
+    if is_disk && fstatvfs(file).is_ok_and(|found| free(&found) / 4 > bytes) {
+        let _ = fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes as i64);
+    }
+    let written = write()?;
+    file.metadata().and_then(|metadata| file.set_len(metadata.len())).map(|()| written).map_err(Error::Output)
 }
 
 pub fn free(file_system: &Statvfs) -> u64 {
