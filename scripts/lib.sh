@@ -31,10 +31,45 @@ want_compilers() { want cc:build-essential javac:default-jdk-headless; }
 if is_root; then default_jdks=/opt/rattach-jdks; else default_jdks=$target_dir/jdks; fi
 export RATTACH_JDKS=${RATTACH_JDKS:-$default_jdks}
 
-# Installs the JDK matrix from conda-forge, and fails if that takes a micromamba that is not there.
+# unpack_debian SUITE ROOT PACKAGE...  Unpacks packages from this machine's Debian mirror into ROOT, and installs nothing.
+unpack_debian() (
+    suite=$1 root=$2
+    # shellcheck disable=SC2016 # apt fills these in.
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
+    [ -n "$mirror" ] || { echo "This needs a Debian mirror; run apt-get update" >&2; exit 1; }
+    state=$(mktemp -d)
+    trap 'rm -rf "$state"' EXIT
+    cd "$state" && mkdir -p lists/partial "$root" && touch status || exit 1
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >sources.list
+    apt=(apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
+        -o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=- -o "APT::Sandbox::User=$(id -un)")
+    "${apt[@]}" update && "${apt[@]}" download "${@:3}" || exit 1
+    for package in *.deb; do dpkg-deb -x "$package" "$root" || exit 1; done
+)
+
+# want_debian_jdk VERSION  The newest JDKs are only in Debian sid, and need its C library, so their launchers are patched.
+want_debian_jdk() {
+    local root=$RATTACH_JDKS/sid-$1 link program
+    local home=$root/usr/lib/jvm/java-$1-openjdk-amd64 libraries=$root/usr/lib/x86_64-linux-gnu
+    [ ! -x "$RATTACH_JDKS/jdk$1/bin/java" ] || return 0
+    want patchelf:patchelf || return 1
+    echo "Installing JDK $1 in $RATTACH_JDKS" >&2
+    unpack_debian sid "$root" "openjdk-$1-"{jre,jdk}-headless libc6 libstdc++6 libgcc-s1 zlib1g || return 1
+    while read -r link; do
+        ln -sfn "$root$(readlink "$link")" "$link"
+    done < <(find "$home" -type l -lname '/etc/*')
+    for program in "$home"/bin/* "$home/lib/jspawnhelper"; do
+        patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" --force-rpath \
+            --set-rpath "\$ORIGIN/../lib:$libraries" "$program" || return 1
+    done
+    ln -sfn "$home" "$RATTACH_JDKS/jdk$1"
+}
+
+# Installs the JDK matrix from conda-forge and Debian, and fails if that takes a micromamba that is not there.
 want_matrix() {
     local pair name version home
-    for pair in 8:8.0.472 8u192:8.0.192 11:11.0.30 17:17.0.18 21:21.0.10 25:25.0.2; do
+    want_debian_jdk 26 && want_debian_jdk 27 || return 1
+    for pair in 8:8.0.472 8u192:8.0.192 9:9.0.7 11:11.0.30 17:17.0.18 21:21.0.10 25:25.0.2; do
         name=jdk${pair%:*} version=${pair#*:}
         [ ! -x "$RATTACH_JDKS/$name/bin/java" ] || continue
         has micromamba || return 1

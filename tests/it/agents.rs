@@ -46,7 +46,7 @@ on_every_jdk!(fn a_failed_load_is_explained(jdk) {
     app.assert_unharmed();
 });
 
-on_every_jdk!([on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25] fn a_ban_on_agents_is_respected(jdk) {
+on_every_jdk!([on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn a_ban_on_agents_is_respected(jdk) {
     let app = jdk.java().with("-XX:-EnableDynamicAgentLoading").start("");
     app.rattach("load lib/agent.jar").fails(1, "not enabled");
     assert!(!app.log().contains("agent got"));

@@ -86,7 +86,7 @@ fn several_dumps_show_what_stands_still_and_what_grows() {
     );
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25] fn virtual_threads_are_fetched(jdk) {
+on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn virtual_threads_are_fetched(jdk) {
     let app = jdk.start("virtual:5000 names virtual-deadlock");
     let analysis = app.rattach("analyze --json").json();
     assert_eq!((&analysis["virtual_threads"], &analysis["groups"][0]["pools"]), (&json!(5002), &json!([{"name": "request-*", "count": 5000}])));
@@ -99,7 +99,7 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25] fn virtual_threads_are_fetched(jdk) {
     app.assert_unharmed();
 });
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25] fn both_file_formats_are_read(jdk) {
+on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_file_formats_are_read(jdk) {
     let app = jdk.start("virtual:50 idle");
     for format in ["plain", "json"] {
         app.rattach(&format!("jcmd Thread.dump_to_file -format={format} @/{format}")).ok();
@@ -109,7 +109,7 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25] fn both_file_formats_are_read(jdk) {
 });
 
 fn assert_top_finds_the_spinner(app: &App) {
-    let spinner = app.threads().into_iter().find(|(_, name, _)| name == "spinner-with-a-").unwrap().0;
+    let spinner = app.threads().into_iter().find(|(_, name, _)| name.starts_with("spinner")).unwrap().0;
     let top = app.rattach("top --interval 500ms --json").json();
     let hot = thread_named(&top, "spinner-with-a-name-longer-than-the-kernel-keeps");
     assert_eq!((&hot["tid"], &hot["state"]), (&json!(spinner), &json!("RUNNABLE")));

@@ -33,7 +33,7 @@ fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
 }
 
 on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
-    let app = jdk.java().with("-XX:+UseSerialGC -XX:NativeMemoryTracking=summary").start("spin lock-deadlock blocker:5");
+    let app = jdk.java().with("-Xmx512m -XX:+UseSerialGC -XX:NativeMemoryTracking=summary").start("spin lock-deadlock blocker:5");
     let path = app.rattach("collect --json").json()["path"].as_str().unwrap().to_owned();
     assert_eq!(std::fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
     let files = unpack(&path);
@@ -66,27 +66,6 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
     assert_eq!(rattach(&format!("analyze {path}")).ok(), files["analysis.txt"]);
     app.rattach(&format!("collect -o {path}")).fails(2, "exists");
     app.assert_unharmed();
-});
-
-on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
-    let environment = "env TOKEN=S3CR3T-env JAVA_TOOL_OPTIONS=-Dtool=S3CR3T-tool LANG=S3CR3T-lang 'LD_LIBRARY_PATH=/x\n\nHeap: S3CR3T-lines'";
-    let options = "-Djdbc.url=user:S3CR3T-url@db -Djava.vm.password=S3CR3T-like -XX:OnError=S3CR3T-flag -XX:HeapDumpPath=/S3CR3T-path \
-        -Xloggc:S3CR3T-log -Xbootclasspath/a:S3CR3T-boot -XX:NativeMemoryTracking=summary '-Dphrase=two -S3CR3T'";
-    let app = jdk.java().under(environment).with(options).start("named --password=S3CR3T-argument S3CR3T");
-    app.rattach("collect -o answering.tar.gz").ok();
-    app.rattach("collect -o open.tar.gz --no-redact").ok();
-    app.stop();
-    app.rattach("collect -o stopped.tar.gz").ok();
-    for bundle in ["answering.tar.gz", "stopped.tar.gz"] {
-        let files = unpack(app.sandbox.path(bundle));
-        assert_has(&files["threads-1.txt"], "\"client of ***\"");
-        assert_has(&files["environment.txt"], "TOKEN=***\n");
-        for (name, content) in files {
-            assert_eq!(content.lines().find(|line| line.contains("S3CR3T")), None, "{name} of {bundle}");
-        }
-    }
-    let open: String = unpack(app.sandbox.path("open.tar.gz")).into_values().collect();
-    ["env", "tool", "url", "flag", "argument"].iter().for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
 });
 
 #[test]

@@ -3,7 +3,7 @@ use serde_json::json;
 use crate::harness::*;
 
 on_every_jdk!(fn flags_are_typed_and_exact(jdk) {
-    let app = jdk.java().with("-XX:MaxMetaspaceSize=1g -XX:OnError=one -XX:OnError=two -XX:HeapDumpPath=123").start("");
+    let app = jdk.java().with("-Xmx512m -XX:MaxMetaspaceSize=1g -XX:OnError=one -XX:OnError=two -XX:HeapDumpPath=123").start("");
     assert_eq!(app.rattach("printflag MaxHeapSize UseSerialGC").ok().lines().next(), Some("-XX:MaxHeapSize=536870912"));
     assert_eq!(app.rattach("printflag --value MaxHeapSize DisableAttachMechanism").ok(), "536870912\nfalse\n");
     app.rattach("printflag MaxHeapSise").fails(1, "did you mean MaxHeapSize?");

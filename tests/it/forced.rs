@@ -137,7 +137,7 @@ on_every_jdk!(fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk) {
     app.assert_unharmed();
 });
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25] fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk) {
+on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk) {
     let app = jdk.start("virtual-spin");
     let dump = app.rattach("threaddump --force --json").json();
     let carrier = dump["threads"].as_array().unwrap().iter().find(|thread| !thread["carrying"].is_null()).unwrap();

@@ -72,7 +72,7 @@ on_every_jdk!(fn an_unread_dump_does_not_pause_the_jvm(jdk) {
     assert!(unread.finish().bytes.len() > 20 << 20);
 });
 
-on_every_jdk!([on_jdk8 8, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25] fn an_independent_reader_opens_the_dump(jdk) {
+on_every_jdk!(matrix fn an_independent_reader_opens_the_dump(jdk) {
     // Enough GC threads for JDK 25 to write three parts.
     let app = jdk.java().with("-XX:+UseG1GC -XX:ParallelGCThreads=8").start("heap:30");
     app.rattach("dumpheap heap.hprof").ok();

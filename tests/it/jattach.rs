@@ -21,7 +21,7 @@ fn shape(run: &Run, is_steady: bool) -> Vec<String> {
     }
 }
 
-on_every_jdk!([on_jdk8 8, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25] fn stdout_and_exit_code_are_jattachs(jdk) {
+on_every_jdk!(matrix fn stdout_and_exit_code_are_jattachs(jdk) {
     let app = jdk.start("");
     for arguments in [
         "threaddump", "threaddump -l", "datadump", "properties", "agentProperties", "inspectheap", "inspectheap -all", "inspectheap -bogus",

@@ -6,7 +6,7 @@ use crate::harness::*;
 
 #[test]
 fn typed_methods_give_typed_answers() {
-    let app = Jdk::default().start("");
+    let app = Jdk::default().java().with("-Xmx512m").start("");
     let jvm = Jvm::open(app.pid).unwrap();
     assert_eq!(jvm.flag("MaxHeapSize").unwrap(), FlagValue::Integer(512 << 20));
     assert_eq!(jvm.set_flag("HeapDumpOnOutOfMemoryError", "true").unwrap().new, FlagValue::Bool(true));

@@ -20,6 +20,7 @@ mod jattach;
 mod library;
 mod replies;
 mod report;
+mod secrets;
 mod stat;
 mod watch;
 mod zookeeper;

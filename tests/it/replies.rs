@@ -142,7 +142,7 @@ on_every_jdk!([on_jdk11 11, on_jdk17 17] fn a_reply_that_the_jvm_cuts_at_100_mb_
     jdk.java().with("-Xmx1g").start("property:101").rattach_under("sh -c '\"$@\" >/dev/null' sh", "jcmd VM.system_properties").fails(7, "100 MiB");
 });
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25] fn an_inline_dump_that_the_jvm_cuts_is_lost_output(jdk) {
+on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn an_inline_dump_that_the_jvm_cuts_is_lost_output(jdk) {
     jdk.start("threads:100:10").rattach("jcmd Thread.dump_to_file -").fails(7, "16,000");
 });
 

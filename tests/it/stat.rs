@@ -13,7 +13,7 @@ on_every_jdk!(fn stat_agrees_with_jstat_under_every_collector(jdk) {
         if jdk.version < since {
             continue;
         }
-        let app = jdk.java().with(&format!("-XX:+Use{collector}GC")).start("heap:40 gc heap:5");
+        let app = jdk.java().with(&format!("-Xmx512m -XX:+Use{collector}GC")).start("heap:40 gc heap:5");
         // A stopped JVM still shows its counters, and they stand still.
         app.stop();
         let (ours, theirs) = (app.rattach("stat").ok(), app.sandbox.run(&format!("{} -gcutil {}", jdk.tool("jstat"), app.pid)).ok());

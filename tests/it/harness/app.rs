@@ -1,5 +1,6 @@
 use std::cell::Cell;
 use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Stdio};
@@ -55,6 +56,19 @@ impl Jdk {
     pub fn start(&self, scenes: &str) -> App {
         self.java().start(scenes)
     }
+
+    /// Starts the native host with these steps, in which `libjvm` stands for this JDK's library.
+    pub fn host(&self, steps: &str) -> App {
+        let java = self.java();
+        // A JDK that has brought its own C library needs that library's loader in the host too.
+        if self.version >= 26 {
+            let loader = java.sandbox.run(&format!("patchelf --print-interpreter {}", self.tool("java"))).ok();
+            let (libraries, _) = loader.rsplit_once('/').unwrap();
+            let change = format!("--set-interpreter {loader} --force-rpath --set-rpath {libraries}");
+            java.sandbox.run(&format!("patchelf {change} lib/myserver")).ok();
+        }
+        java.spawn(&format!("@/lib/myserver {}", steps.replace("libjvm", &self.libjvm()))).ready()
+    }
 }
 
 impl Launch {
@@ -86,7 +100,19 @@ impl Launch {
     }
 
     pub fn line(&self, scenes: &str) -> String {
-        format!("{} {} -Xmx512m {} -cp @/lib/fixture.jar Fixture {scenes}", self.wrapper, self.java, self.options)
+        let Self { wrapper, java, options, .. } = self;
+        format!("{wrapper} {java} {} {options} -cp @/lib/fixture.jar Fixture {scenes}", self.varied_options())
+    }
+
+    /// A heap size and a collector that follow from the test's name, since any single choice can hide a fault.
+    fn varied_options(&self) -> String {
+        let mut hasher = std::hash::DefaultHasher::new();
+        std::thread::current().name().hash(&mut hasher);
+        let choice = hasher.finish() as usize;
+        let heap = ["-Xmx512m", "-Xmx768m", "-Xmx1100m", "-Xmx3g"][choice % 4];
+        let collector = ["-XX:+UseG1GC", "-XX:+UseSerialGC", "-XX:+UseParallelGC"][choice / 4 % 3];
+        let names_collector = |option: &str| option.starts_with("-XX:+Use") && option.ends_with("GC");
+        if self.options.split(' ').any(names_collector) { heap.into() } else { format!("{heap} {collector}") }
     }
 
     pub fn start(&self, scenes: &str) -> App {

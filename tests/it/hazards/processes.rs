@@ -6,10 +6,6 @@ use nix::sys::signal::Signal;
 
 use crate::harness::*;
 
-fn native(jdk: &Jdk, steps: &str) -> App {
-    jdk.java().spawn(&format!("@/lib/myserver {}", steps.replace("libjvm", &jdk.libjvm()))).ready()
-}
-
 #[test]
 fn a_process_that_quit_would_kill_is_refused() {
     let app = Jdk::default().java().spawn("sleep 100");
@@ -32,47 +28,48 @@ fn a_wrapper_shell_is_refused_and_its_jvm_is_named() {
 
 #[test]
 fn a_daemon_that_exits_on_quit_is_refused() {
-    native(&Jdk::default(), "quit").assert_refuses("", 3, "is not a JVM");
+    Jdk::default().host("quit").assert_refuses("", 3, "is not a JVM");
 }
 
 #[test]
 fn a_daemon_with_the_thread_names_of_a_jvm_is_refused() {
-    native(&Jdk::default(), "quit 'thread=VM Thread' 'thread=Signal Dispatch'").assert_refuses("", 3, "is not a JVM");
+    Jdk::default().host("quit 'thread=VM Thread' 'thread=Signal Dispatch'").assert_refuses("", 3, "is not a JVM");
 }
 
 #[test]
 fn libjvm_without_a_vm_is_refused() {
-    native(&Jdk::default(), "load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+    Jdk::default().host("load=libjvm quit").assert_refuses("", 3, "not running a JVM");
 }
 
 #[test]
 fn openj9_is_named_and_never_signalled() {
-    native(&Jdk::default(), "load=libjvm load=@/lib/libj9vm29.so quit 'thread=Signal Dispatch'")
+    Jdk::default()
+        .host("load=libjvm load=@/lib/libj9vm29.so quit 'thread=Signal Dispatch'")
         .assert_refuses("", 5, "OpenJ9");
 }
 
 #[test]
 fn an_embedded_jvm_with_xrs_and_a_host_handler_is_refused() {
-    let app = native(&Jdk::default(), "load=libjvm vm=-Xrs quit");
+    let app = Jdk::default().host("load=libjvm vm=-Xrs quit");
     until("the socket", || fs::remove_file(app.socket()).is_ok());
     app.assert_refuses("", 5, "-Xrs");
 }
 
 #[test]
 fn a_host_that_has_replaced_the_handler_survives_the_ways_that_never_signal() {
-    let app = native(&Jdk::default(), "load=libjvm vm=-Xmx64m quit");
+    let app = Jdk::default().host("load=libjvm vm=-Xmx64m quit");
     app.rattach("threaddump --no-signal").fails(5, "no attach socket");
     assert_has(&app.rattach("threaddump --force").ok(), "\"Finalizer\"");
     app.assert_unharmed();
 }
 
 on_every_jdk!(fn an_embedded_jvm_attaches(jdk) {
-    native(&jdk, "load=libjvm vm=-Xmx64m").assert_attaches("");
+    jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
 });
 
 #[test]
 fn a_jvm_whose_main_thread_has_exited_attaches() {
-    let app = native(&Jdk::default(), "load=libjvm vm=-Xmx64m detach");
+    let app = Jdk::default().host("load=libjvm vm=-Xmx64m detach");
     until("the main thread to exit", || app.threads()[0].2 == 'Z');
     app.assert_attaches("");
 }
@@ -113,11 +110,27 @@ fn unnamed_threads_on_jdk8u192() {
     let app = jdk.java().with("-XX:-UsePerfData").start("");
     assert!(app.threads().iter().all(|(_, name, _)| name == "java"));
     app.assert_attaches("");
-    native(&jdk, "load=libjvm vm=-Xmx64m").assert_attaches("");
-    native(&jdk, "load=libjvm quit").assert_refuses("", 3, "not running a JVM");
-    let app = native(&jdk, "load=libjvm vm=-Xrs quit");
+    jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
+    jdk.host("load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+    let app = jdk.host("load=libjvm vm=-Xrs quit");
     until("the socket", || fs::remove_file(app.socket()).is_ok());
     app.assert_refuses("", 5, "-Xrs");
+}
+
+#[test]
+fn a_jvm_whose_threads_have_unknown_names_attaches() {
+    let java = Jdk::default().copy_with_libjvm(|library| {
+        for name in [&b"Signal Dispatcher\0"[..], b"VM Thread\0"] {
+            for at in memchr::memmem::find_iter(library, name).collect::<Vec<_>>() {
+                library[at] = b'Z';
+            }
+        }
+    });
+    for counters in ["", "-XX:-UsePerfData"] {
+        let app = java.clone().with(counters).start("");
+        assert!(app.threads().iter().any(|(_, name, _)| name.starts_with("Zignal")));
+        app.assert_attaches("");
+    }
 }
 
 on_every_jdk!(fn xrs_attaches_until_its_socket_is_deleted(jdk) {
@@ -203,7 +216,7 @@ fn old_kernels_and_seccomp_profiles_attach() {
 
 #[test]
 fn sixty_four_first_attaches_signal_once() {
-    let java = Jdk::default().java();
+    let java = Jdk::default().java().with("-Xmx512m");
     for _ in 0..20 {
         let app = java.start("");
         let gate = fs::File::create(app.sandbox.path("gate")).unwrap();
