@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use nix::sys::stat::fstat;
 
@@ -14,9 +13,6 @@ use crate::hotspot::{self, Runtime};
 use crate::options::Options;
 use crate::process::{Dir, Process, Status, View};
 use crate::wait::Deadline;
-
-/// A process this young may be about to become a JVM, even if nothing shows it yet.
-const YOUNG: Duration = Duration::from_secs(1);
 
 /// A condition's name, and the test that describes what it found.
 pub type Condition<'a> = (&'static str, fn(&Survey<'a>) -> Result<String>);
@@ -228,7 +224,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn is_young(&self) -> bool {
-        self.process.age().is_ok_and(|age| age < YOUNG)
+        hotspot::is_young(self.process)
     }
 }
 

@@ -4,6 +4,7 @@ mod counters;
 mod launch;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use counters::CounterFile;
 pub use launch::read as read_launch;
@@ -13,13 +14,20 @@ use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
 use crate::process::{MappedFile, Process, Status, View};
 
-/// HotSpot's own threads, as the kernel names them.
+/// HotSpot's own threads.
 pub const VM_THREAD: &str = "VM Thread";
-pub const SIGNAL_THREAD: &str = "Signal Dispatch";
+pub const SIGNAL_THREAD: &str = "Signal Dispatcher";
 pub const LISTENER_THREAD: &str = "Attach Listener";
 
 /// A memory map of up to this much text costs less to read than a handshake takes.
 const SHORT_MAP_BYTES: u64 = 40 << 10;
+
+/// A process this young may be about to become a JVM, even if nothing shows it yet.
+const YOUNG: Duration = Duration::from_secs(1);
+
+pub fn is_young(process: &Process) -> bool {
+    process.age().is_ok_and(|age| age < YOUNG)
+}
 
 /// The mapped files that tell what a process is.
 #[derive(Debug)]
@@ -107,15 +115,21 @@ impl Runtime {
         }
         if let Some(vm_thread) = self.vm_thread {
             let mut younger = process.task_ids().skip_while(|&tid| tid != vm_thread).skip(1);
-            return younger.any(|tid| process.task_name(tid).as_deref() == Some(SIGNAL_THREAD));
+            if younger.any(|tid| process.task_is_named(tid, SIGNAL_THREAD)) {
+                return true;
+            }
         }
-        // Old JDK 8 builds do not name their threads. The handler is the JVM's if the JVM has started,
-        // or if the program is the java launcher, which installs none of its own.
-        let is_only_suspect =
-            |found: &Libraries| self.counters.as_ref().map_or(found.launcher, |counters| counters.started);
-        status.threads > 1
-            && !self.launch.reduces_signals()
-            && self.libraries.as_ref().is_some_and(|found| found.is_jdk8() && is_only_suspect(found))
+        // Old JDK 8 builds do not name their threads, and a later JDK may name them otherwise. A JVM without -Xrs
+        // has installed its handler once it has started.
+        if status.threads <= 1 || self.launch.reduces_signals() {
+            return false;
+        }
+        match (&self.counters, &self.libraries) {
+            (Some(counters), _) => counters.started,
+            // The java launcher installs no handler of its own, and JDK 8 installs its handler last of all.
+            (None, Some(found)) => found.launcher && (found.is_jdk8() || !is_young(process)),
+            (None, None) => false,
+        }
     }
 
     /// Whether there is a sign of a JVM on its way up.

@@ -23,9 +23,14 @@ impl Process {
         Some(String::from_utf8_lossy(name[..length].strip_suffix(b"\n")?).into_owned())
     }
 
-    /// The oldest thread with this name, of which the kernel keeps 15 bytes.
+    /// Whether a thread has this name, or a shortened form of it.
+    pub fn task_is_named(&self, tid: u32, name: &str) -> bool {
+        self.task_name(tid).is_some_and(|kept| stands_for(&kept, name))
+    }
+
+    /// The oldest thread with this name.
     pub fn task_named(&self, name: &str) -> Option<u32> {
-        self.task_ids().find(|&tid| self.task_name(tid).as_deref() == Some(name))
+        self.task_ids().find(|&tid| self.task_is_named(tid, name))
     }
 
     pub fn task_status(&self, tid: u32) -> Result<Status> {
@@ -39,5 +44,30 @@ impl Process {
 
     pub fn task_cpu_time(&self, tid: u32) -> Result<Duration> {
         self.task_stat(tid).map(|stat| from_ticks(stat.utime + stat.stime))
+    }
+}
+
+/// The kernel keeps 15 bytes of a name. Most programs drop the end, and HotSpot drops the middle since JDK-8368124.
+fn stands_for(kept: &str, name: &str) -> bool {
+    const KEPT_BYTES: usize = 15;
+    if kept.len() < KEPT_BYTES {
+        return kept == name;
+    }
+    match kept.split_once("..") {
+        Some((start, end)) => name.starts_with(start) && name.ends_with(end.trim_start_matches('.')),
+        None => name.starts_with(kept),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_is_known_however_it_was_shortened() {
+        for kept in ["Signal Dispatch", "Signal ..atcher", "Signal...atcher"] {
+            assert!(super::stands_for(kept, "Signal Dispatcher"), "{kept}");
+        }
+        for kept in ["Signal", "Signal ..andler", ".."] {
+            assert!(!super::stands_for(kept, "Signal Dispatcher"), "{kept}");
+        }
     }
 }
