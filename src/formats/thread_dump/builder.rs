@@ -244,6 +244,9 @@ impl Builder {
         coverage.monitors =
             has_locks || matches!(self.style, Style::HotSpot | Style::Management) && !self.is_from_debugger;
         coverage.lock_owners |= self.style == Style::Management || is_forced;
+        if is_forced && self.snapshot.vm.as_ref().is_some_and(|vm| vm.contains(super::WITHOUT_LOCKS)) {
+            (coverage.monitors, coverage.lock_owners) = (false, false);
+        }
         coverage.virtual_threads = matches!(self.style, Style::Plain | Style::Json);
         (!self.snapshot.threads.is_empty()).then_some(self.snapshot)
     }

@@ -25,6 +25,8 @@ use stack_line::StackLine;
 
 /// What the banner of a forced dump has in place of the VM's name.
 pub const FROM_MEMORY: &str = "read from memory";
+/// What the banner of a forced dump says after that, if the locks could not be read.
+pub const WITHOUT_LOCKS: &str = "without locks";
 /// How many lines a thread's name may span.
 const NAME_LINES: usize = 64;
 
