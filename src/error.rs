@@ -59,6 +59,8 @@ pub enum Error {
     #[error("{} belongs to another process ({}), not to JVM {pid}", path.display(),
         owner.map_or("in another pid namespace".into(), |owner| format!("pid {owner}")))]
     ForeignSocket { pid: u32, path: PathBuf, owner: Option<u32> },
+    #[error("listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343")]
+    UnsafeVirtualDump { pid: u32, version: String },
     #[error("JVM {pid} publishes no counters: its hsperfdata file is switched off, deleted or could not be made")]
     NoCounters { pid: u32 },
     #[error("cannot read the memory of JVM {pid}: {what}")]
@@ -149,6 +151,7 @@ impl Error {
             | UnusableTemp { .. }
             | Obstructed { .. }
             | ForeignSocket { .. }
+            | UnsafeVirtualDump { .. }
             | NoCounters { .. }
             | UnknownLayout { .. } => ErrorKind::Unattachable,
             HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } | MemoryTimeout { .. } => {
@@ -179,7 +182,8 @@ impl Error {
     pub fn memory_would_answer(&self) -> bool {
         use Error::*;
         matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable)
-            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnknownLayout { .. } | MemoryTimeout { .. })
+            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnsafeVirtualDump { .. })
+            && !matches!(self, UnknownLayout { .. } | MemoryTimeout { .. })
     }
 
     fn remedy(&self) -> Option<String> {
@@ -207,6 +211,9 @@ impl Error {
             UnusableTemp { .. } => "give the JVM a writable directory there, with free inodes".into(),
             Obstructed { .. } => "remove that file".into(),
             ForeignSocket { .. } => "two JVMs with the same pid share that directory: give each its own".into(),
+            UnsafeVirtualDump { .. } => "a plain `threaddump` is safe, and shows those that are running; \
+                `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
+                .into(),
             NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
             HandshakeTimeout { trigger: Some(trigger), .. } => format!(
                 "it may be stuck before a safepoint; {} stays, so that the signal does no harm when it recovers",

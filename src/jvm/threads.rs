@@ -15,7 +15,8 @@ pub struct ThreadDumpOptions {
     pub locks: bool,
     /// Each thread's allocation and class counts, on JDK 11 and later.
     pub extended: bool,
-    /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`.
+    /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`. That command can
+    /// crash JDK 25, so there the call fails instead.
     pub virtual_threads: bool,
 }
 
@@ -109,11 +110,24 @@ impl Call<'_> {
         Ok((text, snapshot))
     }
 
+    /// Whether the JVM has a command that lists its virtual threads. Fails if that command can crash it.
     pub(super) fn has_virtual_threads(&self) -> Result<bool> {
-        self.greet(Some(crate::attach::REPLY_TIMEOUT))?;
         match self.text("jcmd", &["help Thread.dump_to_file"]) {
-            Err(Error::Refused { .. }) => Ok(false),
-            help => help.map(|_| true),
+            Err(Error::Refused { .. }) => return Ok(false),
+            help => help?,
+        };
+        let reply = self.text("jcmd", &["VM.version"])?;
+        let version = reply.lines().next().and_then(|line| line.rsplit(' ').next()).unwrap_or_default();
+        if crashes_listing_virtual_threads(version) {
+            return Err(Error::UnsafeVirtualDump { pid: self.client.process.pid(), version: version.to_owned() });
         }
+        Ok(true)
     }
+}
+
+/// JDK 25 walks the stack of a virtual thread that is being mounted (JDK-8364343). The fix came late in the early
+/// access of 26. A version that cannot be read is not trusted either.
+fn crashes_listing_virtual_threads(version: &str) -> bool {
+    let feature = version.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    matches!(feature, "" | "25") || version.starts_with("26-ea")
 }

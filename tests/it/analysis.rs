@@ -86,7 +86,7 @@ fn several_dumps_show_what_stands_still_and_what_grows() {
     );
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn virtual_threads_are_fetched(jdk) {
+on_every_jdk!([on_jdk21 21, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn virtual_threads_are_fetched(jdk) {
     let app = jdk.start("virtual:5000 names virtual-deadlock");
     let analysis = app.rattach("analyze --json").json();
     assert_eq!((&analysis["virtual_threads"], &analysis["groups"][0]["pools"]), (&json!(5002), &json!([{"name": "request-*", "count": 5000}])));
@@ -98,6 +98,22 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 2
     assert_eq!(thread_named(&app.rattach("threaddump --virtual --json").json(), "request-7")["kind"], "virtual");
     app.assert_unharmed();
 });
+
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn the_command_that_can_crash_is_never_sent_unasked_on_jdk25() {
+    let app = Jdk::of(25).start("virtual-turns:2000");
+    assert_eq!(app.rattach("threaddump --virtual").fails(5, "JDK-8364343").stdout(), "");
+    assert_eq!(app.rattach("threaddump --virtual --json").code, 5);
+    for command in ["analyze", "top --interval 50ms", "collect -o b.tar.gz"] {
+        let run = app.rattach(&format!("-v {command}"));
+        run.ok();
+        assert!(run.stderr.contains("sent threaddump") && !run.stderr.contains("dump_to_file"), "{}", run.stderr);
+    }
+    assert_has(&app.rattach("analyze").ok(), "Not checked: virtual threads");
+    assert_has(&crate::collect::unpack(app.sandbox.path("b.tar.gz"))["manifest.json"], "JDK-8364343");
+    app.assert_unharmed();
+}
 
 on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_file_formats_are_read(jdk) {
     let app = jdk.start("virtual:50 idle");
@@ -137,7 +153,7 @@ mod as_root {
     on_every_jdk!(as_root fn top_and_analyze_see_into_a_container(jdk) {
         let app = jdk.java().under(&container(TMP)).under(&user(1000)).start("spin");
         assert_top_finds_the_spinner(&app);
-        assert!(!app.rattach("analyze").ok().contains("Not checked: virtual"));
+        assert_eq!(app.rattach("analyze").ok().contains("Not checked: virtual"), jdk.version == 25);
         app.assert_unharmed();
     });
 }

@@ -119,6 +119,7 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
     found.hot_threads = run.step("hot-threads", || Ok(jvm.busy_since(&cpu)));
     found.virtual_threads = run.ask("virtual-threads", LONG_STEP_LIMIT, |call| {
         call.text("jcmd", &["help Thread.dump_to_file"])?;
+        call.has_virtual_threads()?;
         written(|out| jvm.all_threads(call, out))
     });
     found.flags = (!run.is_silent)
@@ -162,7 +163,7 @@ impl Sequence<'_> {
         let result = wait::check_interrupt().and_then(|()| work());
         let outcome = match &result {
             Ok(_) => Outcome::Ok,
-            Err(Error::NoCounters { .. } | Error::Interrupted) => Outcome::Skipped,
+            Err(Error::NoCounters { .. } | Error::UnsafeVirtualDump { .. } | Error::Interrupted) => Outcome::Skipped,
             Err(error) if crate::jvm::verdict::is_not_offered(error) => Outcome::Skipped,
             Err(_) => Outcome::Failed,
         };

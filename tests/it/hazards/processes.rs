@@ -120,7 +120,7 @@ fn unnamed_threads_on_jdk8u192() {
 #[test]
 fn a_jvm_whose_threads_have_unknown_names_attaches() {
     let java = Jdk::default().copy_with_libjvm(|library| {
-        for name in [&b"Signal Dispatcher\0"[..], b"VM Thread\0"] {
+        for name in [&b"Signal Dispatche"[..], b"VM Thread\0"] {
             for at in memchr::memmem::find_iter(library, name).collect::<Vec<_>>() {
                 library[at] = b'Z';
             }
