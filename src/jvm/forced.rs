@@ -14,8 +14,8 @@ use crate::wait::Deadline;
 impl Jvm {
     /// Writes a thread dump in the JVM's own layout, read from its memory.
     ///
-    /// Sends no signal and writes nothing to the JVM. A thread that is running Java code is stopped, alone,
-    /// for as long as it takes to copy its stack.
+    /// Sends no signal and writes nothing to the JVM's memory. A thread that is running Java code is stopped, alone,
+    /// for as long as it takes to copy its stack. A short-lived child process does that, and raises no SIGCHLD.
     pub fn forced_thread_dump(&self, mut out: impl Write) -> Result<()> {
         let (dump, deadlocks) = self.forced_dump()?;
         write!(out, "{dump}{}", deadlock_report(&deadlocks)).map_err(Error::Output)

@@ -1,8 +1,10 @@
 //! Every `unsafe` block of the crate: system calls that `nix` does not wrap safely.
 #![allow(unsafe_code)]
 
+pub mod capture;
 pub mod credentials;
 pub mod directory;
+mod helper;
 pub mod keeper;
 pub mod pidfd;
 pub mod ptrace;

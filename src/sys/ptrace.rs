@@ -1,4 +1,5 @@
-//! Stopping one thread of another process for a moment.
+//! The ptrace requests on one thread of another process. Nothing here allocates, locks or panics, so all of it may
+//! run in a [helper](super::helper).
 
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
@@ -7,63 +8,167 @@ use nix::errno::Errno;
 
 /// A thread that is running stops within microseconds, so the first looks come without a pause.
 const SPIN: Duration = Duration::from_micros(200);
+const PAUSE: Duration = Duration::from_micros(20);
 
 /// The general registers, in the kernel's order for the architecture.
 pub type Registers = [u64; 34];
 
-/// Stops a thread, calls `look`, and lets it go on with any signal that it was about to take. Also tells
-/// how long it stood at most.
-///
-/// The tracer is a thread of its own, because a tracee that does not stop within `limit` can be released only
-/// by the end of its tracer. That end, by SIGKILL too, always leaves it as it was.
-pub fn while_stopped<T: Send>(
+// Places in `Registers` on x86-64.
+const RAX: usize = 10;
+const ORIG_RAX: usize = 15;
+pub(super) const RSP: usize = 19;
+
+/// The kernel's own result for a call that it will make again, unless a signal handler runs first.
+const ERESTARTNOHAND: i64 = 514;
+
+/// The calls that a stop makes fail with EINTR, as signal(7) lists them, and their relatives. Each has had no
+/// effect by then, or may be repeated. `close` may not.
+#[cfg(target_arch = "x86_64")]
+const REPEATABLE_CALLS: &[i64] = &[
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_connect,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+    libc::SYS_epoll_wait,
+    libc::SYS_io_getevents,
+    libc::SYS_io_uring_enter,
+    libc::SYS_read,
+    libc::SYS_readv,
+    libc::SYS_recvfrom,
+    libc::SYS_recvmmsg,
+    libc::SYS_recvmsg,
+    libc::SYS_rt_sigtimedwait,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_sendfile,
+    libc::SYS_sendmmsg,
+    libc::SYS_sendmsg,
+    libc::SYS_sendto,
+    libc::SYS_write,
+    libc::SYS_writev,
+];
+#[cfg(not(target_arch = "x86_64"))]
+const REPEATABLE_CALLS: &[i64] = &[];
+
+/// A thread that we trace. The end of its tracer releases it, with any signal that it was about to take, and is the
+/// only way to release one that has not stopped.
+pub(super) struct Tracee {
     tid: u32,
-    limit: Duration,
-    look: impl FnOnce(&Registers) -> T + Send,
-) -> nix::Result<(T, Duration)> {
-    super::on_own_thread(|| Ok(trace(tid, limit, look))).unwrap_or(Err(Errno::EAGAIN))
 }
 
-fn trace<T>(tid: u32, limit: Duration, look: impl FnOnce(&Registers) -> T) -> nix::Result<(T, Duration)> {
-    request(libc::PTRACE_SEIZE, tid, 0, 0)?;
-    request(libc::PTRACE_INTERRUPT, tid, 0, 0)?;
-    let (signal, last_seen_running) = await_stop(tid, limit)?;
-    let mut registers: Registers = [0; 34];
-    let mut buffer = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of::<Registers>() };
-    let seen = request(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS as usize, &raw mut buffer as usize)
-        .map(|()| look(&registers));
-    request(libc::PTRACE_DETACH, tid, 0, signal as usize)?;
-    Ok((seen?, last_seen_running.elapsed()))
+pub(super) struct Stop {
+    /// The signal that the thread has stopped to take, or 0.
+    pub signal: i32,
+    pub last_seen_running: Instant,
 }
 
-/// Gives the signal that the thread has stopped to take, or 0, and when it was last seen running.
-fn await_stop(tid: u32, limit: Duration) -> nix::Result<(i32, Instant)> {
-    let start = Instant::now();
-    let mut running = start;
-    loop {
-        let now = Instant::now();
-        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
-        // Without WNOWAIT the kernel would forget the signal, and our death would lose it.
-        let flags = libc::WSTOPPED | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
-        // SAFETY: the call fills in `info` or leaves it zeroed, and these fields are valid either way.
-        let (pid, code, status) = unsafe {
-            Errno::result(libc::waitid(libc::P_PID, tid, info.as_mut_ptr(), flags))?;
-            let info = info.assume_init();
-            (info.si_pid(), info.si_code, info.si_status())
-        };
-        match (pid, code) {
-            (0, _) if start.elapsed() > limit => return Err(Errno::ETIMEDOUT),
-            (0, _) if start.elapsed() > SPIN => std::thread::sleep(Duration::from_micros(20)),
-            (0, _) => std::hint::spin_loop(),
-            // Our own interrupt and a stop of the whole process come with an event above the signal.
-            (_, libc::CLD_TRAPPED) => return Ok((if status >> 8 == 0 { status } else { 0 }, running)),
-            _ => return Err(Errno::ESRCH),
-        }
-        running = now;
+impl Tracee {
+    /// Starts to trace a thread, which runs on and notices nothing.
+    pub fn seize(tid: u32) -> nix::Result<Self> {
+        let tracee = Self { tid };
+        tracee.command(libc::PTRACE_SEIZE, 0)?;
+        Ok(tracee)
     }
-}
 
-fn request(request: libc::c_uint, tid: u32, address: usize, data: usize) -> nix::Result<()> {
-    // SAFETY: of the requests made here only GETREGSET takes a pointer, to an iovec that outlives the call.
-    Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, tid, address, data) }).map(drop)
+    pub fn interrupt(&self) -> nix::Result<()> {
+        self.command(libc::PTRACE_INTERRUPT, 0)
+    }
+
+    /// Releases a stopped thread, which then takes `signal` unless that is 0.
+    pub fn detach(self, signal: i32) -> nix::Result<()> {
+        self.command(libc::PTRACE_DETACH, signal)
+    }
+
+    /// Polls with ptrace itself. `waitpid` makes the kernel forget the thread's signal, which our death would then
+    /// lose, and `waitid` sees no threads before Linux 4.7.
+    pub fn await_stop(&self, limit: Duration) -> nix::Result<Stop> {
+        let start = Instant::now();
+        let mut last_seen_running = start;
+        loop {
+            let now = Instant::now();
+            if let Some(signal) = self.stop_signal()? {
+                return Ok(Stop { signal, last_seen_running });
+            }
+            last_seen_running = now;
+            let waited = now.saturating_duration_since(start);
+            if waited > limit {
+                return Err(Errno::ETIMEDOUT);
+            }
+            if waited > SPIN {
+                if self.has_exited() {
+                    return Err(Errno::ESRCH);
+                }
+                std::thread::sleep(PAUSE);
+            }
+        }
+    }
+
+    /// The signal that the thread has stopped to take or 0, and `None` if it has not stopped.
+    fn stop_signal(&self) -> nix::Result<Option<i32>> {
+        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+        // SAFETY: the request writes one `siginfo_t`.
+        match unsafe { self.request(libc::PTRACE_GETSIGINFO, 0, info.as_mut_ptr() as usize) } {
+            Err(Errno::ESRCH) => return Ok(None),
+            outcome => outcome?,
+        }
+        // SAFETY: any bytes are a valid `siginfo_t`.
+        let info = unsafe { info.assume_init() };
+        // Our own interrupt and a stop of the whole process come as an event.
+        let is_event = info.si_code >> 8 == libc::PTRACE_EVENT_STOP;
+        Ok(Some(if is_event { 0 } else { info.si_signo }))
+    }
+
+    /// Always false before Linux 4.7, where a wait for such a thread runs to its limit.
+    fn has_exited(&self) -> bool {
+        let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
+        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+        // SAFETY: the call fills in `info` or leaves it zeroed, and it is valid either way.
+        let info = unsafe {
+            libc::waitid(libc::P_PID, self.tid, info.as_mut_ptr(), flags);
+            info.assume_init()
+        };
+        matches!(info.si_code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)
+    }
+
+    pub fn registers(&self) -> nix::Result<Registers> {
+        let mut registers: Registers = [0; 34];
+        self.transfer_registers(libc::PTRACE_GETREGSET, &mut registers)?;
+        Ok(registers)
+    }
+
+    pub fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
+        self.transfer_registers(libc::PTRACE_SETREGSET, &mut registers)
+    }
+
+    /// If the stop has made a system call fail with EINTR, has the kernel repeat the call, as it does for most
+    /// calls by itself. A real signal that is on its way still interrupts it.
+    pub fn undo_interruption(&self, mut registers: Registers) -> nix::Result<()> {
+        let (call, result) = (registers[ORIG_RAX] as i64, registers[RAX] as i64);
+        if result != -i64::from(libc::EINTR) || !REPEATABLE_CALLS.contains(&call) {
+            return Ok(());
+        }
+        registers[RAX] = -ERESTARTNOHAND as u64;
+        self.set_registers(registers)
+    }
+
+    fn transfer_registers(&self, request: impl Into<i64>, registers: &mut Registers) -> nix::Result<()> {
+        let mut buffer = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of::<Registers>() };
+        // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
+        unsafe { self.request(request, libc::NT_PRSTATUS as usize, &raw mut buffer as usize) }
+    }
+
+    /// Makes a request whose data is 0 or a signal's number.
+    fn command(&self, request: impl Into<i64>, signal: i32) -> nix::Result<()> {
+        // SAFETY: so small a number is no address of ours, whatever the request makes of it.
+        unsafe { self.request(request, 0, usize::from(signal as u8)) }
+    }
+
+    /// # Safety
+    ///
+    /// Where the request takes `data` for a pointer, it must point to what the request expects.
+    unsafe fn request(&self, request: impl Into<i64>, address: usize, data: usize) -> nix::Result<()> {
+        // SAFETY: the caller vouches for `data`.
+        Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), self.tid, address, data) }).map(drop)
+    }
 }

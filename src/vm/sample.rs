@@ -1,8 +1,6 @@
 //! Copying a thread's record and stack so that the two agree.
 
 use std::cell::OnceCell;
-use std::os::unix::fs::FileExt;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use nix::errno::Errno;
@@ -14,15 +12,16 @@ use super::x86_64::Cpu;
 use super::{Read, Vm, Why};
 use crate::error::Result;
 use crate::process::Identity;
-use crate::sys::ptrace;
+use crate::sys::capture::Capture;
 
 /// More than the deepest stack that a JVM prints, and little enough to copy in well under a millisecond.
 const STACK_LIMIT: u64 = 512 << 10;
-/// A thread that waits for a core stops only once it gets one.
-const STOP_TIMEOUT: Duration = Duration::from_millis(500);
+/// More than most stacks need.
+const USUAL_STACK: usize = 64 << 10;
 pub const CANNOT_STOP: &str =
     "it is running, and ptrace may not stop it: is a debugger attached, or ptrace forbidden by seccomp?";
 pub const DID_NOT_STOP: &str = "it is running, and did not stop in time";
+const OFF_OWN_STACK: &str = "the thread is not on its own stack";
 
 /// A copy of the VM's record of a Java thread.
 #[derive(Clone, Default)]
@@ -72,6 +71,11 @@ pub struct Sampler<'a> {
     bounds: Bounds,
     os_thread: Field,
     nid: u64,
+    state: Field,
+    in_java: u64,
+    in_native: u64,
+    /// Where the stack of a stopped thread is copied to.
+    stack_buffer: Vec<u8>,
     /// Our id for each of the JVM's own, in a container.
     outer_tids: OnceCell<HashMap<u32, u32>>,
 }
@@ -93,6 +97,10 @@ impl<'a> Sampler<'a> {
             bounds,
             os_thread: tables.field("JavaThread::_osthread|Thread::_osthread")?,
             nid: tables.field("OSThread::_thread_id")?.at,
+            state: tables.field("JavaThread::_thread_state|Thread::_thread_state")?,
+            in_java: tables.constant("_thread_in_Java")?,
+            in_native: tables.constant("_thread_in_native")?,
+            stack_buffer: Vec::new(),
             outer_tids: OnceCell::new(),
         })
     }
@@ -108,7 +116,7 @@ impl<'a> Sampler<'a> {
         let found = memory.fresh_batch(samples.iter_mut().map(|sample| (sample.address, &mut *sample.record.0)));
         for (sample, found) in samples.iter_mut().zip(found) {
             (sample.exists, sample.cpu) = (found, None);
-            sample.failure = self.bounds.frame(&sample.record, 0, margin, &mut sample.stack).err();
+            sample.failure = self.bounds.frame(&sample.record, margin, &mut sample.stack).err();
         }
         let mut nids = vec![[0; 4]; samples.len()];
         let filled = memory.fresh_batch(samples.iter_mut().zip(&mut nids).flat_map(|(sample, nid)| {
@@ -140,40 +148,62 @@ impl<'a> Sampler<'a> {
         samples.iter().zip(filled.as_chunks().0).map(is_same).collect()
     }
 
-    /// Copies a thread again, and stops it for as long as that takes.
-    pub fn copy_stopped(&self, sample: &mut Sample) {
-        let copied = self.stop_and_copy(sample.address, sample.nid, &mut sample.record, &mut sample.stack);
-        (sample.cpu, sample.failure) = (copied.ok(), copied.err());
+    pub fn is_in_java(&self, record: &Record) -> bool {
+        record.get(self.state) == self.in_java
     }
 
-    fn stop_and_copy(&self, thread: u64, nid: u32, record: &mut Record, stack: &mut Stack) -> Read<Cpu> {
-        let tid = self.outer_tid(nid).ok_or("the thread has ended")?;
-        // Whatever can be done beforehand is not done while the thread stands.
-        stack.bytes.resize(64 << 10, 0);
-        let (file, bounds) = (&self.vm.memory.file, self.bounds);
-        let mut stop = || {
-            let copy = |registers: &ptrace::Registers| {
-                let cpu = Cpu::of(registers);
-                file.read_exact_at(&mut record.0, thread).map_err(|_| UNREADABLE)?;
-                bounds.frame(record, cpu.frame.sp, 0, stack)?;
-                file.read_exact_at(&mut stack.bytes, stack.start).map(|()| cpu).map_err(|_| UNREADABLE)
-            };
-            ptrace::while_stopped(tid, STOP_TIMEOUT, copy)
-        };
-        let outcome = match stop() {
-            // Root without CAP_SYS_PTRACE may trace its own user's processes only.
-            Err(Errno::EPERM) => Identity::of(self.vm.process, &self.vm.status).run(stop).unwrap_or(Err(Errno::EPERM)),
-            outcome => outcome,
-        };
-        match outcome {
-            Ok((copied, stood)) => {
-                self.vm.longest_stop.set(stood.max(self.vm.longest_stop.get()));
-                copied
-            }
-            Err(Errno::ESRCH) => Err("the thread has ended"),
-            Err(Errno::ETIMEDOUT) => Err(DID_NOT_STOP),
-            Err(_) => Err(CANNOT_STOP),
+    /// Copies a thread again, and stops it for as long as that takes. A thread in native code is never stopped,
+    /// because that would make calls such as `epoll_wait` fail with EINTR.
+    pub fn copy_stopped(&mut self, sample: &mut Sample) {
+        if sample.record.get(self.state) == self.in_native {
+            return;
         }
+        match self.stop_and_copy(sample) {
+            Ok(Some(cpu)) => (sample.cpu, sample.failure) = (Some(cpu), None),
+            Ok(None) => self.copy(std::slice::from_mut(sample), 0),
+            Err(why) => sample.failure = Some(why),
+        }
+    }
+
+    /// Gives nothing if the thread was not held after all, and another attempt may succeed.
+    fn stop_and_copy(&mut self, sample: &mut Sample) -> Read<Option<Cpu>> {
+        if self.stack_buffer.is_empty() {
+            self.stack_buffer = vec![0; STACK_LIMIT as usize];
+            // The buffer's page faults are taken now, and not while a thread stands.
+            self.stack_buffer[..USUAL_STACK].fill(1);
+        }
+        let mut capture = Capture {
+            tid: self.outer_tid(sample.nid).ok_or("the thread has ended")?,
+            memory: &self.vm.memory.file,
+            state_address: sample.address.plus(self.state.at),
+            busy_state: self.in_native as u32,
+            stack_range: self.bounds.range(&sample.record),
+            stack: &mut self.stack_buffer,
+            record_address: sample.address,
+            record: &mut sample.record.0,
+        };
+        let mut outcome = capture.run();
+        if matches!(outcome, Err(Errno::EPERM)) {
+            // Root without CAP_SYS_PTRACE may trace its own user's processes only.
+            outcome = Identity::of(self.vm.process, &self.vm.status).run(|| capture.run()).unwrap_or(outcome);
+        }
+        let captured = match outcome {
+            Ok(captured) => captured,
+            Err(Errno::EBUSY | Errno::ECANCELED) => return Ok(None),
+            Err(Errno::ESRCH) => return Err("the thread has ended"),
+            Err(Errno::EFAULT) => return Err(UNREADABLE),
+            Err(Errno::ETIMEDOUT) => return Err(DID_NOT_STOP),
+            Err(_) => return Err(CANNOT_STOP),
+        };
+        self.vm.longest_stop.set(captured.stood.max(self.vm.longest_stop.get()));
+        if captured.stack_length == 0 {
+            return Err(OFF_OWN_STACK);
+        }
+        let cpu = Cpu::of(&captured.registers);
+        sample.stack.start = cpu.frame.sp;
+        sample.stack.bytes.clear();
+        sample.stack.bytes.extend_from_slice(&self.stack_buffer[..captured.stack_length]);
+        Ok(Some(cpu))
     }
 
     /// The id by which we know a thread. It is always checked to be the JVM's, whatever the JVM's memory says.
@@ -194,14 +224,15 @@ impl Bounds {
         record.get(self.base).saturating_sub(record.get(self.size))..record.get(self.base)
     }
 
-    /// Sizes `stack` for a copy from the anchor, with the return address below it, or else from `sp`.
-    fn frame(self, record: &Record, sp: u64, margin: u64, stack: &mut Stack) -> Read<()> {
-        let range = self.range(record);
-        stack.start =
-            Some(record.word(self.last_java_sp)).filter(|&anchor| anchor != 0).map_or(sp, |anchor| anchor.slot(-1));
-        let length =
-            range.contains(&stack.start).then(|| (range.end - stack.start).saturating_sub(margin).min(STACK_LIMIT));
-        stack.bytes.resize(length.unwrap_or(0) as usize, 0);
-        if length.is_some() || stack.start == 0 { Ok(()) } else { Err("the thread is not on its own stack") }
+    /// Sizes `stack` for a copy from the anchor, with the return address below it.
+    fn frame(self, record: &Record, margin: u64, stack: &mut Stack) -> Read<()> {
+        let (range, anchor) = (self.range(record), record.word(self.last_java_sp));
+        stack.start = anchor.saturating_sub(8);
+        if !range.contains(&stack.start) {
+            stack.bytes.clear();
+            return if anchor == 0 { Ok(()) } else { Err(OFF_OWN_STACK) };
+        }
+        stack.bytes.resize((range.end - stack.start).saturating_sub(margin).min(STACK_LIMIT) as usize, 0);
+        Ok(())
     }
 }

@@ -83,8 +83,6 @@ struct Reader<'a> {
     /// From JDK 16 on, the VM refers to objects through handles.
     uses_handles: bool,
     mounted: Option<Field>,
-    state: Field,
-    in_java: u64,
     anchor: u64,
     pending_monitor: Field,
     waiting_monitor: Field,
@@ -143,8 +141,6 @@ impl<'a> Reader<'a> {
             object: either("_threadObj")?,
             uses_handles: tables.is_a("JavaThread::_threadObj", "OopHandle"),
             mounted: tables.optional("JavaThread::_vthread"),
-            state: either("_thread_state")?,
-            in_java: tables.constant("_thread_in_Java")?,
             anchor: either("_anchor")?.at,
             pending_monitor: either("_current_pending_monitor")?,
             waiting_monitor: either("_current_waiting_monitor")?,
@@ -190,7 +186,7 @@ impl<'a> Reader<'a> {
         self.vm.memory.begin_round();
         self.sampler.copy(samples, margin);
         let read = |sample: &mut Sample| {
-            if sample.exists && (stop_anyway || sample.record.get(self.state) == self.in_java) {
+            if sample.exists && (stop_anyway || self.sampler.is_in_java(&sample.record)) {
                 self.sampler.copy_stopped(sample);
             }
             sample.exists.then(|| self.decode(sample))
@@ -199,10 +195,11 @@ impl<'a> Reader<'a> {
         let unchanged = self
             .sampler
             .are_unchanged(samples, threads.iter().map(|thread| thread.as_ref().map_or(0, |thread| thread.trace.end)));
-        let is_sound = samples
-            .iter()
-            .zip(unchanged)
-            .map(|(sample, unchanged)| unchanged || sample.cpu.is_some() || sample.failure.is_some());
+        let is_sound = samples.iter().zip(unchanged).map(|(sample, unchanged)| {
+            // A thread in Java code has no anchor, so its copy is empty unless it was stopped.
+            let held_still = unchanged && !self.sampler.is_in_java(&sample.record);
+            held_still || sample.cpu.is_some() || sample.failure.is_some()
+        });
         let was_calm = self.collections.stayed_calm();
         threads.into_iter().zip(is_sound).map(|(thread, is_sound)| thread.filter(|_| is_sound && was_calm)).collect()
     }
@@ -212,9 +209,7 @@ impl<'a> Reader<'a> {
         let person = self.person(address, record).unwrap_or_default();
         let anchor = self.walker.anchor(|offset| Ok(record.word(self.anchor.plus(offset)))).unwrap_or_default();
         let trace = match sample.failure {
-            None => {
-                self.walker.walk(&sample.stack, anchor, sample.cpu.filter(|_| record.get(self.state) == self.in_java))
-            }
+            None => self.walker.walk(&sample.stack, anchor, sample.cpu.filter(|_| self.sampler.is_in_java(record))),
             why => Trace { incomplete: why, ..Trace::default() },
         };
 

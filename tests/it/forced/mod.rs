@@ -1,8 +1,9 @@
 //! Reading memory. The JVM's own dump is the oracle.
 
+mod stops;
+
 use std::collections::BTreeMap;
 
-use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::harness::*;
@@ -144,33 +145,6 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 2
     assert_has(&carrier["frames"][0].to_string(), "Threads.burn(");
     assert_has(&carrier["frames"].as_array().unwrap().last().unwrap().to_string(), "ForkJoinWorkerThread.run(");
 });
-
-#[test]
-fn a_stopped_jvm_is_read_and_stays_stopped() {
-    let app = Jdk::default().start("spin states");
-    app.stop();
-    let dump = app.rattach("threaddump --force").ok();
-    assert!(dump.contains("Threads.burn(") && dump.contains("\"state-blocked\""), "{dump}");
-    until("it to be stopped again", || app.threads().iter().all(|(_, _, state)| *state == 'T'));
-    app.signal(Signal::SIGCONT);
-    app.assert_unharmed();
-}
-
-#[test]
-fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
-    let app = Jdk::default().start("churn spin");
-    let start = std::time::Instant::now();
-    app.rattach("threaddump --force").ok();
-    let whole = start.elapsed();
-    for step in 0..100 {
-        let client = app.spawn_rattach("threaddump --force");
-        // The delay is the input here: it moves the kill through the dump.
-        std::thread::sleep(whole * step / 100);
-        drop(client);
-        until("no thread to be stopped", || app.threads().iter().all(|(_, _, state)| !matches!(state, 't' | 'T')));
-    }
-    app.assert_unharmed();
-}
 
 #[test]
 fn what_is_no_jvm_is_called_that() {

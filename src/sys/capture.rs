@@ -1,0 +1,81 @@
+//! Stopping one thread of another process for as long as it takes to copy its stack.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::helper;
+use super::ptrace::{RSP, Registers, Tracee};
+
+/// A thread that waits for a core stops only once it gets one.
+const STOP_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long the thread stands at most if we are stopped or frozen meanwhile.
+const HOLD_LIMIT: Duration = Duration::from_secs(1);
+
+/// What to copy of a thread. This is data and no closure, because the copying is done by a [`helper`].
+pub struct Capture<'a> {
+    pub tid: u32,
+    /// The process's `/proc/<pid>/mem`.
+    pub memory: &'a File,
+    /// The thread is not stopped if the int at this address is `busy_state`.
+    pub state_address: u64,
+    pub busy_state: u32,
+    /// `record` is filled from this address.
+    pub record_address: u64,
+    pub record: &'a mut [u8],
+    /// `stack` is filled from the stack pointer on, as far as this range goes.
+    pub stack_range: Range<u64>,
+    pub stack: &'a mut [u8],
+}
+
+#[derive(Clone, Copy)]
+pub struct Captured {
+    pub registers: Registers,
+    /// How much of the stack was copied: nothing, if the stack pointer is outside its range.
+    pub stack_length: usize,
+    /// How long the thread stood at most.
+    pub stood: Duration,
+}
+
+impl Capture<'_> {
+    /// Fails with `EBUSY` if the thread is in its busy state, `EFAULT` if its memory cannot be read, `ETIMEDOUT` if
+    /// it does not stop, `ECANCELED` if the helper was killed, and otherwise as ptrace does.
+    pub fn run(&mut self) -> nix::Result<Captured> {
+        // SAFETY: `stop_and_copy` makes only system calls, does not recurse, and writes only to buffers of bytes.
+        unsafe { helper::run(HOLD_LIMIT, || self.stop_and_copy()) }
+    }
+
+    fn stop_and_copy(&mut self) -> nix::Result<Captured> {
+        let tracee = Tracee::seize(self.tid)?;
+        // The look at the state comes last, to leave the thread the least time to change it.
+        let mut state = [0; 4];
+        read(self.memory, self.state_address, &mut state)?;
+        if u32::from_ne_bytes(state) == self.busy_state {
+            return Err(Errno::EBUSY);
+        }
+        tracee.interrupt()?;
+        let stop = tracee.await_stop(STOP_TIMEOUT)?;
+        let registers = tracee.registers()?;
+        tracee.undo_interruption(registers)?;
+        let copied = self.copy(registers[RSP]);
+        tracee.detach(stop.signal)?;
+        Ok(Captured { registers, stack_length: copied?, stood: stop.last_seen_running.elapsed() })
+    }
+
+    fn copy(&mut self, stack_pointer: u64) -> nix::Result<usize> {
+        read(self.memory, self.record_address, self.record)?;
+        if !self.stack_range.contains(&stack_pointer) {
+            return Ok(0);
+        }
+        let length = self.stack.len().min((self.stack_range.end - stack_pointer) as usize);
+        read(self.memory, stack_pointer, &mut self.stack[..length])?;
+        Ok(length)
+    }
+}
+
+fn read(memory: &File, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+    memory.read_exact_at(buffer, address).map_err(|_| Errno::EFAULT)
+}
