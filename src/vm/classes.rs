@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::memory::Address;
 use super::stream::Stream;
-use super::tables::Field;
+use super::tables::{Field, Tables};
 use super::{Read, Vm};
 use crate::error::Result;
 
@@ -42,11 +42,12 @@ pub struct Classes<'a> {
 /// How a class lists its fields.
 enum Fields {
     /// Six shorts each, until JDK 20.
-    Array {
-        array: Field,
-        count: Field,
+    Array { array: Field, count: Field },
+    Stream {
+        stream: Field,
+        /// The flags of a field that each add a number to its entry.
+        optional_items: u32,
     },
-    Stream(Field),
 }
 
 pub struct Method {
@@ -76,7 +77,7 @@ impl<'a> Classes<'a> {
                 .field("ConstantPool::_source_file_name_index|InstanceKlass::_source_file_name_index")?,
             source_is_in_pool: tables.optional("ConstantPool::_source_file_name_index").is_some(),
             fields: match tables.optional("InstanceKlass::_fieldinfo_stream") {
-                Some(stream) => Fields::Stream(stream),
+                Some(stream) => Fields::Stream { stream, optional_items: optional_items(tables)? },
                 None => Fields::Array {
                     array: tables.field("InstanceKlass::_fields")?,
                     count: tables.field("InstanceKlass::_java_fields_count")?,
@@ -158,7 +159,7 @@ impl<'a> Classes<'a> {
                     }
                 }
             }
-            Fields::Stream(stream) => {
+            Fields::Stream { stream, optional_items } => {
                 let mut stream = Stream::new(self.vm, memory.get(class, stream)?.plus(4));
                 let (count, _injected) = (stream.unsigned()? & 0xffff, stream.unsigned()?);
                 for _ in 0..count {
@@ -166,8 +167,9 @@ impl<'a> Classes<'a> {
                     if self.pool_symbol(pool, name?.into())? == wanted {
                         return Ok(Some(offset?.into()));
                     }
-                    // An initial value, a generic signature and a contention group each add a number.
-                    (0..(flags? & 0b10101).count_ones()).try_for_each(|_| stream.unsigned().map(drop))?;
+                    for _ in 0..(flags? & optional_items).count_ones() {
+                        stream.unsigned()?;
+                    }
                 }
             }
         }
@@ -215,4 +217,14 @@ impl<'a> Classes<'a> {
         }
         Ok(best.map(|(_, line)| line))
     }
+}
+
+/// The mask of the field flags that come with a number (fieldInfo.hpp). JDK 28 adds two and moves the others.
+fn optional_items(tables: &Tables) -> Result<u32> {
+    let bit = |name| {
+        let position = tables.constant(&format!("FieldInfo::FieldFlags::_ff_{name}"))?;
+        Result::Ok(1u32.wrapping_shl(position as u32))
+    };
+    let of_value_classes = bit("flat").unwrap_or(0) | bit("null_marker").unwrap_or(0);
+    Ok(bit("initialized")? | bit("generic")? | bit("contended")? | of_value_classes)
 }
