@@ -6,6 +6,8 @@ use super::{Read, Vm};
 use crate::error::Result;
 
 const GRANULE_SHIFT: u64 = 21;
+/// Enough for the largest address space that ZGC reserves.
+const MOST_GRANULES: u64 = 1 << (46 - GRANULE_SHIFT);
 const LONGEST_PROBE: u64 = 4096;
 /// In a generational reference, four bits of which one is set tell the colour and how far the address is shifted.
 const REMAP_SHIFT: u32 = 12;
@@ -146,9 +148,10 @@ fn generation_maps(vm: &Vm, heap: u64) -> Result<Vec<u64>> {
     let (allocator, page_table) = (member("ZHeap::_page_allocator")?, member("ZHeap::_page_table")?);
     let word = |address| vm.memory.word(address).unwrap_or(0);
     let places = (0..vm.tables.size("ZHeap")? as i64 / 8).map(|index| heap.slot(index));
-    let generations: Vec<_> = places
-        .filter(|&at| word(at) == allocator && word(at.slot(1)) == page_table && word(at.slot(2)) == word(page_table))
-        .collect();
+    // A map is its length and its address. Only for some heap sizes is the length that of the page table.
+    let is_map = |at: u64| (1..=MOST_GRANULES).contains(&word(at)) && word(at.slot(1)) > MOST_GRANULES;
+    let generations: Vec<_> =
+        places.filter(|&at| word(at) == allocator && word(at.slot(1)) == page_table && is_map(at.slot(2))).collect();
     let map = |number| generations.iter().find(|at| word(at.slot(-1)) & 0xff == number).map(|at| word(at.slot(3)));
     [0, 1]
         .into_iter()

@@ -84,6 +84,21 @@ on_every_jdk!(fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk) {
     }
 });
 
+on_every_jdk!([on_jdk25 25, on_jdk27 27] fn zgc_is_read_with_any_heap_size(jdk) {
+    read_zgc_heaps(&jdk);
+});
+
+fn read_zgc_heaps(jdk: &Jdk) {
+    for size in ["-Xmx512m", "-Xmx768m", "-Xmx3g", ""] {
+        // The harness would choose a size of its own.
+        let line = format!("{} -XX:+UseZGC {size} -cp @/lib/fixture.jar Fixture {SCENES}", jdk.tool("java"));
+        let app = jdk.java().spawn(&line).ready();
+        app.play("garbage:40");
+        app.play("gc");
+        assert_agrees(&app, size);
+    }
+}
+
 #[test]
 #[ignore = "needs the JDK matrix"]
 fn stacks_equal_the_jvms_on_jdk8u192() {
