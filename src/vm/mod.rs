@@ -68,11 +68,14 @@ impl<'a> Vm<'a> {
         let unknown = |what: Why| Error::UnknownLayout { pid, what: what.into() };
         let mut vector = [0; 1024];
         let listed = open("auxv")?.read_at(&mut vector, 0).ok().and_then(|_| symbols::find_libjvm(&memory, &vector));
-        let base = match listed {
-            Some(base) => base,
-            None => Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?.start,
+        let location = match listed {
+            Some(location) => location,
+            None => {
+                let mapped = Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?;
+                symbols::Location { base: mapped.start, dynamic: None }
+            }
         };
-        let library = symbols::Library::read(&memory, base).map_err(unknown)?;
+        let library = symbols::Library::read(&memory, location).map_err(unknown)?;
         let tables = Tables::read(&memory, &library, pid).map_err(unknown)?;
         // Before Java 9 this number is HotSpot's own.
         let version = match tables.optional("Abstract_VM_Version::_vm_security_version") {

@@ -9,9 +9,11 @@ use super::memory::{Address, Memory};
 
 const MOST_SYMBOLS: u64 = 200_000;
 const MOST_LIBRARIES: usize = 4096;
+const MOST_DYNAMIC_ENTRIES: u64 = 1024;
 const PREFIX: &str = "gHotSpotVM";
 const NOT_ELF: &str = "its libjvm.so is not a 64-bit ELF library";
 
+const DT_NULL: u64 = 0;
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
@@ -24,15 +26,29 @@ pub struct Library {
     symbols: HashMap<String, u64>,
 }
 
+/// Where a library has been loaded.
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub base: u64,
+    /// The address of its dynamic section, if the loader has told.
+    pub dynamic: Option<u64>,
+}
+
 impl Library {
-    pub fn read(memory: &Memory, base: u64) -> Read<Self> {
+    pub fn read(memory: &Memory, Location { base, dynamic }: Location) -> Read<Self> {
         let header = array::<FileHeader64<NativeEndian>>(memory, base, 1)?[0];
         if memory.bytes(base, 6)? != b"\x7fELF\x02\x01" {
             return Err(NOT_ELF);
         }
-        let segments =
-            array(memory, base.plus(header.e_phoff.get(NativeEndian)), header.e_phnum.get(NativeEndian).into())?;
-        let dynamic = dynamic_section(memory, base, &segments)?;
+        // The loader's word comes first, since patchelf may have moved the program headers to another segment.
+        let dynamic = match dynamic {
+            Some(address) => address,
+            None => {
+                let headers = base.plus(header.e_phoff.get(NativeEndian));
+                dynamic_address(base, &array(memory, headers, header.e_phnum.get(NativeEndian).into())?)?
+            }
+        };
+        let dynamic = dynamic_section(memory, dynamic)?;
         let table = |tag| {
             let value = value_of(&dynamic, tag)?;
             // glibc's loader makes these absolute, and musl's does not.
@@ -64,26 +80,38 @@ impl Library {
 
 /// Where the dynamic loader has put libjvm.so, from the list that it keeps for debuggers. The memory map says
 /// the same, but takes the kernel a microsecond for each mapping.
-pub fn find_libjvm(memory: &Memory, auxiliary_vector: &[u8]) -> Option<u64> {
+pub fn find_libjvm(memory: &Memory, auxiliary_vector: &[u8]) -> Option<Location> {
     let vector: Vec<_> = auxiliary_vector.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     let (headers, count) = (value_of(&vector, libc::AT_PHDR)?, value_of(&vector, libc::AT_PHNUM)?);
     let segments: Vec<ProgramHeader64<NativeEndian>> = array(memory, headers, count & 0xffff).ok()?;
     let own = segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_PHDR)?;
-    let dynamic = dynamic_section(memory, headers.wrapping_sub(own.p_vaddr.get(NativeEndian)), &segments).ok()?;
+    let base = headers.wrapping_sub(own.p_vaddr.get(NativeEndian));
+    let dynamic = dynamic_section(memory, dynamic_address(base, &segments).ok()?).ok()?;
     // Each entry has the library's base, its name, its dynamic section and the next entry.
     let next = |entry: &u64| memory.word(entry.slot(3)).ok();
     let entries = std::iter::successors(memory.word(value_of(&dynamic, DT_DEBUG)?.slot(1)).ok(), next);
     let name = |entry: &u64| memory.c_string(memory.word(entry.slot(1))?);
-    memory
-        .word(entries.take(MOST_LIBRARIES).find(|entry| name(entry).is_ok_and(|name| name.ends_with("/libjvm.so")))?)
-        .ok()
+    let entry =
+        entries.take(MOST_LIBRARIES).find(|entry| name(entry).is_ok_and(|name| name.ends_with("/libjvm.so")))?;
+    Some(Location { base: memory.word(entry).ok()?, dynamic: memory.word(entry.slot(2)).ok() })
 }
 
-fn dynamic_section(memory: &Memory, base: u64, segments: &[ProgramHeader64<NativeEndian>]) -> Read<Vec<u64>> {
+fn dynamic_address(base: u64, segments: &[ProgramHeader64<NativeEndian>]) -> Read<u64> {
     let segment =
         segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC).ok_or(NOT_ELF)?;
-    let start = base.plus(segment.p_vaddr.get(NativeEndian));
-    (0..(segment.p_memsz.get(NativeEndian) / 8).min(2048)).map(|index| memory.word(start.plus(8 * index))).collect()
+    Ok(base.plus(segment.p_vaddr.get(NativeEndian)))
+}
+
+/// The section's tags and values, in turn.
+fn dynamic_section(memory: &Memory, address: u64) -> Read<Vec<u64>> {
+    let mut pairs = Vec::new();
+    for entry in (0..MOST_DYNAMIC_ENTRIES).map(|index| address.plus(16 * index)) {
+        match memory.word(entry)? {
+            DT_NULL => break,
+            tag => pairs.extend([tag, memory.word(entry.slot(1))?]),
+        }
+    }
+    Ok(pairs)
 }
 
 /// Looks a tag up among pairs of a tag and a value.

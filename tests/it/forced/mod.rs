@@ -105,6 +105,16 @@ fn stacks_equal_the_jvms_on_jdk8u192() {
     assert_agrees(&Jdk::of("8u192").start(SCENES), "8u192");
 }
 
+/// This build's libjvm.so has its program headers at the end, where patchelf has put them.
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn stacks_equal_the_jvms_on_jdk9() {
+    let app = Jdk::of(9).start(&format!("spin {SCENES}"));
+    assert_agrees(&app, "9");
+    assert_has(&app.rattach("threaddump --force").ok(), "Threads.burn(");
+    assert_eq!(app.rattach("printflag --force MaxHeapSize").ok(), app.rattach("printflag MaxHeapSize").ok());
+}
+
 on_every_jdk!(fn flags_equal_the_jvms(jdk) {
     for options in ["-XX:OnError=a -XX:OnError=b -Xmn33333k", "-XX:+UnlockDiagnosticVMOptions -XX:+UnlockExperimentalVMOptions"] {
         let app = jdk.java().with(options).start("");
