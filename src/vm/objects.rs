@@ -186,11 +186,11 @@ impl<'a> Objects<'a> {
         Ok(match self.vm.version {
             _ if !is_form && !name.contains("$$Lambda$") => name,
             // It is the identity hash, which the class has only once something has asked for it.
-            8 => match self.mirror(class).and_then(|mirror| self.vm.memory.word(mirror)) {
+            8..11 => match self.mirror(class).and_then(|mirror| self.vm.memory.word(mirror)) {
                 Ok(mark) if mark & 0b111 == UNLOCKED && mark >> 8 != 0 => format!("{name}/{}", mark >> 8 & 0x7fff_ffff),
                 _ => name,
             },
-            9..15 => format!("{name}/{class:#018x}"),
+            11..15 => format!("{name}/{class:#018x}"),
             _ => name,
         })
     }
