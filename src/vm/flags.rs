@@ -38,7 +38,8 @@ impl Vm<'_> {
     /// The flags that `VM.flags -all` lists.
     pub fn flags(&self) -> Result<Vec<Flag>> {
         let all = self.all_flags()?;
-        let locked = |kind, key| if is_on(&all, key) { 0 } else { kind };
+        // From JDK 26 on the JVM lists locked flags too.
+        let locked = |kind, key| if self.version >= 26 || is_on(&all, key) { 0 } else { kind };
         let hidden =
             locked(DIAGNOSTIC, "UnlockDiagnosticVMOptions") | locked(EXPERIMENTAL, "UnlockExperimentalVMOptions");
         let mut flags: Vec<_> = all.into_iter().filter(|(_, kind)| kind & hidden == 0).map(|(flag, _)| flag).collect();
