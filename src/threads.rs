@@ -130,10 +130,10 @@ impl Snapshot {
         let vm = self.vm.as_deref()?;
         let version = vm.rsplit_once('(').map_or(vm, |(_, version)| version);
         let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().ok());
-        // Up to Java 8 HotSpot had versions of its own, such as 25.472-b08.
-        let is_hotspots_own =
-            version.split(' ').next()?.split('-').skip(1).any(|part| part.starts_with("b0") || part.starts_with("b1"))
-                && !version.contains('+');
+        // Up to Java 8 HotSpot had versions of its own: two numbers and a build, such as 25.472-b08.
+        let is_hotspots_own = version.split_once("-b").is_some_and(|(release, _)| {
+            release.split('.').count() == 2 && release.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
+        });
         match numbers.next()?? {
             1 => numbers.next()?,
             25.. if is_hotspots_own => Some(8),
@@ -275,6 +275,13 @@ mod tests {
     fn hotspot_25_may_be_java_8() {
         for (vm, version) in [
             ("VM (25.472-b08 mixed mode)", 8),
+            ("VM (25.40-b25 mixed mode)", 8),
+            ("VM (25.0-b70 mixed mode)", 8),
+            ("VM (25.292-b10-jvmci-21.1-b05 mixed mode)", 8),
+            ("VM (20.141-b32 mixed mode)", 6),
+            ("VM (11.3-b02 mixed mode)", 6),
+            ("VM (21-beta+35 mixed mode)", 21),
+            ("VM (28-ea+18-1-Debian mixed mode, sharing)", 28),
             ("VM (25+36-LTS mixed mode)", 25),
             ("VM (24.80-b11 mixed mode)", 7),
             ("VM (1.5.0_22-b03 mixed mode)", 5),
