@@ -5,11 +5,15 @@ use std::hash::Hash;
 use std::io;
 
 use askama::Template;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::analysis::{Analysis, bucket, pool_key, pools};
 use crate::threads::{Frame, Lock, LockRelation, ThreadState};
+
+const SCRIPT: &str = include_str!("page.js");
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -18,6 +22,8 @@ struct Page<'a> {
     subject: &'a str,
     extent: String,
     data: Data<'a>,
+    /// The page's Content-Security-Policy lets only the script with this hash run.
+    script_hash: String,
 }
 
 /// What `page.js` draws from. Frames and stacks are listed once, and referred to by their place.
@@ -44,7 +50,9 @@ struct Row {
 impl Analysis {
     /// Writes the page, headed by `subject`.
     pub fn write_html(&self, subject: &str, mut out: impl io::Write) -> io::Result<()> {
-        Page { analysis: self, subject, extent: self.extent(), data: self.page_data() }.write_into(&mut out)?;
+        let script_hash = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
+        Page { analysis: self, subject, extent: self.extent(), data: self.page_data(), script_hash }
+            .write_into(&mut out)?;
         out.flush()
     }
 

@@ -19,11 +19,12 @@ fn the_page_needs_nothing_else_and_holds_no_markup_from_the_jvm() {
             && !page.contains("url(")
             && page.contains("default-src 'none'")
     );
+    assert!(page.contains("script-src 'sha256-") && !page.contains("nonce"));
     assert_has(&page, "wait for each other");
 }
 
 /// What a reader would do, with the results left in the page for the test to find.
-const READER: &str = r##"<script nonce="page">
+const READER: &str = r##"<script nonce="reader">
 const all = (selector) => [...document.querySelectorAll(selector)];
 const bar = () => all("#flame div").find((bar) => bar.title.startsWith("Threads.rest:"));
 const seen = [document.title, all("img").length, all("#graph g.cycle").length, all("#graph text").some((text) => text.textContent == "40 × http-exec-*")];
@@ -42,7 +43,9 @@ document.body.dataset.seen = seen.join("|").replaceAll("<", "[").replaceAll(">",
 #[ignore = "needs Chromium"]
 fn the_page_draws_zooms_and_searches_in_chromium() {
     let app = Jdk::default().start("names deadlock blocker:40");
-    fs::write(app.sandbox.path("page.html"), page(&app).replace("</body>", READER)).unwrap();
+    let intruder = "<script nonce=\"page\">document.title = 'owned'</script>";
+    let page = page(&app).replace("script-src ", "script-src 'nonce-reader' ");
+    fs::write(app.sandbox.path("page.html"), page.replace("</body>", &format!("{intruder}{READER}"))).unwrap();
     let sandboxing = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };
     let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
     let dom = app
