@@ -1,5 +1,8 @@
 //! A Java command line.
 
+use std::iter::Peekable;
+use std::str::Chars;
+
 /// Launcher options whose value is the next word.
 const TAKES_VALUE: &[&str] = &[
     "-cp",
@@ -16,6 +19,7 @@ const TAKES_VALUE: &[&str] = &[
     "--patch-module",
     "--source",
     "--enable-native-access",
+    "--enable-final-field-mutation",
 ];
 
 /// How a JVM was started.
@@ -36,8 +40,12 @@ impl Launch {
         let mut launch = Self::default();
         let mut is_value = false;
         for word in command_line {
-            let file = word.strip_prefix('@').filter(|_| launch.main.is_none());
-            for word in file.and_then(&mut read).map_or_else(|| vec![word.clone()], |text| words(&text)) {
+            let mut expanded = None;
+            if let Some(path) = word.strip_prefix('@').filter(|_| launch.main.is_none()) {
+                expanded = read(path).map(|text| argfile_words(&text));
+                is_value &= expanded.is_some();
+            }
+            for word in expanded.unwrap_or_else(|| vec![word]) {
                 if launch.main.is_some() {
                     launch.arguments.push(word);
                 } else if let Some(module) = word.strip_prefix("--module=") {
@@ -71,21 +79,83 @@ impl Launch {
     }
 }
 
-/// Splits an options file or variable into words, minding quotes and `#` comments.
+/// Splits a variable such as `JAVA_TOOL_OPTIONS`, or a `-XX:VMOptionsFile`. These have quotes, but neither escapes
+/// nor comments (`parse_options_buffer` in HotSpot's arguments.cpp).
 pub fn words(text: &str) -> Vec<String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
-    let mut chars = text.trim_start_matches('\u{feff}').chars();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
             '"' | '\'' => word.get_or_insert_default().extend(chars.by_ref().take_while(|&inner| inner != c)),
-            '#' if word.is_none() => drop(chars.find(|&inner| inner == '\n')),
-            c if c.is_ascii_whitespace() => words.extend(word.take()),
+            ' ' | '\t'..='\r' => words.extend(word.take()),
             c => word.get_or_insert_default().push(c),
         }
     }
     words.extend(word);
     words
+}
+
+/// The options in a `-XX:Flags` file, which has comments, and no `-XX:` before each setting.
+pub fn flags_file_options(text: &str) -> Vec<String> {
+    let settings = text.lines().flat_map(|line| words(line).into_iter().take_while(|word| !word.starts_with('#')));
+    settings.map(|setting| format!("-XX:{setting}")).collect()
+}
+
+/// Splits an `@argfile` as the launcher does (`nextToken` in libjli's args.c).
+fn argfile_words(text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    // A comment in mid-word drops the word back to its last quote, and the next word is joined to what is left.
+    let (mut quoted_length, mut follows_comment) = (0, false);
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '#' => {
+                while chars.next_if(|&c| !is_line_end(c)).is_some() {}
+                word = word.filter(|_| quoted_length > 0).map(|word| word[..quoted_length].to_owned());
+            }
+            '"' | '\'' => {
+                let word = word.get_or_insert_default();
+                read_quoted(&mut chars, c, word);
+                quoted_length = word.len();
+            }
+            c if c.is_ascii_whitespace() && follows_comment => continue,
+            c if c.is_ascii_whitespace() => {
+                words.extend(word.take());
+                quoted_length = 0;
+            }
+            c => word.get_or_insert_default().push(c),
+        }
+        follows_comment = c == '#';
+    }
+    words.extend(word.filter(|word| !word.is_empty() && !follows_comment));
+    words
+}
+
+/// Reads up to the closing quote or the end of the line. A backslash escapes a character or continues the line.
+fn read_quoted(chars: &mut Peekable<Chars>, quote: char, word: &mut String) {
+    while let Some(c) = chars.next_if(|&c| !is_line_end(c)) {
+        if c == quote {
+            return;
+        }
+        if c != '\\' {
+            word.push(c);
+            continue;
+        }
+        match chars.next() {
+            Some('\n' | '\r') => while chars.next_if(char::is_ascii_whitespace).is_some() {},
+            Some('n') => word.push('\n'),
+            Some('r') => word.push('\r'),
+            Some('t') => word.push('\t'),
+            Some('f') => word.push('\x0c'),
+            escaped => word.extend(escaped),
+        }
+    }
+}
+
+fn is_line_end(c: char) -> bool {
+    c == '\n' || c == '\r'
 }
 
 #[cfg(test)]
@@ -114,6 +184,22 @@ mod tests {
         assert!(!parse("-XX:+A -XX:-A -XX:+NotA Main").enables("A"));
     }
 
+    #[test]
+    fn each_source_has_its_own_syntax() {
+        let text = "a\\ b#c \"d\\\" e\" # f\n'g \\\r\n   h\\t\ni";
+        assert_eq!(argfile_words(text), ["a\\", "g h\t", "i"]);
+        assert_eq!(argfile_words("\"d\\\" e\" 'f'x#c\n g"), ["d\" e", "fg"]);
+        assert_eq!(words("a#b 'c\\' \"d\ne\" #f"), ["a#b", "c\\", "d\ne", "#f"]);
+        assert_eq!(flags_file_options("+A # +B\nC='d e'#f"), ["-XX:+A", "-XX:C=d e#f"]);
+    }
+
+    #[test]
+    fn an_unreadable_argfile_stands_in_for_the_main_class() {
+        for line in ["@gone secret", "-cp @gone secret"] {
+            assert_eq!(Launch::parse(words(line), |_| None).main.as_deref(), Some("@gone"));
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::formats::seeded())]
 
@@ -121,6 +207,18 @@ mod tests {
         fn quoted_words_come_back_whole(given in prop::collection::vec("[^\"]{0,12}", 0..6)) {
             let text: String = given.iter().map(|word| format!("\"{word}\" ")).collect();
             prop_assert_eq!(words(&text), given);
+        }
+
+        #[test]
+        fn escaped_words_come_back_whole(given in prop::collection::vec("[a-z \"'#\\\\\né]{0,12}", 0..6)) {
+            let escape = |word: &str| word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+            let text: String = given.iter().map(|word| format!("\"{}\" # it's\n", escape(word))).collect();
+            prop_assert_eq!(argfile_words(&text), given);
+        }
+
+        #[test]
+        fn no_argfile_has_more_words_than_characters(text in "[a \"'#\\\\\n\ré]{0,30}") {
+            prop_assert!(argfile_words(&text).len() <= text.len());
         }
     }
 }

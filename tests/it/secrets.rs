@@ -1,5 +1,9 @@
 //! What a default bundle, `ps` and `watch` must not show.
 
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, BufReader};
+
 use crate::collect::unpack;
 use crate::harness::*;
 
@@ -23,3 +27,74 @@ on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
     let open: String = unpack(app.sandbox.path("open.tar.gz")).into_values().collect();
     ["env", "tool", "url", "flag", "argument"].iter().for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
 });
+
+/// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
+fn assert_main_class_is(app: &App, main: &str) {
+    let listed = rattach("ps --json").json();
+    let entry = listed["jvms"].as_array().unwrap().iter().find(|jvm| jvm["pid"] == app.pid).unwrap();
+    assert_eq!(entry["main"], main);
+    let mut watch = app.spawn_rattach("watch");
+    let first_event = BufReader::new(watch.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_has(&first_event, main);
+    drop(watch);
+    let files = collect(app, "");
+    assert_has(&files["manifest.json"], &format!("\"main\": \"{main}\""));
+    assert_no_secret(&files);
+}
+
+fn collect(app: &App, options: &str) -> BTreeMap<String, String> {
+    unpack(app.rattach(&format!("collect --json {options}")).json()["path"].as_str().unwrap())
+}
+
+fn assert_no_secret(files: &BTreeMap<String, String>) {
+    for (name, content) in files {
+        assert_eq!(content.lines().find(|line| line.contains("S3CR3T")), None, "{name}");
+    }
+}
+
+fn read_argfile_like_the_launcher(jdk: Jdk) {
+    let java = jdk.java().with("-XX:+PerfDisableSharedMem @args");
+    let lines = [
+        r#"-Dt.quote="one \" S3CR3T" # it's S3CR3T"#,
+        "-Dt.joined='two \\\r\n      S3CR3T'",
+        r#"-Dt.open="three S3CR3T"#,
+        r#"-Dt.dropped=four#" S3CR3T"#,
+        r#"-Dt.glued="five"x#"#,
+        r#"  S3CR3T -Dt.path=c:\dir\ -Dt.tab="\t\\" "#,
+    ];
+    fs::write(java.sandbox().path("args"), lines.join("\n")).unwrap();
+    let app = java.start("");
+    assert_main_class_is(&app, "Fixture");
+
+    let files = collect(&app, "--no-redact -o open.tar.gz");
+    let mut ours: Vec<_> = files["command-line.txt"].lines().filter_map(|line| line.strip_prefix("-D")).collect();
+    ours.sort_unstable();
+    let launchers: Vec<_> = files["properties.txt"].lines().filter(|line| line.starts_with("t.")).collect();
+    assert_eq!((ours.len(), &ours), (6, &launchers));
+}
+
+on_every_jdk!([on_jdk11 11, on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn an_argfile_is_read_as_the_launcher_reads_it(jdk) {
+    read_argfile_like_the_launcher(jdk);
+});
+
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn an_argfile_that_has_changed_makes_no_argument_the_main_class() {
+    let java = Jdk::of(21).java();
+    fs::write(java.sandbox().path("args"), "-XX:+PerfDisableSharedMem -cp lib/fixture.jar Fixture").unwrap();
+    let app = java.spawn(&format!("{} @args S3CR3T", Jdk::of(21).tool("java"))).ready().grow_old();
+    // A file's time lags by up to a tick, so one write may fall within the slack.
+    until("the change to show", || {
+        fs::write(app.sandbox.path("args"), "").unwrap();
+        let listed = rattach("ps --json").json();
+        listed["jvms"].as_array().unwrap().iter().any(|jvm| jvm["pid"] == app.pid && jvm["main"] == "@args")
+    });
+    assert_main_class_is(&app, "@args");
+}
+
+#[test]
+#[ignore = "needs the JDK matrix"]
+fn a_variable_that_jdk_8_ignores_names_no_main_class() {
+    let java = Jdk::of(8).java().under("env 'JDK_JAVA_OPTIONS=-Dphrase=two S3CR3T'");
+    assert_main_class_is(&java.with("-XX:+PerfDisableSharedMem").start(""), "Fixture");
+}
