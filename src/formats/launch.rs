@@ -42,23 +42,28 @@ impl Launch {
         for word in command_line {
             let mut expanded = None;
             if let Some(path) = word.strip_prefix('@').filter(|_| launch.main.is_none()) {
-                expanded = read(path).map(|text| argfile_words(&text));
+                expanded = read(path).and_then(|text| unambiguous_words(&text));
                 is_value &= expanded.is_some();
             }
             for word in expanded.unwrap_or_else(|| vec![word]) {
-                if launch.main.is_some() {
-                    launch.arguments.push(word);
-                } else if let Some(module) = word.strip_prefix("--module=") {
-                    launch.main = Some(module.to_owned());
-                } else if is_value || word.starts_with('-') {
-                    is_value = !is_value && TAKES_VALUE.contains(&word.as_str());
-                    launch.options.push(word);
-                } else {
-                    launch.main = Some(word);
-                }
+                launch.add(word, &mut is_value);
             }
         }
         launch
+    }
+
+    /// Takes the next word. `is_value` tells whether it belongs to the option before it.
+    fn add(&mut self, word: String, is_value: &mut bool) {
+        if self.main.is_some() {
+            self.arguments.push(word);
+        } else if let Some(module) = word.strip_prefix("--module=") {
+            self.main = Some(module.to_owned());
+        } else if *is_value || word.starts_with('-') {
+            *is_value = !*is_value && TAKES_VALUE.contains(&word.as_str());
+            self.options.push(word);
+        } else {
+            self.main = Some(word);
+        }
     }
 
     /// Whether the last option that names this boolean flag turns it on.
@@ -102,17 +107,44 @@ pub fn flags_file_options(text: &str) -> Vec<String> {
     settings.map(|setting| format!("-XX:{setting}")).collect()
 }
 
+/// What the launcher does with the unquoted text right before a comment, as in `-Da=b#comment`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum BeforeComment {
+    /// From JDK 26 on it ends the word.
+    Kept,
+    Dropped,
+}
+
+/// The words of an `@argfile`, unless it depends on the JDK which of them is the main class.
+fn unambiguous_words(text: &str) -> Option<Vec<String>> {
+    let main_of = |words: Vec<String>| {
+        let mut launch = Launch::default();
+        let mut is_value = false;
+        for word in words {
+            launch.add(word, &mut is_value);
+        }
+        (launch.main, is_value)
+    };
+    let words = argfile_words(text, BeforeComment::Kept);
+    (main_of(words.clone()) == main_of(argfile_words(text, BeforeComment::Dropped))).then_some(words)
+}
+
 /// Splits an `@argfile` as the launcher does (`nextToken` in libjli's args.c).
-fn argfile_words(text: &str) -> Vec<String> {
+fn argfile_words(text: &str, before_comment: BeforeComment) -> Vec<String> {
     let mut words = Vec::new();
     let mut word: Option<String> = None;
-    // A comment in mid-word drops the word back to its last quote, and the next word is joined to what is left.
+    // What is left of a word before a comment, up to its last quote, is joined to the next word.
     let (mut quoted_length, mut follows_comment) = (0, false);
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '#' => {
                 while chars.next_if(|&c| !is_line_end(c)).is_some() {}
+                if before_comment == BeforeComment::Kept && word.as_ref().is_some_and(|word| word.len() > quoted_length)
+                {
+                    words.extend(word.take());
+                    quoted_length = 0;
+                }
                 word = word.filter(|_| quoted_length > 0).map(|word| word[..quoted_length].to_owned());
             }
             '"' | '\'' => {
@@ -187,8 +219,8 @@ mod tests {
     #[test]
     fn each_source_has_its_own_syntax() {
         let text = "a\\ b#c \"d\\\" e\" # f\n'g \\\r\n   h\\t\ni";
-        assert_eq!(argfile_words(text), ["a\\", "g h\t", "i"]);
-        assert_eq!(argfile_words("\"d\\\" e\" 'f'x#c\n g"), ["d\" e", "fg"]);
+        assert_eq!(argfile_words(text, BeforeComment::Kept), ["a\\", "b", "g h\t", "i"]);
+        assert_eq!(argfile_words("\"d\\\" e\" 'f'x#c\n g", BeforeComment::Dropped), ["d\" e", "fg"]);
         assert_eq!(words("a#b 'c\\' \"d\ne\" #f"), ["a#b", "c\\", "d\ne", "#f"]);
         assert_eq!(flags_file_options("+A # +B\nC='d e'#f"), ["-XX:+A", "-XX:C=d e#f"]);
     }
@@ -198,6 +230,8 @@ mod tests {
         for line in ["@gone secret", "-cp @gone secret"] {
             assert_eq!(Launch::parse(words(line), |_| None).main.as_deref(), Some("@gone"));
         }
+        let ambiguous = Launch::parse(words("@args Main"), |_| Some("-Da='b'c#\nsecret".into()));
+        assert_eq!(ambiguous.main.as_deref(), Some("@args"));
     }
 
     proptest! {
@@ -213,12 +247,12 @@ mod tests {
         fn escaped_words_come_back_whole(given in prop::collection::vec("[a-z \"'#\\\\\né]{0,12}", 0..6)) {
             let escape = |word: &str| word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
             let text: String = given.iter().map(|word| format!("\"{}\" # it's\n", escape(word))).collect();
-            prop_assert_eq!(argfile_words(&text), given);
+            prop_assert_eq!(argfile_words(&text, BeforeComment::Kept), given);
         }
 
         #[test]
         fn no_argfile_has_more_words_than_characters(text in "[a \"'#\\\\\n\ré]{0,30}") {
-            prop_assert!(argfile_words(&text).len() <= text.len());
+            prop_assert!(argfile_words(&text, BeforeComment::Kept).len() <= text.len());
         }
     }
 }

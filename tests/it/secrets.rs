@@ -58,8 +58,8 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
         r#"-Dt.quote="one \" S3CR3T" # it's S3CR3T"#,
         "-Dt.joined='two \\\r\n      S3CR3T'",
         r#"-Dt.open="three S3CR3T"#,
-        r#"-Dt.dropped=four#" S3CR3T"#,
-        r#"-Dt.glued="five"x#"#,
+        if jdk.version >= 26 { "-Dt.comment=four#\" S3CR3T" } else { "-Dt.comment=four #\" S3CR3T" },
+        "-Dt.glued=\"five\"#",
         r#"  S3CR3T -Dt.path=c:\dir\ -Dt.tab="\t\\" "#,
     ];
     fs::write(java.sandbox().path("args"), lines.join("\n")).unwrap();
@@ -70,7 +70,7 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
     let mut ours: Vec<_> = files["command-line.txt"].lines().filter_map(|line| line.strip_prefix("-D")).collect();
     ours.sort_unstable();
     let launchers: Vec<_> = files["properties.txt"].lines().filter(|line| line.starts_with("t.")).collect();
-    assert_eq!((ours.len(), &ours), (6, &launchers));
+    assert_eq!((ours.len(), &ours), (7, &launchers));
 }
 
 on_every_jdk!([on_jdk11 11, on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn an_argfile_is_read_as_the_launcher_reads_it(jdk) {
