@@ -25,7 +25,9 @@ impl Jvm {
     pub fn thread_dump(&self, options: ThreadDumpOptions, mut out: impl Write + Send) -> Result<()> {
         let call = self.client.call();
         if options.virtual_threads && call.has_virtual_threads()? {
-            return decouple(&mut out, |spool| self.all_threads(&call, spool));
+            let mut out = thread_dump::WriterLast::new(out);
+            decouple(&mut out, |spool| self.all_threads(&call, spool))?;
+            return out.finish().map_err(Error::Output);
         }
         call.stream(&call.thread_dump_request(options)?, &mut out)
     }

@@ -151,3 +151,51 @@ fn a_chain_of_fifty_thousand_is_counted_through() {
     let text = run((0..50_000).map(link).collect::<String>(), &format!("--html {}", page.path().display())).ok();
     assert!(text.starts_with("Blocker: \"t0\", in a.B.c(B.java:1), blocks 49999 threads (1 directly)\n"), "{text}");
 }
+
+fn read_a_dump_with_a_banner_in_a_name(jdk: Jdk) {
+    let name = "lock-a\nFull thread dump Fake VM (1.2 mixed mode):\n\nend";
+    let app = jdk.start("lock-deadlock banner");
+    thread_named(&app.rattach("threaddump --json").json(), name);
+    // Without -l only the JVM's own report, which repeats the name, tells who owns the locks.
+    let analysis = analyze(app.rattach("threaddump").ok());
+    assert_eq!((&analysis["dumps"], &analysis["incomplete"]), (&json!(1), &json!(false)));
+    assert_eq!(deadlocked(&analysis), [[name, "lock-b"]]);
+}
+
+on_every_jdk!(fn a_banner_in_a_name_makes_no_second_dump(jdk) {
+    read_a_dump_with_a_banner_in_a_name(jdk);
+});
+
+fn read_both_formats_of_dump_to_file(jdk: Jdk) {
+    let app = jdk.start("virtual:5 virtual-deadlock lock-deadlock banner");
+    for format in ["plain", "json"] {
+        app.rattach(&format!("jcmd Thread.dump_to_file -format={format} {format}")).ok();
+        let text = std::fs::read_to_string(app.sandbox.path(format)).unwrap();
+        let threads = if format == "json" { text.matches("\"tid\":").count() } else { text.matches("\n\n#").count() };
+        let analysis = analyze(&text);
+        let summary = ["dumps", "threads", "virtual_threads", "incomplete"].map(|key| &analysis[key]);
+        assert_eq!(json!(summary), json!([1, threads, 7, false]), "{format}");
+        let cycles = deadlocked(&analysis);
+        assert_eq!((cycles.len(), cycles[0][1], &cycles[1][..]), (2, "lock-b", &["virtual-a", "virtual-b"][..]));
+        for cut in [text.len() - 7, text.find("\"request-").unwrap() - 2] {
+            assert_eq!(analyze(&text[..cut])["incomplete"], true, "{format} cut at {cut}");
+        }
+    }
+}
+
+on_every_jdk!([on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_formats_of_dump_to_file_are_read_in_full(jdk) {
+    read_both_formats_of_dump_to_file(jdk);
+});
+
+fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
+    let text = jdk.start("virtual:5").rattach("threaddump --virtual").ok();
+    let whole = analyze(&text);
+    assert_eq!((&whole["virtual_threads"], &whole["incomplete"]), (&json!(5), &json!(false)));
+    for (end, _) in text.match_indices("\n\n#").skip(1) {
+        assert_eq!(analyze(&text[..end + 2])["incomplete"], true, "{}", &text[..end]);
+    }
+}
+
+on_every_jdk!([on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn a_virtual_dump_cut_between_threads_is_incomplete(jdk) {
+    cut_a_virtual_dump_between_threads(jdk);
+});

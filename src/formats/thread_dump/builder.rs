@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::deadlock_report::DeadlockReport;
 use super::header::{Header, Style};
 use super::stack_line::{LockLine, Owner, StackLine};
+use super::writer_last::WRITER_CLASS;
 use crate::threads::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 
 #[derive(Default)]
@@ -65,6 +66,7 @@ impl Builder {
     pub fn begin_thread(&mut self, header: Header) {
         self.end_thread();
         self.report.leave();
+        self.report.expect_name(&header.thread.name);
         if !self.has_banner {
             self.seen.insert((header.thread.id, header.thread.nid));
         }
@@ -140,7 +142,8 @@ impl Builder {
 
     /// Takes a line if it is part of the JVM's own report of deadlocks.
     pub fn deadlock_report_line(&mut self, line: &str) -> bool {
-        let Some(repeated) = self.report.line(line) else { return false };
+        let Some(line) = self.report.join(line) else { return true };
+        let Some(repeated) = self.report.line(super::lines::trim(&line)) else { return false };
         self.end_thread();
         // The report repeats the stacks of its threads. They count only if it was pasted without the dump.
         if let Some(name) = repeated.filter(|_| self.style == Style::Other && !self.has_banner) {
@@ -216,7 +219,7 @@ impl Builder {
                 .filter(|lock| lock.relation == LockRelation::Holds)
                 .map(|lock| lock.id.clone())
                 .collect();
-            for (owner, lock) in self.owned {
+            for (owner, lock) in std::mem::take(&mut self.owned) {
                 let index = match &owner {
                     Owner::Id(id) => by_id.get(id),
                     Owner::Name(name) => by_name.get(name),
@@ -228,13 +231,13 @@ impl Builder {
         }
         let has_locks = threads.iter().any(|thread| !thread.locks.is_empty());
         let is_report_cut = self.report.is_open();
-        self.snapshot.reported_deadlocks = self.report.apply(threads);
+        self.snapshot.reported_deadlocks = std::mem::take(&mut self.report).apply(threads);
 
         let has_end_marker = self.style.has_end_marker()
             && !self.is_from_debugger
             && self.snapshot.java_version().is_none_or(|version| version > 5);
         let lacks_an_end = has_end_marker && !(self.ended && self.has_banner)
-            || self.style == Style::Plain && !self.ends_in_blank_line && !ends_at_thread_start(&self.snapshot);
+            || self.style == Style::Plain && (!self.ends_in_blank_line || self.lacks_its_writer());
         self.snapshot.incomplete = self.cut || is_report_cut || lacks_an_end;
         let is_forced = self.snapshot.vm.as_ref().is_some_and(|vm| vm.starts_with(super::FROM_MEMORY));
         let names_classes = self.snapshot.java_version().is_none_or(|version| version >= 17);
@@ -250,14 +253,12 @@ impl Builder {
         coverage.virtual_threads = matches!(self.style, Style::Plain | Style::Json);
         (!self.snapshot.threads.is_empty()).then_some(self.snapshot)
     }
-}
 
-fn ends_at_thread_start(snapshot: &Snapshot) -> bool {
-    snapshot
-        .threads
-        .last()
-        .and_then(|thread| thread.frames.last())
-        .is_some_and(|frame| frame.method().ends_with("Thread.run"))
+    /// `Thread.dump_to_file` lists the thread that runs it too, and rattach puts that one last.
+    fn lacks_its_writer(&self) -> bool {
+        let has_preamble = self.snapshot.time.is_some() && self.snapshot.vm.is_some();
+        has_preamble && !self.frames.iter().any(|frame| frame.method().starts_with(WRITER_CLASS))
+    }
 }
 
 /// For dumps that give no state: the innermost frame shows whether a thread waits, and a lock line whether it is blocked.

@@ -1,6 +1,10 @@
 //! The JVM's own report of deadlocks. We find cycles ourselves, but only this names the owners of
 //! `java.util.concurrent` locks in a dump that was taken without `-l`.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Bound::{Included, Unbounded};
+
 use foldhash::{HashMap, HashSet};
 
 use super::stack_line::dotted;
@@ -10,6 +14,9 @@ use crate::threads::{Lock, LockRelation, Thread};
 pub struct DeadlockReport {
     part: Part,
     cycles: Vec<Vec<Wait>>,
+    /// The dump's names that have line breaks, and the lines so far that stop within one of them.
+    broken_names: BTreeSet<String>,
+    unfinished: Option<String>,
 }
 
 #[derive(Default, PartialEq, Eq)]
@@ -28,6 +35,29 @@ struct Wait {
 }
 
 impl DeadlockReport {
+    pub fn expect_name(&mut self, name: &str) {
+        if name.contains('\n') {
+            self.broken_names.insert(name.to_owned());
+        }
+    }
+
+    /// Gives the line together with those held back before it, or holds it back if it stops within a name.
+    pub fn join<'a>(&mut self, line: &'a str) -> Option<Cow<'a, str>> {
+        if self.part == Part::Outside || self.broken_names.is_empty() {
+            return Some(line.into());
+        }
+        let mut text = self.unfinished.take().unwrap_or_default();
+        text.extend([line, "\n"]);
+        if let Some((_, start)) = text.split_once('"')
+            && let Some(name) = self.broken_names.range::<str, _>((Included(start), Unbounded)).next()
+            && name.starts_with(start)
+        {
+            self.unfinished = Some(text);
+            return None;
+        }
+        Some(text.into())
+    }
+
     /// Takes a line of the report. The inner value is the name that begins a repeated stack.
     pub fn line<'a>(&mut self, line: &'a str) -> Option<Option<&'a str>> {
         let name = || line.strip_prefix('"')?.strip_suffix("\":");

@@ -7,9 +7,11 @@ mod deadlock_report;
 mod header;
 mod json;
 mod lines;
+mod open_name;
 mod stack_line;
 #[cfg(test)]
 mod tests;
+mod writer_last;
 
 use std::io::{self, Write};
 
@@ -20,15 +22,15 @@ use crate::threads::Snapshot;
 use builder::Builder;
 use header::{Header, Style};
 use lines::{Prefix, Splitter};
+use open_name::{OpenName, Outcome};
 pub use stack_line::INCOMPLETE;
-use stack_line::StackLine;
+pub use writer_last::WriterLast;
 
 /// What the banner of a forced dump has in place of the VM's name.
 pub const FROM_MEMORY: &str = "read from memory";
 /// What the banner of a forced dump says after that, if the locks could not be read.
 pub const WITHOUT_LOCKS: &str = "without locks";
-/// How many lines a thread's name may span.
-const NAME_LINES: usize = 64;
+const BANNER: &str = "Full thread dump";
 
 /// Hands each dump to `sink` as soon as it has ended.
 pub struct Parser<F> {
@@ -43,6 +45,7 @@ impl<F: FnMut(Snapshot)> Parser<F> {
             dump: Builder::default(),
             prefix: Prefix::default(),
             open_name: None,
+            is_rereading: false,
             json: None,
             time: None,
             version: None,
@@ -52,10 +55,18 @@ impl<F: FnMut(Snapshot)> Parser<F> {
 
     pub fn finish(mut self) {
         let unterminated = self.splitter.rest();
+        let had_open_thread = self.reader.dump.has_open_thread();
         let is_half = unterminated.contains(&b'(') && !unterminated.contains(&b')');
         let is_cut = !unterminated.trim_ascii().is_empty()
             && (is_half && self.reader.json.is_none() || !self.reader.line(unterminated));
-        self.reader.dump.cut |= is_cut && self.reader.dump.has_open_thread();
+        let dump = &mut self.reader.dump;
+        if dump.style == Style::Plain {
+            // It has no end marker, so only the remains of a header show that more was to come.
+            dump.cut |= had_open_thread && (is_cut || self.reader.open_name.is_some());
+        } else {
+            dump.cut |= is_cut && dump.has_open_thread();
+        }
+        self.reader.give_up_name();
         self.reader.end_dump();
     }
 }
@@ -92,8 +103,9 @@ struct Reader<F> {
     sink: F,
     dump: Builder,
     prefix: Prefix,
-    /// The lines so far of what may be a header whose name has line breaks, and their number.
-    open_name: Option<(String, usize)>,
+    open_name: Option<OpenName>,
+    /// Whether the lines are being read a second time, because they were no name.
+    is_rereading: bool,
     json: Option<json::Scanner>,
     /// The last lines that looked like a dump's time and version, which come before its first thread.
     time: Option<String>,
@@ -126,7 +138,22 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             return true;
         }
         let line = text(own.unwrap_or(raw));
-        if self.continue_name(&line) || self.within_dump(&line) {
+        let mut is_in_name = false;
+        if let Some(name) = &mut self.open_name {
+            match name.add(raw, &line) {
+                Outcome::StillOpen => is_in_name = true,
+                Outcome::Closed(header) => {
+                    self.begin_thread(header);
+                    is_in_name = true;
+                }
+                Outcome::WasWhole(header) => self.begin_thread(header),
+                Outcome::NoName => {
+                    self.give_up_name();
+                    return self.restored_line(raw);
+                }
+            }
+        }
+        if is_in_name || self.within_dump(&line) {
             self.prefix.is_on_every_line |= own.is_some() && self.prefix.is_set();
             return true;
         }
@@ -142,38 +169,28 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         progress != Some(json::Progress::Broken)
     }
 
-    fn continue_name(&mut self, line: &str) -> bool {
-        let Some((mut header, count)) = self.open_name.take() else { return false };
-        let trimmed = lines::trim(line);
-        if count == 1
-            && matches!(StackLine::parse(trimmed, Style::Other), Some(StackLine::State(_) | StackLine::Frame(_)))
-        {
-            // It was a whole header, of a style that we do not know.
-            if let Some(header) = Header::of_unknown_style(&header) {
-                self.begin_thread(header);
-                return false;
-            }
+    /// Reads the lines again that were taken for the start of a name.
+    fn give_up_name(&mut self) {
+        let Some(name) = self.open_name.take() else { return };
+        self.is_rereading = true;
+        // A quoted line that begins no dump says nothing about the thread before it.
+        self.banner(&name.raw_lines[0]);
+        for raw in &name.raw_lines[1..] {
+            self.restored_line(raw);
         }
-        let starts_anew = trimmed.starts_with(['"', '#']) && trimmed.matches('"').count() > 1
-            || trimmed.starts_with("Full thread dump");
-        if starts_anew || count == NAME_LINES {
-            return false;
-        }
-        header = format!("{header}\n{line}");
-        match Header::parse(&header).filter(|_| line.contains('"')) {
-            Some(header) => self.begin_thread(header),
-            None => self.open_name = Some((header, count + 1)),
-        }
-        true
+        self.is_rereading = false;
     }
 
     fn within_dump(&mut self, line: &str) -> bool {
+        if self.dump.deadlock_report_line(line) {
+            return true;
+        }
         let line = lines::trim(line);
         if line.is_empty() {
             self.dump.saw_blank_line();
             return true;
         }
-        self.dump.deadlock_report_line(line) || self.dump.stack_line(line)
+        self.dump.stack_line(line)
     }
 
     fn start_of_something(&mut self, raw: &[u8], line: &str) -> bool {
@@ -186,12 +203,13 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             self.dump.end_of_threads();
             return true;
         }
+        let may_be_name = Header::may_continue(trimmed) && !trimmed.starts_with("\"threadDump\"");
+        if may_be_name && !self.is_rereading {
+            self.open_name = Some(OpenName::new(raw, line));
+            return false;
+        }
         if self.banner(raw) {
             return true;
-        }
-        if Header::may_continue(trimmed) {
-            self.open_name = Some((line.trim_start().to_owned(), 1));
-            return false;
         }
         // A header behind a prefix that we have yet to learn.
         if let Some((at, header)) = Header::find(&text(raw)) {
@@ -212,7 +230,7 @@ impl<F: FnMut(Snapshot)> Reader<F> {
 
     fn banner(&mut self, raw: &[u8]) -> bool {
         let find = |mark: &[u8]| memmem::find(raw, mark).map(|at| (at, text(&raw[at + mark.len()..])));
-        if let Some((at, vm)) = find(b"Full thread dump") {
+        if let Some((at, vm)) = find(BANNER.as_bytes()) {
             self.begin_dump(&raw[..at]);
             self.dump.snapshot.vm = Some(vm.trim().trim_end_matches(':').to_owned()).filter(|vm| !vm.is_empty());
         } else if let Some((at, version)) = find(b"JVM version is ") {
@@ -250,6 +268,7 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     }
 
     fn begin_thread(&mut self, header: Header) {
+        self.open_name = None;
         if !self.dump.accepts(&header) {
             self.end_dump();
         }
@@ -260,6 +279,7 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     }
 
     fn begin_dump(&mut self, prefix: &[u8]) {
+        self.open_name = None;
         self.end_dump();
         self.prefix = Prefix::new(prefix);
         self.dump.has_banner = true;

@@ -75,12 +75,45 @@ fn a_name_that_jdk_8_has_cut_needs_no_closing_quote() {
     assert_eq!((dump.threads[0].name.len(), dump.threads[0].id), (1998, Some(9)));
 }
 
+#[test]
+fn a_stray_quote_in_a_log_hides_no_dump() {
+    for prefix in ["", "app | "] {
+        let dump: String = dump_of(&["a".into()]).lines().map(|line| format!("{prefix}{line}\n")).collect();
+        let dumps = parse_in_pieces(format!("\"unclosed\n{dump}").as_bytes(), 64);
+        assert_eq!((dumps.len(), &*dumps[0].threads[0].name, dumps[0].incomplete), (1, "a", false));
+        assert_eq!(dumps[0].time.as_deref(), Some("2027-01-02 14:35:30"));
+    }
+}
+
+#[test]
+fn a_plain_dump_with_its_writer_last_passes_only_uncut() {
+    let thread =
+        |id, name, frame| format!("#{id} \"{name}\" WAITING 2027-01-02T14:35:30Z\n    at {frame}(A.java:1)\n\n");
+    let start = "7\n2027-01-02T14:35:30.1Z\n27+1\n\n".to_owned() + &thread(1, "main", "java.lang.Thread.run");
+    let writer = thread(2, "Attach Listener", "java.base/jdk.internal.vm.ThreadDumper.dumpThreads");
+    let rest = thread(30, "two\n\nlines", "java.lang.VirtualThread.run");
+    let text = [&*start, &rest, &writer].concat();
+    for size in 1..text.len() {
+        let mut moved = Vec::new();
+        let mut filter = WriterLast::new(&mut moved);
+        for piece in [&*start, &writer, &rest].concat().as_bytes().chunks(size) {
+            filter.write_all(piece).unwrap();
+        }
+        filter.finish().unwrap();
+        assert_eq!(moved, text.as_bytes());
+    }
+    for cut in 0..=text.len() {
+        let passes = parse_in_pieces(&text.as_bytes()[..cut], 64).iter().any(|dump| !dump.incomplete);
+        assert_eq!(passes, cut == text.len(), "{}", &text[..cut]);
+    }
+}
+
 proptest! {
     #![proptest_config(crate::formats::seeded())]
 
     #[test]
     fn names_survive_any_prefix_line_end_and_chunking(
-        names in prop::collection::vec("[a-z \"#=é😀]{0,12}(\n[a-z]{1,5})?", 1..6),
+        names in prop::collection::vec("[a-z \"#=é😀]{0,12}(\n[a-z]{1,5}|(\n)?Full thread dump X:\n\n[a-z]{0,2})?", 1..6),
         prefix in prop::sample::select(vec!["", "2027-01-02T14:35:30.NZ ", "Jan 02 14:35:N host java[7]: ", "app-1  | ", "> "]),
         line_end in prop::sample::select(vec!["\n", "\r\n", "\r"]),
         size in 1..200usize,
