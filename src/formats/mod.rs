@@ -3,6 +3,7 @@
 pub mod flags;
 pub mod histogram;
 pub mod hprof;
+pub mod jfr;
 pub mod launch;
 pub mod perfdata;
 pub mod properties;

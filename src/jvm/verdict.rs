@@ -9,12 +9,18 @@ use crate::formats::text;
 enum Sign {
     /// Success says nothing.
     Silence,
+    /// Success says something.
+    Speech,
     /// Success begins with this.
     Begins(&'static str),
     /// Success has a line that begins with one of these.
     Has(&'static [&'static str]),
     /// Failure has a line that begins with one of these.
     Lacks(&'static [&'static str]),
+    /// Failure has a first line that begins with one of these. The lines after it may quote the application.
+    OpensWithout(&'static [&'static str]),
+    /// A reply that begins with `reply` has ignored any of these options, for the reason given.
+    Heeds { options: &'static [&'static str], reply: &'static str, reason: &'static str },
     /// A whole reply has a last line that begins with one of these.
     Ends(&'static [&'static str]),
     /// The reply is the agent's return code.
@@ -44,21 +50,103 @@ const SIGNS: &[(&[&str], Sign)] = &[
             "No detail baseline",
             "Incorrect scale value",
             "At most one of",
+            "No command to execute",
         ]),
     ),
-    (&["VM.log"], Lacks(&["Invalid ", "Error opening log file", "Initialization of output", "Unsupported log output"])),
+    (
+        &["VM.log"],
+        Lacks(&[
+            "Invalid ",
+            "Error opening log file",
+            "Initialization of output",
+            "Unsupported log output",
+            "No tag set matches",
+            "Output options for existing outputs are ignored",
+        ]),
+    ),
+    (&["VM.events"], OpensWithout(&["The name \"", "Invalid max option"])),
+    (&["VM.print_touched_methods"], OpensWithout(&["VM.print_touched_methods command requires"])),
+    (&["VM.start_java_debugging"], OpensWithout(&["Debugging has not been started"])),
+    (&["GC.run", "GC.rotate_log"], OpensWithout(&["Explicit GC is disabled", "Target VM does not support"])),
+    (&["Compiler.memory"], OpensWithout(&["Compilation memory statistics disabled"])),
+    (
+        &["Compiler.CodeHeap_Analytics"],
+        Lacks(&["__ CodeHeapStateAnalytics: Function", "CodeHeapStateAnalytics: Function", "No aggregated"]),
+    ),
+    (&["VM.class_hierarchy"], Speech),
+    (&["AOT.end_recording"], OpensWithout(&["AOT.end_recording is unsupported", "Error"])),
+    (&["System.native_heap_info"], OpensWithout(&["Error: "])),
+    (&["System.trim_native_heap"], Lacks(&["Not available"])),
     (
         &["Compiler.directives_add"],
         Lacks(&["Could not load file", "Parsing of compiler directives failed", "Syntax error"]),
     ),
-    (&["VM.cds"], Lacks(&["Invalid command for VM.cds", "Dynamic dump is unsupported"])),
-    (&["System.dump_map"], Lacks(&["Failed to open"])),
+    (
+        &["VM.cds"],
+        Lacks(&[
+            "Invalid command for VM.cds",
+            "Dynamic dump is unsupported",
+            "Dynamic dump: Dynamic dump is unsupported",
+            "Dump dynamic should run with",
+            "Dynamic dump: Dump dynamic should run with",
+        ]),
+    ),
+    (&["System.dump_map"], Has(&["Memory map dumped to"])),
     (&["Compiler.perfmap"], Lacks(&["Warning: Failed to create"])),
     (&["JFR.start"], Has(&["Started recording", "Recording "])),
-    (&["JFR.start"], Lacks(&["Warning! "])),
     (&["JFR.dump"], Has(&["Dumped recording"])),
     (&["JFR.stop"], Has(&["Stopped recording"])),
-    (&["JFR.check"], Lacks(&["Could not find"])),
+    (&["JFR.check"], Has(&["Recording", "No available recordings"])),
+    (&["JFR.check"], Heeds { options: &["name"], reply: "No available recordings", reason: "there is no recording" }),
+    (
+        &["JFR.configure"],
+        Has(&[
+            "Repository path: ",
+            "Preserve repository: ",
+            "Dump path: ",
+            "Stack depth: ",
+            "Global buffer ",
+            "Thread buffer size: ",
+            "Memory size: ",
+            "Max chunk size: ",
+            "Sample threads: ",
+        ]),
+    ),
+    (
+        &["JFR.configure"],
+        Heeds {
+            options: &[
+                "stackdepth",
+                "globalbuffercount",
+                "globalbuffersize",
+                "thread_buffer_size",
+                "memorysize",
+                "maxchunksize",
+                "samplethreads",
+            ],
+            reply: "Current configuration",
+            reason: "that option cannot be changed once JFR has started",
+        },
+    ),
+    (&["JFR.view"], Speech),
+    (
+        &["JFR.view"],
+        OpensWithout(&[
+            "Could not ",
+            "No recording data",
+            "The argument '",
+            "Unknown argument",
+            "Option ",
+            "Duplicates in",
+            "Integer parsing error",
+            "Boolean parsing error",
+            "Parsing error",
+            "Truncate must be",
+            "Height must be",
+            "Width must be",
+            "Too many columns",
+        ]),
+    ),
     (&["Thread.dump_to_file"], Has(&["Created "])),
     (&["GC.class_stats"], Lacks(&["GC.class_stats command requires"])),
     (&["ManagementAgent.start", "ManagementAgent.start_local", "ManagementAgent.stop"], Silence),
@@ -90,14 +178,23 @@ pub fn judge(pid: u32, request: &Request, status: i32, head: &[u8], tail: &[u8])
         return refuse(line);
     }
     let has = |starts: &[&str]| head.lines().any(|line| begins(line, starts));
-    let asks_for_help =
-        request.arguments[0].split(' ').any(|word| matches!(word, "-h" | "-help" | "--help")) && has(&["Impact: "]);
+    let asks_for_help = request.arguments[0].split(' ').any(|word| matches!(word, "-h" | "-help" | "--help"))
+        && has(&["Impact: ", "Syntax : "]);
     for (_, sign) in SIGNS.iter().filter(|(titles, _)| titles.contains(&request.title()) && !asks_for_help) {
         let holds = match sign {
             Silence => head.trim().is_empty(),
+            Speech => !head.trim().is_empty(),
             Begins(start) => head.starts_with(start),
             Has(starts) => has(starts) || begins(last_line, starts) || is_inline_dump(request, &head),
-            Lacks(starts) => !has(starts),
+            Lacks(starts) => match head.lines().chain([last_line]).find(|line| begins(line, starts)) {
+                Some(line) if !one_line(&head).contains(line.trim()) => return refuse(line),
+                failure => failure.is_none(),
+            },
+            OpensWithout(starts) => !begins(head.trim_start(), starts),
+            Heeds { options, reply, reason } if head.starts_with(reply) && has_option(request, options) => {
+                return refuse(reason);
+            }
+            Heeds { .. } => true,
             Ends(starts) if begins(last_line, starts) && !last_line.starts_with("Found one") => true,
             Ends(_) => return Err(Error::CutShort { pid, reason: "its last line is missing" }),
             AgentCode => match head.trim().trim_start_matches("return code: ").parse() {
@@ -125,6 +222,10 @@ pub fn is_not_offered(error: &Error) -> bool {
 
 fn begins(line: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| line.starts_with(start))
+}
+
+fn has_option(request: &Request, keys: &[&str]) -> bool {
+    request.arguments[0].split(' ').any(|word| word.split_once('=').is_some_and(|(key, _)| keys.contains(&key)))
 }
 
 fn is_inline_dump(request: &Request, head: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::ops::Range;
 use std::os::unix::net::UnixListener;
 
 use nix::sys::signal::Signal;
@@ -33,66 +34,233 @@ on_every_jdk!(fn the_plain_operations_work(jdk) {
     app.await_log("Full thread dump");
 });
 
-on_every_jdk!(fn every_command_that_works_exits_0(jdk) {
-    let app = jdk.java().with("-XX:NativeMemoryTracking=summary -Dz=java.lang.Error").start("names deadlock");
+fn run_every_command(jdk: Jdk) {
+    let features = "-XX:NativeMemoryTracking=summary -XX:+UnlockDiagnosticVMOptions";
+    let own_features = match jdk.version {
+        ..11 => "-Xloggc:gc.log -XX:+UseGCLogFileRotation -XX:NumberOfGCLogFiles=2 -XX:GCLogFileSize=1m",
+        11..21 => "-XX:+LogTouchedMethods",
+        21..25 => "",
+        25.. => "-XX:CompileCommand=memstat,*.*",
+    };
+    let app = jdk.java().with(features).with(own_features).with("-Dz=java.lang.Error").start("names deadlock");
     let listed = app.rattach("jcmd help").ok();
     let commands: Vec<_> = listed.lines().filter(|line| line.contains('.') && !line.contains(' ')).collect();
-    let needs_arguments = ["JFR.", "JVMTI.", "ManagementAgent.st", "dump", "set_flag", "VM.cds", "VM.log", "directives_add", "class_stats", "perfmap", "commercial", "rotate", "AOT."];
-    let plain: Vec<_> = commands.iter().filter(|command| !needs_arguments.iter().any(|part| command.contains(part))).collect();
+    let needs_more = [
+        "JFR.",
+        "JVMTI.",
+        "ManagementAgent.st",
+        "dump",
+        "set_flag",
+        "VM.cds",
+        "directives_add",
+        "perfmap",
+        "AOT.",
+        "print_layout",
+    ];
+    let plain: Vec<_> =
+        commands.iter().filter(|command| !needs_more.iter().any(|part| command.contains(part))).collect();
     assert!(plain.len() > 10);
     for command in plain {
         app.rattach(&format!("jcmd {command}")).ok();
     }
-    for command in ["JFR.start name=r", "JFR.check", "JFR.dump name=r 'filename=@/a b.jfr'", "JFR.stop name=r", "ManagementAgent.start_local"] {
-        app.rattach(&format!("jcmd {command}")).ok();
-    }
-    assert!(app.sandbox.path("a b.jfr").exists());
-});
-
-on_every_jdk!(fn failures_under_status_0_exit_1(jdk) {
-    let app = jdk.start("");
-    fs::write(app.sandbox.path("taken"), "").unwrap();
-    for (versions, command, cause) in [
-        (8..99, "Nope", "Unknown diagnostic command"),
-        (8..99, "GC.heap_dump", "mandatory"),
-        (8..99, "GC.heap_dump @/taken", "File exists"),
-        (8..99, "GC.heap_dump /no/such/dir", "No such file"),
-        (11..99, "GC.heap_dump -overwrite /dev/full", ""),
-        (11..99, "GC.heap_dump -gz=10 x.gz", "out of range"),
-        (25..99, "GC.heap_dump -parallel=-1 xx", "Invalid number"),
-        (11..99, "JVMTI.agent_load /no/such.so", "was not loaded"),
-        (11..99, "JVMTI.agent_load /no/such.jar", "cannot open the jar"),
-        (11..99, "VM.set_flag Nope 1", "does not exist"),
-        (11..99, "VM.set_flag MaxHeapSize 1", "writeable"),
-        (11..99, "VM.set_flag MinHeapFreeRatio", "missing"),
-        (8..99, "help Nope", "No such command"),
-        (8..99, "VM.native_memory", "not enabled"),
-        (17..99, "GC.class_histogram -parallel=-1", "out of range"),
-        (11..99, "VM.log what=nope", "Invalid tag"),
-        (11..99, "VM.log output=/no/such/log what=gc", "Error opening"),
-        (11..99, "Compiler.directives_add /no/such", "Could not load"),
-        (17..99, "VM.cds nope", "Invalid command"),
-        (17..99, "VM.cds static_dump /no/such/dir/x.jsa", "Exception"),
-        (25..99, "System.dump_map -F=/no/such/map", "Failed to open"),
-        (25..99, "Compiler.perfmap /no/such/map", "Failed to create"),
-        (8..99, "JFR.dump name=nope filename=x.jfr", ""),
-        (8..99, "JFR.stop name=nope", ""),
-        (8..99, "JFR.start settings=nope", "nope"),
-        (8..99, "JFR.start duration=soon", ""),
-        (8..99, "JFR.start nope=1", "nope"),
-        (21..99, "Thread.dump_to_file @/taken", "exists"),
-        (21..99, "Thread.dump_to_file /no/such/dir", "Failed"),
-        (21..99, "Thread.dump_to_file -overwrite /dev/full", ""),
-        (8..9, "GC.class_stats", "UnlockDiagnosticVMOptions"),
+    for (since, command, reply) in [
+        (8, "JFR.configure stackdepth=99", "Stack depth: 99"),
+        (8, "JFR.configure", "Stack depth: 99"),
+        (8, "JFR.check", "No available recordings"),
+        (8, "JFR.start name=r", "Started recording"),
+        (8, "JFR.start disk=false maxage=1m", "Started recording"),
+        (8, "JFR.start delay=1h", "scheduled to start"),
+        (17, "JFR.start nope=1", "Warning! "),
+        (8, "JFR.check name=r", "(running)"),
+        (21, "JFR.view types", "Event Types"),
+        (25, "JFR.view -h", "Display event data"),
+        (8, "JFR.dump name=r 'filename=@/a b.jfr'", "a b.jfr"),
+        (8, "JFR.stop name=r filename=stopped.jfr", "Stopped recording"),
+        (8, "JFR.stop name=2 filename=in-memory.jfr", "Stopped recording"),
+        (8, "ManagementAgent.start_local", ""),
+        (11, "GC.heap_dump -gz=1 heap.gz", "Heap dump file created"),
+        (11, "VM.log output=own.log what=gc", ""),
+        (11, "VM.metaspace scale=x", "Will use dynamic scaling"),
+        (17, "VM.events log=jit max=1", "Compilation events"),
+        (21, "System.dump_map", "Memory map dumped"),
+        (21, "Thread.dump_to_file plain", "Created"),
+        (21, "Thread.dump_to_file -overwrite /dev/null", "Created"),
+        (25, "Compiler.perfmap perf-%p", ""),
+        (25, "GC.heap_dump heap-%p", "Heap dump file created"),
+        (17, "VM.cds static_dump", "Static dump"),
     ] {
-        if versions.contains(&jdk.version) {
-            let run = app.rattach(&format!("jcmd {command}"));
-            assert_eq!((run.code, &*run.stdout()), (1, ""), "{command}");
-            run.fails(1, cause);
+        if jdk.version >= since {
+            let output = app.rattach(&format!("jcmd {command}")).ok();
+            assert!(output.contains(reply) && output.is_empty() == reply.is_empty(), "{command}: {output}");
         }
     }
-    app.assert_unharmed();
+    for name in ["a b.jfr", "stopped.jfr", "in-memory.jfr"] {
+        assert!(fs::read(app.sandbox.path(name)).unwrap().starts_with(b"FLR\0"), "{name}");
+    }
+    app.rattach("jcmd JFR.check name=r").fails(1, "Could not find r");
+    if jdk.version >= 21 {
+        // The file that rattach prints to is not the JVM's /dev/stdout.
+        app.rattach_under("sh -c '\"$@\" >empty' sh", "jcmd System.dump_map -F=/dev/stdout").ok();
+    }
+}
+
+on_every_jdk!(fn every_command_that_works_exits_0(jdk) {
+    run_every_command(jdk);
 });
+
+/// The versions on which a command fails, the command, and the cause that the user must be told.
+const FAILURES: &[(Range<u32>, &str, &str)] = &[
+    (8..99, "Nope", "Unknown diagnostic command"),
+    (8..99, "help Nope", "No such command"),
+    (26..99, "AOT.end_recording", "is unsupported"),
+    (11..99, "Compiler.CodeHeap_Analytics nosuch", "nosuch is not supported"),
+    (21..99, "Compiler.CodeHeap_Analytics UsedSpace", "Run function aggregate first"),
+    (11..99, "Compiler.CodeHeap_Analytics MethodNames", "is only available"),
+    (11..99, "Compiler.directives_add /no/such", "Could not load"),
+    (11..99, "Compiler.directives_add taken", "Parsing of compiler directives failed"),
+    (25..99, "Compiler.memory", "statistics disabled"),
+    (25..99, "Compiler.perfmap /no/such/map", "Failed to create"),
+    (25..99, "Compiler.perfmap /dev/full", "/dev/full was not written"),
+    (17..99, "GC.class_histogram -parallel=-1", "out of range"),
+    (8..9, "GC.class_stats", "UnlockDiagnosticVMOptions"),
+    (8..99, "GC.heap_dump", "mandatory"),
+    (8..99, "GC.heap_dump @/taken", "File exists"),
+    (8..99, "GC.heap_dump /no/such/dir", "No such file"),
+    (11..99, "GC.heap_dump -overwrite /dev/full", "No space left"),
+    (11..99, "GC.heap_dump -gz=10 x.gz", "out of range"),
+    (25..99, "GC.heap_dump -parallel=-1 xx", "Invalid number"),
+    (8..9, "GC.rotate_log", "does not support"),
+    (8..9, "GC.run", "no GC has been performed"),
+    (21..99, "JFR.view gc", "No recording data"),
+    (8..21, "JFR.configure maxchunksize=1", "must be at least"),
+    (8..17, "JFR.check name=nope", "there is no recording"),
+    (17..99, "JFR.check name=nope", "Could not find nope"),
+    (8..99, "JFR.check verbose=x", "Boolean parsing error"),
+    (8..99, "JFR.configure repositorypath=/proc/x", "Could not use /proc/x"),
+    (21..99, "JFR.configure dumppath=/proc/x", "Could not set /proc/x"),
+    (8..17, "JFR.dump name=nope filename=x.jfr", "No available recordings"),
+    (17..99, "JFR.dump name=nope filename=x.jfr", "No recordings to dump"),
+    (8..17, "JFR.stop name=nope", "No available recordings"),
+    (17..99, "JFR.stop name=nope", "Could not stop recording \"nope\""),
+    (8..99, "JFR.start settings=nope", "nope"),
+    (8..99, "JFR.start duration=soon", "Integer parsing error"),
+    (8..17, "JFR.start nope=1", "Unknown argument 'nope'"),
+    (21..99, "JFR.view", "mandatory"),
+    (11..99, "JVMTI.agent_load /no/such.so", "was not loaded"),
+    (11..99, "JVMTI.agent_load /no/such.jar", "cannot open the jar"),
+    (8..99, "ManagementAgent.start config.file=/no/such", "/no/such"),
+    (21..99, "System.dump_map -F=/no/such/map", "Failed to open"),
+    (25..99, "System.dump_map -F=", "No file written"),
+    (21..99, "Thread.dump_to_file @/taken", "exists"),
+    (21..99, "Thread.dump_to_file /no/such/dir", "Failed"),
+    (21..25, "Thread.dump_to_file -overwrite /dev/full", "/dev/full was not written"),
+    (25..99, "Thread.dump_to_file -overwrite /dev/full", "No space left"),
+    (17..99, "VM.cds nope", "Invalid command"),
+    (17..99, "VM.cds static_dump /no/such/dir/x.jsa", "Exception"),
+    (17..99, "VM.cds dynamic_dump", "RecordDynamicDumpInfo"),
+    (11..99, "VM.class_hierarchy no.Such", "did not confirm"),
+    (17..99, "VM.events log=nosuch", "did not match any known event log"),
+    (17..25, "VM.events max=abc", "Invalid max option"),
+    (25..99, "VM.events max=abc", "Integer parsing error"),
+    (11..99, "VM.log what=nope", "Invalid tag"),
+    (11..99, "VM.log output=/no/such/log what=gc", "Error opening"),
+    (11..99, "VM.log output=unused.log what=gc+jni+os+cds", "No tag set matches"),
+    (11..99, "VM.log output=stderr output_options=filecount=3 what=gc", "are ignored"),
+    (8..99, "VM.native_memory", "not enabled"),
+    (11..21, "VM.print_touched_methods", "LogTouchedMethods"),
+    (11..99, "VM.set_flag Nope 1", "does not exist"),
+    (11..99, "VM.set_flag MaxHeapSize 1", "writeable"),
+    (11..99, "VM.set_flag MinHeapFreeRatio", "missing"),
+    (11..22, "VM.start_java_debugging", "Could not find jdwp agent"),
+];
+
+/// Those of a JVM that has a recording and tracks its native memory.
+const LATER_FAILURES: &[(Range<u32>, &str, &str)] = &[
+    (21..99, "JFR.configure stackdepth=99", "once JFR has started"),
+    (21..99, "JFR.configure samplethreads=false", "once JFR has started"),
+    (21..99, "JFR.view nosuch", "Could not find a view"),
+    (21..99, "JFR.view truncate=x gc", "Truncate must be"),
+    (8..99, "JFR.stop name=1 filename=/no/such.jfr", "/no/such.jfr"),
+    (8..99, "VM.native_memory summary=false", "No command to execute"),
+    (8..99, "VM.native_memory summary.diff", "No baseline"),
+];
+
+fn assert_each_fails(app: &App, jdk: &Jdk, failures: &[(Range<u32>, &str, &str)]) {
+    for (_, command, cause) in failures.iter().filter(|(versions, ..)| versions.contains(&jdk.version)) {
+        let run = app.rattach(&format!("jcmd {command}"));
+        assert_eq!((run.code, &*run.stdout()), (1, ""), "{command}");
+        run.fails(1, cause);
+    }
+    app.assert_unharmed();
+}
+
+on_every_jdk!(fn failures_under_status_0_exit_1(jdk) {
+    let app = jdk.java().with("-XX:+DisableExplicitGC").start("");
+    fs::write(app.sandbox.path("taken"), "").unwrap();
+    assert_each_fails(&app, &jdk, FAILURES);
+
+    let app = jdk.java().with("-XX:NativeMemoryTracking=summary").start("");
+    app.rattach("jcmd JFR.start").ok();
+    assert_each_fails(&app, &jdk, LATER_FAILURES);
+});
+
+/// A JVM whose `/mnt` has room for one page.
+fn start_with_a_small_disk(jdk: &Jdk) -> App {
+    let mounts = format!("{TMP} --size 4096 --tmpfs /mnt");
+    jdk.java().under(&container(&mounts)).start("threads:20:20")
+}
+
+fn write_to_a_full_disk(jdk: Jdk) {
+    let app = start_with_a_small_disk(&jdk);
+    let cut = "/mnt/out was not written to its end";
+    let cut_dump = if jdk.version >= 25 { "No space left" } else { cut };
+    for (since, command, cause) in [
+        (21, "System.dump_map -F=/mnt/out", cut),
+        (21, "Thread.dump_to_file /mnt/out", cut_dump),
+        (21, "Thread.dump_to_file -format=json /mnt/out", cut_dump),
+        (25, "Compiler.perfmap /mnt/out", cut),
+        (8, "GC.heap_dump /mnt/out", "No space left"),
+    ] {
+        if jdk.version >= since {
+            app.rattach(&format!("jcmd {command}")).fails(1, cause);
+            fs::remove_file(app.path("/mnt/out")).unwrap();
+        }
+    }
+    if jdk.version >= 17 {
+        app.rattach("jcmd Compiler.perfmap").ok();
+        fs::remove_file(app.path("/tmp/perf-1.map")).unwrap();
+        std::os::unix::fs::symlink("/mnt/out", app.path("/tmp/perf-1.map")).unwrap();
+        app.rattach("jcmd Compiler.perfmap").fails(1, "/tmp/perf-1.map was not written");
+    }
+}
+
+fn stop_a_recording_on_a_full_disk(jdk: Jdk) {
+    let app = start_with_a_small_disk(&jdk);
+    app.rattach("jcmd JFR.start name=r").ok();
+    app.rattach("jcmd JFR.stop name=r filename=/mnt/r.jfr").fails(1, "nothing was stopped");
+    app.rattach("jcmd JFR.stop name=r filename=/tmp/r.jfr").ok();
+    assert!(fs::read(app.path("/tmp/r.jfr")).unwrap().starts_with(b"FLR\0"));
+    if jdk.version >= 21 {
+        app.rattach("jcmd JFR.start name=own filename=/mnt/own.jfr").ok();
+        app.rattach("jcmd JFR.stop name=own").fails(1, "/mnt/own.jfr was not written");
+        fs::create_dir(app.path("/tmp/dir")).unwrap();
+        app.rattach("jcmd JFR.start name=gone filename=/tmp/dir/gone.jfr").ok();
+        fs::remove_dir_all(app.path("/tmp/dir")).unwrap();
+        app.rattach("jcmd JFR.stop name=gone").fails(1, "/tmp/dir/gone.jfr was not written");
+    }
+}
+
+mod as_root {
+    use super::*;
+
+    on_every_jdk!(as_root fn a_file_that_a_full_disk_has_cut_is_a_failure(jdk) {
+        write_to_a_full_disk(jdk);
+    });
+
+    on_every_jdk!(as_root fn a_recording_that_cannot_be_written_is_not_stopped(jdk) {
+        stop_a_recording_on_a_full_disk(jdk);
+    });
+}
 
 on_every_jdk!(fn jcmd_keeps_a_path_whole(jdk) {
     let app = jdk.start("");

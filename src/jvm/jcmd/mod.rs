@@ -1,13 +1,16 @@
 //! Diagnostic commands, and the quoting that their parser needs.
 
-use std::fs::File;
+mod command;
+mod written_file;
+
 use std::io::Write;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
-use std::path::Path;
 
 use super::Jvm;
-use crate::attach::Request;
+use crate::attach::{Call, Request};
 use crate::error::{Error, Result};
+use crate::formats::text;
+use command::Command;
+use written_file::{Format, WrittenFile};
 
 /// Commands whose options all start with a dash, so that any other word is a value, even with `=` in it.
 const TAKE_VALUES: &[&str] = &[
@@ -25,33 +28,50 @@ impl Jvm {
     ///
     /// `command` goes as it is, so it may be a whole line. Each of `arguments` arrives as one word.
     pub fn jcmd(&self, command: &str, arguments: &[&str], mut out: impl Write + Send) -> Result<()> {
-        let line = line(command, arguments)?;
-        let (call, request) = (self.client.call(), Request::new("jcmd", &[&line]));
-        if request.title() != "Thread.dump_to_file" || line.split(' ').any(|word| matches!(word, "-" | "\"-\"")) {
-            return call.stream(&request, &mut out);
-        }
-        let reply = call.bytes(&request)?;
-        if let Some(path) = crate::formats::text(&reply).trim_end().strip_prefix("Created ") {
-            self.ensure_written(Path::new(path))?;
-        }
+        let (call, command) = (self.client.call(), Command::parse(line(command, arguments)?));
+        let Some(format) = Format::written_by(&command) else {
+            return call.stream(&Request::new("jcmd", &[&command.line]), &mut out);
+        };
+        let reply = match (command.name(), command.option("name"), command.option("filename")) {
+            ("JFR.stop", Some(name), Some(_)) => self.dump_and_stop(&call, &command, name)?,
+            _ => self.write_file(&call, &command, format)?,
+        };
         out.write_all(&reply).map_err(Error::Output)
     }
 
-    /// JDK 21 says "Created" even when its writes have failed. A whole dump ends in a blank line or a brace.
-    fn ensure_written(&self, path: &Path) -> Result<()> {
+    /// Runs a command that writes a file, and gives its reply once the file has been checked.
+    fn write_file(&self, call: &Call, command: &Command, format: Format) -> Result<Vec<u8>> {
+        let reply = call.bytes(&Request::new("jcmd", &[&command.line]))?;
+        self.ensure_written(command, format, &reply)?;
+        Ok(reply)
+    }
+
+    fn ensure_written(&self, command: &Command, format: Format, reply: &[u8]) -> Result<()> {
         let view = self.view()?;
-        let Ok(Ok(entry)) = view.find(path) else { return Ok(()) };
-        let is_dev_full = entry.metadata.file_type().is_char_device() && entry.metadata.rdev() == libc::makedev(1, 7);
-        let is_cut = |file: File| {
-            let mut end = [0; 3];
-            file.read_exact_at(&mut end, entry.metadata.len().saturating_sub(3)).is_err()
-                || !end.ends_with(b"\n\n") && !end.trim_ascii_end().ends_with(b"\n}")
-        };
-        if is_dev_full || view.open(path)?.is_ok_and(is_cut) {
-            let reason = format!("{} was not written to its end; its disk may be full", path.display());
-            return Err(Error::Refused { operation: "Thread.dump_to_file".into(), reason });
+        match WrittenFile::of(format, command, &text(reply), view.status.inner_pid) {
+            Some(file) if file.is_cut(&view) => Err(Error::Refused {
+                operation: command.name().into(),
+                reason: format!("{} was not written to its end; its disk may be full", file.path.display()),
+            }),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// `JFR.stop` discards the recording even if it could not write it (DCmdStop.java), and writes an empty file for
+    /// one that is in memory while another runs. So `JFR.dump` writes the file, and only then is the recording stopped.
+    fn dump_and_stop(&self, call: &Call, stop: &Command, name: &str) -> Result<Vec<u8>> {
+        let dump = Command::parse(stop.line.replacen("JFR.stop", "JFR.dump", 1));
+        let reply = match self.write_file(call, &dump, Format::Recording) {
+            Err(Error::Refused { reason, .. }) => {
+                let reason = format!("nothing was stopped, since the file could not be written: {reason}");
+                return Err(Error::Refused { operation: stop.name().into(), reason });
+            }
+            reply => reply?,
+        };
+        call.text("jcmd", &[&line(stop.name(), &[&format!("name={name}")])?])?;
+        // If the recording was started with the same file, the JVM has now written it again.
+        self.ensure_written(stop, Format::Recording, &reply)?;
+        Ok(text(&reply).replacen("Dumped recording", "Stopped recording", 1).into_bytes())
     }
 }
 
