@@ -81,10 +81,15 @@ want_matrix() {
     done
 }
 
-# build_static ARCH  Builds the release binary, and prints its path.
-# At a fixed address it has nothing to relocate, which is a twentieth of a short call.
+# build_static ARCH  Builds the release binary, a static PIE, and prints its path.
 build_static() {
-    local target=$1-unknown-linux-gnu
-    cargo rustc --locked --release --bin rattach --target "$target" -- \
-        -C target-feature=+crt-static -C relocation-model=static >&2 && echo "$target_dir/$target/release/rattach"
+    local target=$1-unknown-linux-gnu flags=(-C target-feature=+crt-static)
+    # For aarch64 rustc passes -static -no-pie, which no later option of gcc overrides. A specs file removes them.
+    if [ "$1" = aarch64 ]; then
+        mkdir -p "$target_dir"
+        echo $'*self_spec:\n+ %<static %<no-pie -static-pie' >"$target_dir/static-pie.specs"
+        flags+=(-C "link-arg=-specs=$target_dir/static-pie.specs")
+    fi
+    cargo rustc --locked --release --bin rattach --target "$target" -- "${flags[@]}" >&2 &&
+        echo "$target_dir/$target/release/rattach"
 }
