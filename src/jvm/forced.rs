@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
-use super::{Jvm, threads};
+use super::Jvm;
 use crate::analysis::Deadlock;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::thread_dump;
 use crate::threads::{LockRelation, Snapshot};
+pub(super) use crate::vm::LockOwner;
 use crate::vm::{Dump, Vm};
 use crate::wait::Deadline;
 
@@ -31,6 +32,12 @@ impl Jvm {
         self.read_memory(|vm| vm.flags())
     }
 
+    /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
+    #[allow(dead_code)]
+    pub(super) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
+        self.read_memory(|vm| vm.lock_owners())
+    }
+
     fn forced_dump(&self) -> Result<(Dump, Vec<Deadlock>)> {
         let take = || {
             let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
@@ -40,7 +47,8 @@ impl Jvm {
             let deadlocks = if dump.has_contention() { parse(&dump).deadlocks() } else { Vec::new() };
             Ok((dump, deadlocks))
         };
-        threads::confirmed(0, take, |(_, deadlocks)| deadlocks.len())
+        let first = take()?;
+        if first.1.is_empty() { Ok(first) } else { take() }
     }
 
     fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {

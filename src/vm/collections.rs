@@ -1,22 +1,49 @@
-//! Keeping out of the way of collections that stop the world, during which no reference can be trusted.
+//! Collections that stop the world, during which a reference may lead to where its object is not yet, or no longer.
+//!
+//! What was read between two collections is right. A JVM that is short of memory leaves no such time, but for much
+//! of each collection it only marks objects. So what was read alike in two different collections is right too.
 
 use std::time::Duration;
 
 use super::Vm;
 use super::tables::Field;
 use crate::error::Result;
+use crate::wait::Deadline;
 
-/// How long one dump waits for collections in all. A JVM that does nothing else is still worth a dump.
-const PATIENCE: Duration = Duration::from_millis(500);
-const STEP: Duration = Duration::from_micros(200);
+/// How long the heap is read again and again. It is enough for two full collections of a few gigabytes.
+const PATIENCE: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+
+/// The time that a reading took, counted in collections.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Period {
+    first: u64,
+    last: u64,
+    /// Whether no collection ran in it.
+    pub is_calm: bool,
+}
+
+impl Period {
+    /// Whether the two have no collection in common, so that equal readings confirm each other.
+    pub fn is_after(self, earlier: Self) -> bool {
+        self.first > earlier.last
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct State {
+    is_active: bool,
+    count: u64,
+}
 
 pub struct Collections<'a> {
     vm: &'a Vm<'a>,
     heap: u64,
     is_active: Field,
     count: Field,
-    seen: Option<u64>,
-    patience: Duration,
+    /// The state at the start of the latest reading.
+    start: State,
+    patience: Option<Deadline>,
 }
 
 impl<'a> Collections<'a> {
@@ -26,30 +53,45 @@ impl<'a> Collections<'a> {
             heap: vm.setting("Universe::_collectedHeap")?,
             is_active: vm.tables.field("CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?,
             count: vm.tables.field("CollectedHeap::_total_collections")?,
-            seen: None,
-            patience: if vm.status.stopped { Duration::ZERO } else { PATIENCE },
+            start: State::default(),
+            patience: None,
         })
     }
 
-    /// Waits for a collection to end, and forgets what any since the last call has outdated.
-    pub fn await_calm(&mut self) {
-        while self.calm_count().is_none() && !self.patience.is_zero() {
-            self.patience = self.patience.saturating_sub(STEP);
-            std::thread::sleep(STEP);
-        }
-        let now = self.calm_count();
-        if std::mem::replace(&mut self.seen, now) != now {
+    pub fn begin_reading(&mut self) {
+        let now = self.state();
+        // A collection may have unloaded classes.
+        if now != self.start {
             self.vm.memory.forget_all();
         }
+        self.start = now;
+        self.vm.memory.begin_round();
     }
 
-    /// Whether what was read since [`Collections::await_calm`] is as good as it will get.
-    pub fn stayed_calm(&self) -> bool {
-        self.patience.is_zero() || self.calm_count() == self.seen
+    pub fn end_reading(&self) -> Period {
+        let now = self.state();
+        Period { first: self.start.count, last: now.count, is_calm: now == self.start && !now.is_active }
     }
 
-    fn calm_count(&self) -> Option<u64> {
+    /// Waits until the collection in which the latest reading began has ended, or patience has.
+    pub fn await_change(&mut self) {
+        while self.start.is_active && self.state() == self.start && !self.is_out_of_patience() {
+            // Nothing changes in a stopped JVM.
+            if self.vm.status.stopped {
+                self.patience = Some(Deadline::after(Duration::ZERO));
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+    }
+
+    /// Patience runs from the first call, and leaves time to finish before the caller's deadline.
+    pub fn is_out_of_patience(&mut self) -> bool {
+        let limit = self.vm.deadline.at_most(2 * PATIENCE) / 2;
+        self.patience.get_or_insert_with(|| Deadline::after(limit)).passed()
+    }
+
+    fn state(&self) -> State {
         let get = |field| self.vm.memory.get_fresh(self.heap, field).unwrap_or(0);
-        (get(self.is_active) == 0).then(|| get(self.count))
+        State { is_active: get(self.is_active) != 0, count: get(self.count) }
     }
 }

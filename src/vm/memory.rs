@@ -61,17 +61,36 @@ impl Memory {
         self.fresh(base.wrapping_add(field.at), &mut bytes[..field.size]).map(|()| u64::from_le_bytes(bytes))
     }
 
+    /// Outdates the cached pages for [`Memory::current`] and its kin, which read what changes all the time.
     pub fn begin_round(&self) {
         self.round.set(self.round.get() + 1);
     }
 
     /// Makes sure that the page with this address is not from an earlier round.
-    pub fn refresh(&self, address: u64) {
+    fn refresh(&self, address: u64) {
         if let Entry::Occupied(page) = self.pages.borrow_mut().entry(address / PAGE as u64)
             && page.get().1 != self.round.get()
         {
             page.remove();
         }
+    }
+
+    /// An aligned number, as it has been at some moment of this round.
+    pub fn current(&self, address: u64, size: usize) -> Read<u64> {
+        self.refresh(address);
+        self.number(address, size)
+    }
+
+    pub fn current_word(&self, address: u64) -> Read<u64> {
+        self.current(address, 8)
+    }
+
+    /// `length` comes from the target, so each caller bounds it first.
+    pub fn current_bytes(&self, address: u64, length: u64) -> Read<Vec<u8>> {
+        for offset in (0..length).step_by(PAGE).chain([length]) {
+            self.refresh(address.wrapping_add(offset));
+        }
+        self.bytes(address, length)
     }
 
     pub fn forget_all(&self) {

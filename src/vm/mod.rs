@@ -7,6 +7,7 @@ mod classes;
 mod code;
 mod collections;
 mod flags;
+mod lock_owners;
 mod memory;
 mod objects;
 mod owners;
@@ -17,6 +18,7 @@ mod stream;
 mod symbols;
 mod tables;
 mod thread_list;
+mod thread_object;
 mod threads;
 mod x86_64;
 mod zgc;
@@ -31,6 +33,7 @@ use crate::error::{Error, Result};
 use crate::hotspot::Libraries;
 use crate::process::{Process, Status};
 use crate::wait::Deadline;
+pub use lock_owners::LockOwner;
 use memory::Memory;
 pub use render::Dump;
 use tables::Tables;
@@ -101,6 +104,13 @@ impl<'a> Vm<'a> {
     /// A failed read of something that should always be there.
     fn unreadable(&self, what: Why) -> Error {
         self.process.unless_exited(Error::UnknownLayout { pid: self.process.pid(), what: what.into() })
+    }
+
+    fn ensure_in_time(&self) -> Result<()> {
+        if self.deadline.passed() {
+            return Err(Error::MemoryTimeout { pid: self.process.pid(), waited: self.deadline.waited() });
+        }
+        Ok(())
     }
 
     /// The value of a static field that is set once, at start-up.

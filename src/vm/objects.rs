@@ -10,12 +10,21 @@ use crate::error::Result;
 use crate::formats::flags::Flag;
 
 const LONGEST_STRING: u64 = 1 << 20;
-const MOVED: &str = "an object has moved";
+pub const MOVED: &str = "an object has moved";
+/// How often objects are read in the hope that two readings in a row agree.
+const MOST_READINGS: usize = 8;
 
 // The low bits of an object's first word.
 const TAG: u64 = 0b11;
 const UNLOCKED: u64 = 0b01;
 const FORWARDED: u64 = 0b11;
+
+/// An object, as a lock line shows it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Object {
+    pub address: u64,
+    pub class: String,
+}
 
 pub struct Objects<'a> {
     vm: &'a Vm<'a>,
@@ -26,6 +35,7 @@ pub struct Objects<'a> {
     /// Where the class is in the first word, with compact headers.
     compact_shift: Option<u32>,
     zgc: Option<Zgc<'a>>,
+    is_shenandoah: bool,
     mirror: Field,
     mirror_is_handle: bool,
     mirrored_class_offset: u64,
@@ -53,23 +63,52 @@ impl<'a> Objects<'a> {
                 .transpose()?
                 .map(|shift| shift as u32),
             zgc: is_on(flags, "UseZGC").then(|| Zgc::new(vm, is_on(flags, "ZGenerational"))).transpose()?,
+            is_shenandoah: is_on(flags, "UseShenandoahGC"),
             mirror: vm.tables.field("Klass::_java_mirror")?,
             mirror_is_handle: vm.tables.is_a("Klass::_java_mirror", "OopHandle"),
             mirrored_class_offset: vm.setting("java_lang_Class::_klass_offset")?,
         })
     }
 
+    /// Whether the collector moves objects while the application runs.
+    pub fn move_concurrently(&self) -> bool {
+        self.zgc.is_some() || self.is_shenandoah
+    }
+
+    /// Repeats `read` until it gives the same twice, if objects can move at any time. An object's old place may be
+    /// reused under one reading, but the next is led to the new place.
+    pub fn read_stable<T: PartialEq>(&self, read: impl Fn() -> Read<T>) -> Read<T> {
+        let mut last = read();
+        if !self.move_concurrently() {
+            return last;
+        }
+        for _ in 1..MOST_READINGS {
+            self.vm.memory.begin_round();
+            let next = read();
+            if next.is_ok() && next == last {
+                return next;
+            }
+            last = next;
+        }
+        Err(MOVED)
+    }
+
     /// The present address of the object behind a full-width reference, which a collector may not have updated yet.
     fn resolve(&self, reference: u64) -> Read<u64> {
-        match &self.zgc {
-            _ if reference == 0 => Ok(0),
-            Some(zgc) => zgc.resolve(reference),
-            None => self
-                .vm
-                .memory
-                .word(reference)
-                .map(|mark| if mark & TAG == FORWARDED && mark > TAG { mark & !TAG } else { reference }),
+        if reference == 0 {
+            return Ok(0);
         }
+        if let Some(zgc) = &self.zgc {
+            return zgc.resolve(reference);
+        }
+        // Other collectors forward objects too, but in a full collection they do so before the objects have moved.
+        if self.is_shenandoah {
+            let mark = self.vm.memory.current_word(reference)?;
+            if mark & TAG == FORWARDED && mark > TAG {
+                return Ok(mark & !TAG);
+            }
+        }
+        Ok(reference)
     }
 
     pub fn widen(&self, narrow: u32) -> u64 {
@@ -79,7 +118,7 @@ impl<'a> Objects<'a> {
 
     /// The object that a field of the VM refers to, directly or through a handle.
     pub fn root(&self, value: u64, is_handle: bool) -> Read<u64> {
-        self.resolve(if is_handle && value != 0 { self.vm.memory.word(value)? } else { value })
+        self.resolve(if is_handle && value != 0 { self.vm.memory.current_word(value)? } else { value })
     }
 
     /// The object whose monitor a frame has entered.
@@ -87,17 +126,18 @@ impl<'a> Objects<'a> {
         let Some(zgc) = self.zgc.as_ref().filter(|zgc| zgc.is_generational) else { return self.resolve(reference) };
         // On a stack nothing says whether the reference is up to date, but only one of the candidates is locked.
         let is_locked = |&object: &u64| {
-            self.vm.memory.word(object).is_ok_and(|mark| mark & TAG != UNLOCKED) && self.class_name(object).is_ok()
+            self.vm.memory.current_word(object).is_ok_and(|mark| mark & TAG != UNLOCKED)
+                && self.class_name(object).is_ok()
         };
         zgc.candidates(reference).find(is_locked).ok_or(MOVED)
     }
 
     pub fn class(&self, object: u64) -> Read<u64> {
         let memory = &self.vm.memory;
-        let Some((base, shift)) = self.narrow_classes else { return memory.word(object.plus(8)) };
+        let Some((base, shift)) = self.narrow_classes else { return memory.current_word(object.plus(8)) };
         let narrow = match self.compact_shift {
-            Some(shift) => memory.word(object)?.wrapping_shr(shift),
-            None => memory.number(object.plus(8), 4)?,
+            Some(shift) => memory.current_word(object)?.wrapping_shr(shift),
+            None => memory.current(object.plus(8), 4)?,
         };
         Ok(base.plus(narrow.wrapping_shl(shift)))
     }
@@ -106,8 +146,16 @@ impl<'a> Objects<'a> {
     pub fn class_name(&self, object: u64) -> Read<String> {
         let name = self.classes.name(self.class(object)?)?;
         let mirrored = (name == "java.lang.Class")
-            .then(|| self.classes.name(self.vm.memory.word(object.plus(self.mirrored_class_offset))?));
+            .then(|| self.classes.name(self.vm.memory.current_word(object.plus(self.mirrored_class_offset))?));
         Ok(mirrored.and_then(Read::ok).map_or(name, |mirrored| format!("java.lang.Class for {mirrored}")))
+    }
+
+    /// Gives nothing for null.
+    pub fn describe(&self, address: u64) -> Read<Option<Object>> {
+        if address == 0 {
+            return Ok(None);
+        }
+        Ok(Some(Object { address, class: self.class_name(address)? }))
     }
 
     pub fn has_field(&self, object: u64, name: &'static str) -> bool {
@@ -119,7 +167,7 @@ impl<'a> Objects<'a> {
     }
 
     pub fn number(&self, object: u64, name: &'static str, size: usize) -> Read<u64> {
-        self.vm.memory.number(self.field_address(object, name)?, size)
+        self.vm.memory.current(self.field_address(object, name)?, size)
     }
 
     /// The object in a field, or 0.
@@ -145,11 +193,11 @@ impl<'a> Objects<'a> {
         } else {
             16
         };
-        let length = memory.number(array.plus(length_offset), 4)?;
+        let length = memory.current(array.plus(length_offset), 4)?;
         if tag != 0xc0 || element_shift > 1 {
             return Err(MOVED);
         }
-        let bytes = memory.bytes(array.plus(header.into()), (length << element_shift).min(LONGEST_STRING))?;
+        let bytes = memory.current_bytes(array.plus(header.into()), (length << element_shift).min(LONGEST_STRING))?;
         if element_shift == 0 && self.number(object, "coder", 1)? == 0 {
             return Ok(bytes.into_iter().map(char::from).collect());
         }
@@ -159,7 +207,7 @@ impl<'a> Objects<'a> {
     }
 
     fn mirror(&self, class: u64) -> Read<u64> {
-        self.root(self.vm.memory.get(class, self.mirror)?, self.mirror_is_handle)
+        self.root(self.vm.memory.current_word(class.plus(self.mirror.at))?, self.mirror_is_handle)
     }
 
     /// `name@version/` for a class in a named module. The VM's own record is not in the tables, but Java's is on the heap.
@@ -186,7 +234,7 @@ impl<'a> Objects<'a> {
         Ok(match self.vm.version {
             _ if !is_form && !name.contains("$$Lambda$") => name,
             // It is the identity hash, which the class has only once something has asked for it.
-            8..11 => match self.mirror(class).and_then(|mirror| self.vm.memory.word(mirror)) {
+            8..11 => match self.mirror(class).and_then(|mirror| self.vm.memory.current_word(mirror)) {
                 Ok(mark) if mark & 0b111 == UNLOCKED && mark >> 8 != 0 => format!("{name}/{}", mark >> 8 & 0x7fff_ffff),
                 _ => name,
             },

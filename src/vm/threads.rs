@@ -3,6 +3,7 @@
 use super::collections::Collections;
 use super::flags::value;
 use super::memory::Address;
+pub use super::objects::Object;
 use super::objects::Objects;
 use super::owners::{self, OwnerMarks};
 use super::sample::{CANNOT_STOP, DID_NOT_STOP, Record, Sample, Sampler};
@@ -13,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::formats::flags::FlagValue;
 
 /// Threads are copied this many at a time.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 const MOST_FRAMES: usize = 4096;
 /// How often a thread is read while it runs, before it is stopped, and how often in all.
 const TRIES_UNSTOPPED: usize = 3;
@@ -32,13 +33,6 @@ pub struct Person {
     /// The id of the virtual thread that it carries.
     pub carrying: Option<u64>,
     park_blocker: u64,
-}
-
-/// An object, as a lock line shows it.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Object {
-    pub address: u64,
-    pub class: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,9 +98,7 @@ impl Vm<'_> {
         // Every stack begins with much the same native frames, which need not be copied once their size is known.
         let mut margin = 0;
         for addresses in self.thread_list()?.chunks(BATCH) {
-            if self.deadline.passed() {
-                return Err(Error::MemoryTimeout { pid: self.process.pid(), waited: self.deadline.waited() });
-            }
+            self.ensure_in_time()?;
             samples.resize_with(addresses.len(), Sample::default);
             samples.iter_mut().zip(addresses).for_each(|(sample, &address)| sample.address = address);
             let batch = reader.attempt(&mut samples, margin, false);
@@ -182,8 +174,8 @@ impl<'a> Reader<'a> {
 
     /// Gives nothing for a thread that has ended, or that it or a collection has changed while it was read.
     fn attempt(&mut self, samples: &mut [Sample], margin: u64, stop_anyway: bool) -> Vec<Option<JavaThread>> {
-        self.collections.await_calm();
-        self.vm.memory.begin_round();
+        self.collections.await_change();
+        self.collections.begin_reading();
         self.sampler.copy(samples, margin);
         let read = |sample: &mut Sample| {
             if sample.exists && (stop_anyway || self.sampler.is_in_java(&sample.record)) {
@@ -200,7 +192,7 @@ impl<'a> Reader<'a> {
             let held_still = unchanged && !self.sampler.is_in_java(&sample.record);
             held_still || sample.cpu.is_some() || sample.failure.is_some()
         });
-        let was_calm = self.collections.stayed_calm();
+        let was_calm = self.collections.end_reading().is_calm || self.collections.is_out_of_patience();
         threads.into_iter().zip(is_sound).map(|(thread, is_sound)| thread.filter(|_| is_sound && was_calm)).collect()
     }
 
@@ -258,13 +250,10 @@ impl<'a> Reader<'a> {
     fn person(&self, address: u64, record: &Record) -> Read<Person> {
         let objects = self.objects;
         let object = objects.root(record.get(self.object), self.uses_handles)?;
-        // The state changes all the time, so it must be no older than the stack.
-        self.vm.memory.refresh(object);
         if objects.number(object, "eetop", 8)? != address {
             return Err("the thread's object has moved");
         }
         let holder = if objects.has_field(object, "holder") { objects.reference(object, "holder")? } else { object };
-        self.vm.memory.refresh(holder);
         let mounted = self.mounted.map_or(Ok(object), |field| objects.root(record.get(field), true))?;
         let mounted = if mounted == 0 { object } else { mounted };
         Ok(Person {

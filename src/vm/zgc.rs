@@ -84,8 +84,8 @@ impl<'a> Zgc<'a> {
     }
 
     pub fn resolve(&self, reference: u64) -> Read<u64> {
-        let good = self.vm.memory.word(self.good_mask)?;
-        let is_stale = reference & self.vm.memory.word(self.stale_mask)? != 0;
+        let good = self.vm.memory.current_word(self.good_mask)?;
+        let is_stale = reference & self.vm.memory.current_word(self.stale_mask)? != 0;
         if !self.is_generational {
             let offset = reference & self.offset_mask;
             return Ok(is_stale.then(|| self.forwarded(0, offset)).flatten().unwrap_or(offset) | good);
@@ -110,19 +110,19 @@ impl<'a> Zgc<'a> {
     /// Looks an offset up in the open hash table of the page that it was in.
     fn forwarded(&self, generation: usize, offset: u64) -> Option<u64> {
         let memory = &self.vm.memory;
-        let word = |address| memory.word(address).ok();
+        let word = |address| memory.current_word(address).ok();
         let table_in = |map: u64| word(map.slot((offset >> GRANULE_SHIFT) as i64)).filter(|&table| table != 0);
         let (start, alignment, entries, length) = match &self.layout {
             Layout::InPages { pages, start, entries, length, kind } => {
                 let page = table_in(*pages)? & !1;
-                let alignment = if memory.get(page, *kind).ok()? == 0 { 3 } else { 12 };
+                let alignment = if memory.current(page.plus(kind.at), kind.size).ok()? == 0 { 3 } else { 12 };
                 (word(page.plus(*start))?, alignment, word(page.plus(*entries))?, word(page.plus(*length))?)
             }
             Layout::InMaps { maps, start, alignment, length, entries } => {
                 let table = table_in(*maps.get(generation)?)?;
                 (
                     word(table.plus(*start))?,
-                    memory.get(table, *alignment).ok()?,
+                    memory.current(table.plus(alignment.at), alignment.size).ok()?,
                     table.plus(*entries),
                     word(table.plus(*length))?,
                 )

@@ -1,0 +1,86 @@
+//! What a thread's `java.lang.Thread` object says.
+
+use super::memory::Address;
+use super::objects::{MOVED, Object, Objects};
+use super::tables::Field;
+use super::{Read, Vm};
+use crate::error::Result;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct ThreadObject {
+    pub name: String,
+    pub id: u64,
+    pub daemon: bool,
+    pub priority: u64,
+    /// The JVMTI thread state.
+    pub status: u64,
+    /// The id of the virtual thread that it carries.
+    pub carrying: Option<u64>,
+    /// That of the virtual thread, if it carries one.
+    pub park_blocker: Option<Object>,
+    /// The id of the blocker's `exclusiveOwnerThread`.
+    pub blocker_owner: Option<u64>,
+}
+
+pub struct ThreadObjects<'a> {
+    vm: &'a Vm<'a>,
+    objects: &'a Objects<'a>,
+    object: Field,
+    /// From JDK 16 on, the VM refers to objects through handles.
+    pub uses_handles: bool,
+    mounted: Option<Field>,
+}
+
+impl<'a> ThreadObjects<'a> {
+    pub fn new(vm: &'a Vm<'a>, objects: &'a Objects<'a>) -> Result<Self> {
+        Ok(Self {
+            vm,
+            objects,
+            object: vm.tables.field("JavaThread::_threadObj|Thread::_threadObj")?,
+            uses_handles: vm.tables.is_a("JavaThread::_threadObj", "OopHandle"),
+            mounted: vm.tables.optional("JavaThread::_vthread"),
+        })
+    }
+
+    /// The object of the `JavaThread` at this address. A thread that is starting or ending has none.
+    pub fn read(&self, thread: u64) -> Read<Option<ThreadObject>> {
+        let objects = self.objects;
+        let root = |field: Field| objects.root(self.vm.memory.current_word(thread.plus(field.at))?, self.uses_handles);
+        let object = root(self.object)?;
+        if object == 0 {
+            return Ok(None);
+        }
+        if objects.number(object, "eetop", 8)? != thread {
+            return Err(MOVED);
+        }
+        let id = objects.number(object, "tid", 8)?;
+        let holder = if objects.has_field(object, "holder") { objects.reference(object, "holder")? } else { object };
+        let mounted = match self.mounted.map(root).transpose()? {
+            None | Some(0) => object,
+            Some(mounted) => mounted,
+        };
+        // One object can be seen at two addresses while it moves, so the ids are compared.
+        let mounted_id = objects.number(mounted, "tid", 8)?;
+        let blocker = objects.reference(mounted, "parkBlocker")?;
+        Ok(Some(ThreadObject {
+            name: objects.string(objects.reference(object, "name")?)?,
+            id,
+            daemon: objects.number(holder, "daemon", 1)? != 0,
+            priority: objects.number(holder, "priority", 4)?,
+            status: objects.number(holder, "threadStatus", 4)?,
+            carrying: (mounted_id != id).then_some(mounted_id),
+            park_blocker: objects.describe(blocker)?,
+            blocker_owner: self.exclusive_owner(blocker)?,
+        }))
+    }
+
+    fn exclusive_owner(&self, blocker: u64) -> Read<Option<u64>> {
+        if blocker == 0 || !self.objects.has_field(blocker, "exclusiveOwnerThread") {
+            return Ok(None);
+        }
+        match self.objects.reference(blocker, "exclusiveOwnerThread")? {
+            0 => Ok(None),
+            owner => self.objects.number(owner, "tid", 8).map(Some),
+        }
+    }
+}
