@@ -28,6 +28,41 @@ on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
     ["env", "tool", "url", "flag", "argument"].iter().for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
 });
 
+fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
+    let environment = "env BROKER_URL=amqp://app:S3CR3Tpw@mq/vhost API_KEY=abcS3CR3Tdefghijk DB_PASS=qzx \
+        BIND=127.0.0.1 BRANCH=main ROLE=worker";
+    let log = if jdk.version > 8 { "-Xlog:gc*=info,safepoint:file=S3CR3T.log" } else { "" };
+    let options =
+        format!("-Da=hunter -Dhost=127.0.0.1 -javaagent:lib/premain.jar=S3CR3T -Dhttp://u:S3CR3T-key@h=1 {log}");
+    let app = jdk.java().under(environment).with(&options).start("lock-deadlock leaky");
+    let answering = collect(&app, "-o answering.tar.gz");
+    app.stop();
+    for files in [answering, collect(&app, "-o stopped.tar.gz")] {
+        assert_no_secret(&files);
+        for name in [
+            "amqp-app:***@mq",
+            "login with ***",
+            "key ***",
+            "short *** ***",
+            "GET /orders?token=*** from 127.0.0.1",
+            "db://scott:***@127.0.0.1",
+            "first \"line\"\n\tsecond ***\nthird",
+            "orders-worker-1",
+            "main",
+        ] {
+            assert_has(&files["threads-1.txt"], &format!("\n\"{name}\" #"));
+        }
+        assert_has(&files["analysis.txt"], "Deadlock");
+        assert_has(&files["environment.txt"], "BIND=127.0.0.1\n");
+        assert_has(&files["command-line.txt"], "-Da=***\n-Dhost=127.0.0.1\n-javaagent:***/premain.jar=***\n");
+        assert_eq!(files["command-line.txt"].contains("-Xlog:gc*=info,safepoint:***\n"), jdk.version > 8);
+    }
+}
+
+on_every_jdk!(fn a_threads_name_keeps_all_but_its_secrets(jdk) {
+    collect_from_threads_with_secrets_in_their_names(jdk);
+});
+
 /// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
 fn assert_main_class_is(app: &App, main: &str) {
     let listed = rattach("ps --json").json();

@@ -7,6 +7,7 @@ mod deadlock_report;
 mod header;
 mod json;
 mod lines;
+mod names;
 mod open_name;
 mod stack_line;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use crate::threads::Snapshot;
 use builder::Builder;
 use header::{Header, Style};
 use lines::{Prefix, Splitter};
+pub use names::replace_names;
 use open_name::{OpenName, Outcome};
 pub use stack_line::INCOMPLETE;
 pub use writer_last::WriterLast;

@@ -130,6 +130,15 @@ proptest! {
     }
 
     #[test]
+    fn all_of_each_name_is_replaced_and_nothing_else(
+        names in prop::collection::vec("([~ \"#:\t\né]|at ~\\(\\)){0,12}", 1..4),
+    ) {
+        let replace = |name: &str| name.replace('~', "*").replace(['B', 'R', '0'], "!");
+        let replaced: Vec<_> = names.iter().map(|name| replace(name)).collect();
+        prop_assert_eq!(replace_names(&dump_of(&names), replace), dump_of(&replaced));
+    }
+
+    #[test]
     fn a_dump_cut_anywhere_is_incomplete(cut: prop::sample::Index) {
         let text = dump_of(&["a".into(), "b".into()]);
         let dumps = parse_in_pieces(&text.as_bytes()[..cut.index(text.find("JNI").unwrap())], 64);
