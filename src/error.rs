@@ -32,6 +32,8 @@ pub enum Error {
     #[error("permission denied: process {pid} runs as uid {} gid {}, and you are uid {} gid {}",
         theirs.0, theirs.1, ours.0, ours.1)]
     WrongUser { pid: u32, theirs: (u32, u32), ours: (u32, u32) },
+    #[error("permission denied: process {pid} belongs to another user, and /proc is mounted with hidepid")]
+    Hidden { pid: u32 },
     #[error("permission denied: looking inside process {pid} needs CAP_SYS_PTRACE")]
     Unreachable { pid: u32 },
     #[error("permission denied: reading the memory of process {pid} needs CAP_SYS_PTRACE{}",
@@ -50,8 +52,20 @@ pub enum Error {
     ReducedSignals { pid: u32 },
     #[error("JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs")]
     NotReady { pid: u32 },
+    #[error("SIGQUIT would not reach JVM {pid}: the program around it has installed a handler of its own")]
+    ForeignHandler { pid: u32 },
     #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]
     NoSocket { pid: u32 },
+    #[error("JVM {pid} would exit if it could not start its attach thread, and {shortage}")]
+    NoSpareThread { pid: u32, shortage: String },
+    #[error("this request could leave classes of JVM {pid} unusable if it failed to open a file, and {shortage}")]
+    NoSpareDescriptor { pid: u32, shortage: String },
+    #[error("JVM {pid} cannot open its attach socket: {reason}")]
+    CannotListen { pid: u32, reason: String },
+    #[error("JVM {pid} has lost its attach socket, which Java {version} cannot make again")]
+    SocketLost { pid: u32, version: String },
+    #[error("the pid that JVM {pid} has in its container is unknown: this kernel does not tell, and it has no /proc")]
+    UnknownInnerPid { pid: u32 },
     #[error("JVM {pid} cannot use its {}: {reason}", dir.display())]
     UnusableTemp { pid: u32, dir: PathBuf, reason: String },
     #[error("{} of JVM {pid} is in the way of attach: it is {what}", path.display())]
@@ -66,19 +80,23 @@ pub enum Error {
     #[error("cannot read the memory of JVM {pid}: {what}")]
     UnknownLayout { pid: u32, what: String },
 
-    #[error("timed out after {}: JVM {pid} did not open its attach socket", brief(*waited))]
-    HandshakeTimeout { pid: u32, waited: Duration, trigger: Option<PathBuf> },
+    #[error("timed out after {}: JVM {pid} did not open its attach socket: {cause}", brief(*waited))]
+    HandshakeTimeout { pid: u32, waited: Duration, cause: String, trigger: Option<PathBuf> },
     #[error("timed out after {}: JVM {pid} is not answering; the request was not sent", brief(*waited))]
     ListenerTimeout { pid: u32, waited: Duration },
     #[error("timed out after {}: JVM {pid} has not answered {operation}, which may still run", brief(*waited))]
     ReplyTimeout { pid: u32, waited: Duration, operation: String },
     #[error("timed out after {}: the memory of JVM {pid} has not been read to the end", brief(*waited))]
     MemoryTimeout { pid: u32, waited: Duration },
+    #[error("{attach}; and {memory}")]
+    NoWayIn { attach: Box<Error>, memory: Box<Error> },
     #[error("interrupted")]
     Interrupted,
 
     #[error("{operation} failed: {reason}")]
     Refused { operation: String, reason: String },
+    #[error("a walk over {} of heap could pause the JVM for more than 50 ms, and was not asked for", ByteSize(*heap_used))]
+    WouldPause { heap_used: u64 },
     #[error("no such flag '{name}'")]
     UnknownFlag { name: String, similar: Option<String> },
     #[error("no such property '{key}'")]
@@ -103,6 +121,8 @@ pub enum Error {
     Died { pid: u32 },
     #[error("the reply of JVM {pid} was cut short: {reason}")]
     CutShort { pid: u32, reason: &'static str },
+    #[error("{} has no stacks: {cause}", path.display())]
+    NoStacks { path: PathBuf, cause: Box<Error> },
     #[error("no room for the heap dump in {place}: it needs about {}, and {} is free", ByteSize(*needed), ByteSize(*free))]
     NoRoom { place: String, needed: u64, free: u64 },
     #[error("cannot write the output: {}", plain(.0))]
@@ -140,14 +160,20 @@ impl Error {
         match self {
             NoProcess { .. } | Exited { .. } | NotJvm { .. } | NoVm { .. } => ErrorKind::NoJvm,
             NoMatch { .. } | Ambiguous { .. } => ErrorKind::NoJvm,
-            WrongUser { .. } | Unreachable { .. } | PtraceDenied { .. } => ErrorKind::Permission,
+            WrongUser { .. } | Hidden { .. } | Unreachable { .. } | PtraceDenied { .. } => ErrorKind::Permission,
             OpenJ9 { .. }
             | Stopped { .. }
             | Frozen { .. }
             | Disabled { .. }
             | ReducedSignals { .. }
             | NotReady { .. }
+            | ForeignHandler { .. }
             | NoSocket { .. }
+            | NoSpareThread { .. }
+            | NoSpareDescriptor { .. }
+            | CannotListen { .. }
+            | SocketLost { .. }
+            | UnknownInnerPid { .. }
             | UnusableTemp { .. }
             | Obstructed { .. }
             | ForeignSocket { .. }
@@ -157,12 +183,14 @@ impl Error {
             HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } | MemoryTimeout { .. } => {
                 ErrorKind::Timeout
             }
+            NoWayIn { attach, .. } => attach.kind(),
             Interrupted => ErrorKind::Interrupted,
             Refused { .. } | UnknownFlag { .. } | UnknownProperty { .. } | AgentFailed { .. } | Malformed { .. } => {
                 ErrorKind::Failed
             }
+            WouldPause { .. } => ErrorKind::Failed,
             BadArgument(_) | TooLong { .. } | BadFile { .. } | Exists { .. } | NoThreadDump { .. } => ErrorKind::Usage,
-            Died { .. } | CutShort { .. } | NoRoom { .. } | Output(_) => ErrorKind::LostOutput,
+            Died { .. } | CutShort { .. } | NoStacks { .. } | NoRoom { .. } | Output(_) => ErrorKind::LostOutput,
             System { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => ErrorKind::Permission,
             System { .. } => ErrorKind::Failed,
         }
@@ -182,8 +210,8 @@ impl Error {
     pub fn memory_would_answer(&self) -> bool {
         use Error::*;
         matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable)
-            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnsafeVirtualDump { .. })
-            && !matches!(self, UnknownLayout { .. } | MemoryTimeout { .. })
+            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnsafeVirtualDump { .. } | NoSpareDescriptor { .. })
+            && !matches!(self, UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. })
     }
 
     fn remedy(&self) -> Option<String> {
@@ -193,6 +221,13 @@ impl Error {
                 let pids: Vec<_> = children.iter().map(u32::to_string).collect();
                 format!("it has a JVM child: use pid {}", pids.join(" or "))
             }
+            NoMatch { .. } if crate::process::are_others_hidden() => {
+                "/proc is mounted with hidepid, so run as root or as the JVM's user".into()
+            }
+            NoWayIn { attach, memory } => return attach.remedy().or_else(|| memory.remedy()),
+            NoStacks { cause, .. } => return cause.remedy(),
+            Hidden { .. } => "run as root, or as the JVM's user".into(),
+            NoSpareThread { .. } | NoSpareDescriptor { .. } => "raise that limit".into(),
             NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
                 "`rattach ps` lists the running JVMs".into()
             }
@@ -215,11 +250,9 @@ impl Error {
                 `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
                 .into(),
             NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
-            HandshakeTimeout { trigger: Some(trigger), .. } => format!(
-                "it may be stuck before a safepoint; {} stays, so that the signal does no harm when it recovers",
-                trigger.display()
-            ),
-            HandshakeTimeout { .. } => "another client is waiting for it too".into(),
+            HandshakeTimeout { trigger: Some(trigger), .. } => {
+                format!("{} stays, so that the signal does no harm when it recovers", trigger.display())
+            }
             ListenerTimeout { .. } | ReplyTimeout { .. } => {
                 "it may be busy with another request or stuck before a safepoint".into()
             }

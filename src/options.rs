@@ -9,7 +9,7 @@ use std::time::Duration;
 #[derive(Clone, Default)]
 pub struct Options {
     /// Bounds each call. Without it the handshake may take 10 s and a reply 30 s, except that heap
-    /// dumps, histograms, agents and diagnostic commands take as long as they need.
+    /// dumps, histograms, agents and the caller's own diagnostic commands take as long as they need.
     pub timeout: Option<Duration>,
     /// Use an existing socket or fail: never send SIGQUIT.
     pub no_signal: bool,
@@ -30,6 +30,8 @@ pub enum Event<'a> {
     Step(fmt::Arguments<'a>),
     /// A wait for this has lasted over a second. Comes once for each wait.
     Waiting(fmt::Arguments<'a>),
+    /// The call has taken another way than the usual one, or has left something out.
+    Note(fmt::Arguments<'a>),
     /// A heap dump has come this far.
     Transfer {
         /// What is being done with the bytes.
@@ -46,6 +48,10 @@ impl Options {
         if let Some(observer) = &self.observer {
             observer(event);
         }
+    }
+
+    pub(crate) fn note(&self, what: fmt::Arguments) {
+        self.tell(Event::Note(what));
     }
 
     pub(crate) fn step(&self, what: fmt::Arguments) {

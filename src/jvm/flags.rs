@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, Result};
-use crate::formats::flags::{self, Flag, FlagValue};
+use crate::formats::flags::{self, Flag, FlagValue, parse_size};
 
 /// A flag before and after it was set.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,7 +21,7 @@ pub struct FlagChange {
 impl Jvm {
     /// The value of one flag. Its type is inferred from the text; [`Jvm::flags`] has the declared one.
     pub fn flag(&self, name: &str) -> Result<FlagValue> {
-        self.client.call().flag(name)
+        self.client.call().brief().flag(name)
     }
 
     /// Every flag that is not locked, by name.
@@ -64,7 +64,8 @@ impl Call<'_> {
         match self.text("printflag", &[name]) {
             Ok(reply) => FlagValue::from_option(name, &reply)
                 .ok_or(Error::CutShort { pid: self.client.process.pid(), reason: "it is not a whole flag" }),
-            Err(Error::Refused { .. }) => Err(unknown(name, &self.flags().unwrap_or_default())),
+            // From JDK 26 on, the listing has locked flags that `printflag` denies.
+            Err(Error::Refused { .. }) => Ok(Flag::find(&self.flags().unwrap_or_default(), name)?.value.clone()),
             Err(error) => Err(error),
         }
     }
@@ -110,33 +111,4 @@ fn parse_value(flag: &Flag, text: &str) -> Result<FlagValue> {
         }
     };
     value.ok_or_else(|| Error::BadArgument(format!("'{text}' is no value for {}, which takes {expected}", flag.name)))
-}
-
-/// Reads a number as the `java` command line would.
-fn parse_size(text: &str) -> Option<i128> {
-    let text = text.to_ascii_lowercase();
-    let unit =
-        ['k', 'm', 'g', 't'].into_iter().zip(1..).find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));
-    let (digits, power) = unit.unwrap_or((&text, 0));
-    let number = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
-    number.ok()?.checked_mul(1 << (10 * power))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_are_read_whole_or_not_at_all() {
-        for (text, number) in [
-            ("32m", Some(32 << 20)),
-            ("2G", Some(2 << 30)),
-            ("0x50", Some(80)),
-            ("-1", Some(-1)),
-            ("10abc", None),
-            ("1.5g", None),
-            ("m", None),
-            ("", None),
-        ] {
-            assert_eq!(super::parse_size(text), number, "{text}");
-        }
-    }
 }

@@ -1,65 +1,159 @@
-//! A process's control groups, as far as our own `/sys/fs/cgroup` shows them.
+//! A process's control groups, seen through our own `/sys/fs/cgroup`, or else through the process's.
 
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
 
+use nix::fcntl::OFlag;
+use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
+use procfs::process::MountInfo;
 use procfs::{FromRead, ProcessCGroup, ProcessCGroups};
 
-use super::Process;
+use super::{Dir, Process, View, mounts};
 
-impl Process {
+const USUAL_MOUNT: &str = "/sys/fs/cgroup";
+const CONTROL_FILE_LIMIT: u64 = 64 << 10;
+
+/// One control group. Its limits hold for every group beneath it too.
+#[derive(Debug)]
+pub struct Cgroup {
+    dir: Dir,
+}
+
+impl Cgroup {
+    /// The text of a control file such as `memory.max`.
+    pub fn text(&self, name: &str) -> Option<String> {
+        let file = self.dir.open(name, OFlag::O_RDONLY).ok()?;
+        // A container can have any file mounted over one of these.
+        if !is_cgroup_fs(&file) {
+            return None;
+        }
+        std::io::read_to_string(file.take(CONTROL_FILE_LIMIT)).ok()
+    }
+
+    /// The first number in a control file. A limit that reads `max` or `-1` gives `None`.
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.text(name)?.split_whitespace().next()?.parse().ok()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.dir.path
+    }
+
+    /// How much more memory the group may take, not counting what the kernel can reclaim.
+    fn memory_headroom(&self) -> Option<u64> {
+        // Version 1 writes a number near 2^63 for no limit.
+        let limit = self.number("memory.max").or_else(|| self.number("memory.limit_in_bytes"))?;
+        if limit >= 1 << 62 {
+            return None;
+        }
+        let mut pinned = 0;
+        for line in self.text("memory.stat")?.lines() {
+            match line.split_once(' ')? {
+                ("anon" | "total_rss" | "total_shmem", bytes) => pinned += bytes.parse::<u64>().ok()?,
+                ("shmem", bytes) if self.number("memory.max").is_some() => pinned += bytes.parse::<u64>().ok()?,
+                _ => {}
+            }
+        }
+        Some(limit.saturating_sub(pinned))
+    }
+}
+
+impl View<'_> {
+    /// The process's group for a controller such as `memory`, and then each visible group above it.
+    pub fn cgroups(&self, controller: &str) -> Vec<Cgroup> {
+        let memberships = self.process.memberships();
+        let in_version_1 = memberships.iter().find(|group| group.controllers.iter().any(|name| name == controller));
+        let in_version_2 = memberships.iter().find(|group| group.controllers.is_empty());
+        in_version_1.or(in_version_2).map(|group| self.lineage(group)).unwrap_or_default()
+    }
+
+    /// How much more memory the process may take before a group that it is in is full.
+    pub fn memory_headroom(&self) -> Option<u64> {
+        self.cgroups("memory").iter().filter_map(Cgroup::memory_headroom).min()
+    }
+
     /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like sleep.
     pub(super) fn freezer(&self) -> Option<PathBuf> {
-        let frozen = |(path, text): (PathBuf, String)| {
-            text.lines().any(|line| matches!(line, "frozen 1" | "FROZEN" | "FREEZING")).then_some(path)
+        for group in self.process.memberships() {
+            let name = match &group.controllers[..] {
+                [] => "cgroup.events",
+                listed if listed.iter().any(|name| name == "freezer") => "freezer.state",
+                _ => continue,
+            };
+            // A root group cannot be frozen. "/" may also be the root of our namespace, which is running.
+            if group.pathname == "/" {
+                continue;
+            }
+            let Some(own) = self.lineage(&group).into_iter().next() else { continue };
+            let state = own.text(name).unwrap_or_default();
+            if state.lines().any(|line| matches!(line, "frozen 1" | "FROZEN" | "FREEZING")) {
+                return Some(own.path().join(name));
+            }
+        }
+        None
+    }
+
+    /// A group and those above it, as far up as a mount shows them.
+    fn lineage(&self, group: &ProcessCGroup) -> Vec<Cgroup> {
+        let ours = |path: &Path| File::open(path).ok().map(|file| Dir::new(file, path));
+        let theirs = |path: &Path| self.dir(path).ok()?.ok();
+
+        // On a host the whole hierarchy is mounted in the usual place, which spares reading a mount table.
+        let usual_mount = match group.controllers.first() {
+            Some(controller) => Path::new(USUAL_MOUNT).join(controller),
+            None if Path::new(USUAL_MOUNT).join("unified").exists() => Path::new(USUAL_MOUNT).join("unified"),
+            None => USUAL_MOUNT.into(),
         };
-        // A root group cannot be frozen, but "/" may also be the root of our cgroup namespace, where we would be frozen too.
-        let groups: Vec<_> = self.cgroups().into_iter().filter(|group| group.pathname != "/").collect();
-        ["cgroup.events", "freezer.state"].iter().find_map(|name| control(&groups, name).and_then(frozen))
+        let path = Path::new(&group.pathname);
+        descend(ours(&usual_mount), Path::new("/"), path)
+            .or_else(|| find_mounted(group, &mounts::own(), ours))
+            .or_else(|| find_mounted(group, &self.process.mounts(&self.status), theirs))
+            .unwrap_or_default()
     }
+}
 
-    /// The text of a control file such as `memory.max`, from whichever hierarchy has it.
-    pub fn cgroup_file(&self, name: &str) -> Option<String> {
-        control(&self.cgroups(), name).map(|(_, text)| text)
-    }
-
-    /// How much more memory the process's group may take, not counting what the kernel can reclaim.
-    pub fn memory_headroom(&self) -> Option<u64> {
-        let limit = ["memory.max", "memory.limit_in_bytes"].iter().find_map(|name| self.cgroup_file(name))?;
-        let stat = self.cgroup_file("memory.stat")?;
-        let pinned = stat
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .filter(|(key, _)| matches!(*key, "anon" | "rss" | "shmem"));
-        let used: u64 = pinned.filter_map(|(_, bytes)| bytes.parse::<u64>().ok()).sum();
-        Some(limit.trim().parse::<u64>().ok()?.saturating_sub(used))
-    }
-
+impl Process {
     /// The short id of the container. Docker, containerd, CRI-O and Podman all put it in the group's name.
     pub fn container_id(&self) -> Option<String> {
-        self.cgroups().iter().find_map(|group| container_id(&group.pathname))
+        self.memberships().iter().find_map(|group| container_id(&group.pathname))
     }
 
-    fn cgroups(&self) -> Vec<ProcessCGroup> {
+    /// Its group in each hierarchy.
+    fn memberships(&self) -> Vec<ProcessCGroup> {
         let groups = self.read("cgroup").ok().and_then(|text| ProcessCGroups::from_read(&*text).ok());
         groups.map(|groups| groups.0).unwrap_or_default()
     }
 }
 
-fn control(groups: &[ProcessCGroup], name: &str) -> Option<(PathBuf, String)> {
-    let controller = name.split('.').next()?;
-    // A group outside our cgroup namespace is shown with "..", and we cannot see it.
-    let mut visible = groups.iter().filter(|group| !group.pathname.split('/').any(|step| step == ".."));
-    visible.find_map(|group| {
-        let mounts = match &group.controllers[..] {
-            [] => vec!["", "unified"],
-            listed if listed.iter().any(|listed| listed == controller) => vec![controller],
-            _ => vec![],
-        };
-        mounts.into_iter().find_map(|mount| {
-            let path = Path::new("/sys/fs/cgroup").join(mount).join(group.pathname.trim_start_matches('/')).join(name);
-            std::fs::read_to_string(&path).ok().map(|text| (path, text))
-        })
-    })
+/// The kernel writes a mount's root and a group's path from the same origin: the root of our cgroup namespace.
+fn find_mounted(
+    group: &ProcessCGroup,
+    mounts: &[MountInfo],
+    open: impl Fn(&Path) -> Option<Dir>,
+) -> Option<Vec<Cgroup>> {
+    let has_hierarchy = |mount: &&MountInfo| match group.controllers.first() {
+        Some(controller) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+        None => mount.fs_type == "cgroup2",
+    };
+    let mut candidates = mounts.iter().filter(has_hierarchy);
+    candidates.find_map(|mount| descend(open(&mount.mount_point), Path::new(&mount.root), Path::new(&group.pathname)))
+}
+
+/// Opens each group from a mount, which shows the group `root`, down to `group`. Gives the lowest first.
+fn descend(mount: Option<Dir>, root: &Path, group: &Path) -> Option<Vec<Cgroup>> {
+    let mut lineage = vec![Cgroup { dir: mount.filter(|dir| is_cgroup_fs(dir))? }];
+    for step in group.strip_prefix(root).ok()?.components() {
+        // A group outside the mount is written with "..".
+        let Component::Normal(name) = step else { return None };
+        lineage.push(Cgroup { dir: lineage.last()?.dir.subdir(name).ok()? });
+    }
+    lineage.reverse();
+    Some(lineage)
+}
+
+fn is_cgroup_fs(file: impl std::os::fd::AsFd) -> bool {
+    fstatfs(file).is_ok_and(|found| [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&found.filesystem_type()))
 }
 
 fn container_id(group: &str) -> Option<String> {

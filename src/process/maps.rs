@@ -40,6 +40,12 @@ impl Process {
         Ok(self.mapped_files_within(status, PROC_FILE_LIMIT)?.unwrap_or_default())
     }
 
+    pub(super) fn mapping_count(&self, status: &Status) -> Result<u64> {
+        let name = status.entry("maps");
+        let text = self.read_up_to(self.open_guarded(status, &name, OFlag::O_RDONLY)?, &name, PROC_FILE_LIMIT)?;
+        Ok(memchr::memchr_iter(b'\n', &text).count() as u64)
+    }
+
     /// The mapped files, unless the text that lists them is longer than `bytes`.
     pub fn mapped_files_within(&self, status: &Status, bytes: u64) -> Result<Option<Vec<MappedFile>>> {
         let name = status.entry("maps");

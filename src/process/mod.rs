@@ -3,6 +3,8 @@
 mod cgroup;
 mod dir;
 mod identity;
+mod inner_pid;
+mod limits;
 mod maps;
 mod mounts;
 mod status;
@@ -12,6 +14,7 @@ mod view;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -41,6 +44,8 @@ const PROC_FILE_LIMIT: u64 = 256 << 20;
 pub struct Process {
     pid: u32,
     dir: OwnedFd,
+    /// Remembered only where the kernel does not tell it.
+    inner_pid: OnceLock<u32>,
 }
 
 impl Process {
@@ -56,12 +61,18 @@ impl Process {
     /// Opens a pid that is known not to be a thread id.
     pub fn open_listed(pid: u32) -> Result<Self> {
         match open(format!("/proc/{pid}").as_str(), OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
-            Ok(dir) => Ok(Self { pid, dir }),
+            Ok(dir) => Ok(Self { pid, dir, inner_pid: OnceLock::new() }),
+            Err(Errno::ENOENT | Errno::EPERM | Errno::EACCES) if is_hidden(pid) => Err(Error::Hidden { pid }),
             Err(Errno::ENOENT | Errno::ESRCH) if std::fs::exists("/proc/self").unwrap_or(false) => {
                 Err(Error::NoProcess { pid })
             }
             Err(cause) => Err(Error::System { action: format!("open /proc/{pid}"), cause: cause.into() }),
         }
+    }
+
+    /// Every process that we can see.
+    fn all() -> io::Result<impl Iterator<Item = Self>> {
+        Ok(numbers_in(File::open("/proc")?.into()).filter_map(|pid| Self::open_listed(pid).ok()))
     }
 
     /// Every process with enough threads to be a JVM. A link count tells, at a fraction of the cost of a status.
@@ -80,6 +91,16 @@ impl Process {
 
     /// The process as it is now. Fails if it has exited or is being killed.
     pub fn status(&self) -> Result<Status> {
+        let mut status = self.status_of_live_task()?;
+        if status.inner_pid == 0
+            && let Some(pid) = self.inner_pid.get().copied().or_else(|| self.find_inner_pid(&status))
+        {
+            status.inner_pid = *self.inner_pid.get_or_init(|| pid);
+        }
+        Ok(status)
+    }
+
+    fn status_of_live_task(&self) -> Result<Status> {
         let live = |task: String| {
             let text = self.read(&format!("{task}status"))?;
             Ok::<_, Error>(Status::parse(&text, task))
@@ -98,17 +119,6 @@ impl Process {
     /// A process that is dying fails in odd ways, and its death is the better explanation of any of them.
     pub fn unless_exited(&self, error: Error) -> Error {
         self.status().err().filter(|found| matches!(found, Error::Exited { .. })).unwrap_or(error)
-    }
-
-    /// Fails if the process is stopped or frozen.
-    pub fn ensure_running(&self, status: &Status) -> Result<()> {
-        if status.stopped {
-            return Err(Error::Stopped { pid: self.pid });
-        }
-        match self.freezer() {
-            Some(control) => Err(Error::Frozen { pid: self.pid, control }),
-            None => Ok(()),
-        }
     }
 
     /// The time since the process was forked.
@@ -204,6 +214,20 @@ impl Process {
             _ => Error::System { action: format!("read /proc/{}/{name}", self.pid), cause },
         }
     }
+}
+
+/// Whether `/proc` is mounted with `hidepid`, and so keeps other users' processes from the caller.
+pub fn are_others_hidden() -> bool {
+    let is_hiding = |mount: &procfs::process::MountInfo| {
+        mount.mount_point == *"/proc" && mount.super_options.contains_key("hidepid")
+    };
+    File::open("/proc/1/status").is_err() && mounts::own().iter().any(is_hiding)
+}
+
+/// The kernel still tells a process that we may not signal from one that does not exist.
+fn is_hidden(pid: u32) -> bool {
+    i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::EPERM))
+        && are_others_hidden()
 }
 
 fn numbers_in(dir: OwnedFd) -> impl Iterator<Item = u32> {

@@ -13,10 +13,15 @@ impl Process {
 
     /// Whether `path` is the same place for this process as for us.
     pub(super) fn shares_path(&self, status: &Status, path: &Path) -> bool {
-        let ours = parse(&std::fs::read("/proc/self/mountinfo").unwrap_or_default());
+        let ours = own();
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         place(&ours, &path).is_some_and(|ours| Some(ours) == place(&self.mounts(status), &path))
     }
+}
+
+/// Our own mounts.
+pub fn own() -> Vec<MountInfo> {
+    parse(&std::fs::read("/proc/self/mountinfo").unwrap_or_default())
 }
 
 fn parse(table: &[u8]) -> Vec<MountInfo> {

@@ -36,6 +36,27 @@ impl<'a> View<'a> {
         self.process.pid
     }
 
+    /// Fails if the process is stopped or frozen.
+    pub fn ensure_running(&self) -> Result<()> {
+        if self.status.stopped {
+            return Err(Error::Stopped { pid: self.pid() });
+        }
+        match self.freezer() {
+            Some(control) => Err(Error::Frozen { pid: self.pid(), control }),
+            None => Ok(()),
+        }
+    }
+
+    /// The text of a thread's entry in `/proc` that is guarded like ptrace, or nothing if it cannot be read.
+    pub fn task_entry(&self, tid: u32, name: &str) -> String {
+        let read = || io::read_to_string(self.process.open_entry(&format!("task/{tid}/{name}"), OFlag::O_RDONLY)?);
+        match read() {
+            // Without the right, `wchan` reads 0.
+            Ok(text) if text != "0" => text,
+            _ => self.act(read).ok().and_then(Result::ok).unwrap_or_default(),
+        }
+    }
+
     pub fn identity(&self) -> Identity<'_> {
         Identity::of(self.process, &self.status)
     }

@@ -10,6 +10,7 @@ pub mod pidfd;
 pub mod ptrace;
 pub mod signals;
 pub mod socket;
+pub mod tasks;
 
 /// Runs `work` on a new thread, whose state in the kernel ends with it.
 fn on_own_thread<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {

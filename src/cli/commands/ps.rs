@@ -21,6 +21,9 @@ impl Args {
             bail!(Usage::new("ps takes no target", "run `rattach ps`"));
         }
         let jvms = rattach::list_jvms()?;
+        if rattach::are_others_hidden() {
+            context.console.note("/proc is mounted with hidepid, so other users' JVMs are missing");
+        }
         let entry = |jvm: &JvmInfo| {
             let mut entry = json!(jvm);
             if self.long {

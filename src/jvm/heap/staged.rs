@@ -34,7 +34,7 @@ impl Dump<'_> {
     fn staging_dir(&self, view: &View) -> Result<Dir> {
         // References take twice the room in a dump, and class data comes on top.
         let needed = (self.heap_used / 2).saturating_mul(3).saturating_add(2 << 20);
-        let headroom = self.jvm.process().memory_headroom().unwrap_or(u64::MAX);
+        let headroom = view.memory_headroom().unwrap_or(u64::MAX);
         let mut dirs: Vec<_> = (self.jvm.writable_dirs(view)?.into_iter())
             .map(|dir| {
                 let in_memory = fstatfs(&dir).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC);

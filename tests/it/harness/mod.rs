@@ -1,6 +1,7 @@
 //! Starting JVMs, running rattach, and checking what both left behind.
 
 mod app;
+mod cgroup;
 mod jdk;
 mod run;
 mod sandbox;
@@ -8,6 +9,7 @@ mod sandbox;
 use std::time::{Duration, Instant};
 
 pub use app::{App, Launch};
+pub use cgroup::Cgroup;
 pub use jdk::Jdk;
 pub use run::{Run, Running, rattach};
 pub use sandbox::Sandbox;
