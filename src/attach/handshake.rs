@@ -9,13 +9,17 @@ use nix::sys::signal::Signal;
 use super::preflight::Survey;
 use super::trigger::Trigger;
 use super::wire::Protocol;
-use super::{Client, HANDSHAKE_TIMEOUT, socket};
+use super::{Client, HANDSHAKE_TIMEOUT, listener, socket};
 use crate::error::{Doing, Error, Result};
-use crate::hotspot::LISTENER_THREAD;
 use crate::options::LongWait;
+use crate::process::View;
 use crate::wait::{self, Deadline, HeldSignals};
 
 const USUAL_WAIT: Duration = Duration::from_millis(3);
+/// After this long without a socket, we look at what has become of the signal.
+const UNUSUAL_WAIT: Duration = Duration::from_millis(200);
+/// For this long, what the checks found of the JVM's limits is taken to hold.
+const FRESH: Duration = Duration::from_millis(20);
 
 pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
     let Client { process, options, .. } = client;
@@ -47,9 +51,14 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
             return Ok(stream);
         }
         if deadline.passed() {
-            return Err(Error::HandshakeTimeout { pid: process.pid(), waited: deadline.waited(), trigger: None });
+            return Err(outwaited_by_another(process.pid(), deadline));
         }
     }
+}
+
+pub(super) fn outwaited_by_another(pid: u32, deadline: Deadline) -> Error {
+    let cause = "another client is waiting for it too".into();
+    Error::HandshakeTimeout { pid, waited: deadline.waited(), cause, trigger: None }
 }
 
 /// The common case, in which no signal is needed and so no proof. The full checks explain any failure.
@@ -78,7 +87,7 @@ fn start_listener(survey: &Survey, deadline: Deadline) -> Result<Option<UnixStre
         signal_once(survey, &mut triggers)?;
         await_socket(survey, &triggers, deadline)
     });
-    if matches!(outcome, Ok(_) | Err(Error::Exited { .. })) {
+    if matches!(outcome, Ok(_) | Err(Error::Exited { .. } | Error::CannotListen { .. })) {
         triggers.iter_mut().for_each(|trigger| trigger.needed = false);
     }
     outcome.map(Some)
@@ -86,7 +95,8 @@ fn start_listener(survey: &Survey, deadline: Deadline) -> Result<Option<UnixStre
 
 fn signal_once(survey: &Survey, triggers: &mut [Trigger]) -> Result<()> {
     let (process, view) = (survey.process, survey.view()?);
-    if triggers.iter().any(|trigger| trigger.needed) && process.task_named(LISTENER_THREAD).is_none() {
+    let was_signalled = triggers.iter().any(|trigger| trigger.needed);
+    if was_signalled && !listener::has_given_up(process)? {
         survey.options.step(format_args!("an earlier SIGQUIT is still unanswered, so none is sent"));
         return Ok(());
     }
@@ -94,10 +104,13 @@ fn signal_once(survey: &Survey, triggers: &mut [Trigger]) -> Result<()> {
         socket::remove_dead(view, dir)?;
     }
     // We may have waited for the lock, so look once more.
-    let status = process.status()?;
-    process.ensure_running(&status)?;
-    if !status.catches_quit {
+    let now = View::current(process)?;
+    now.ensure_running()?;
+    if !now.status.catches_quit {
         return Err(Error::NotReady { pid: process.pid() });
+    }
+    if survey.age() > FRESH {
+        Survey::new(process, survey.options)?.limits()?;
     }
     wait::check_interrupt()?;
     view.act(|| process.signal(Signal::SIGQUIT))?.doing(format_args!("signal JVM {}", process.pid()))?;
@@ -122,12 +135,14 @@ fn await_socket(survey: &Survey, triggers: &[Trigger], deadline: Deadline) -> Re
         }
         std::thread::sleep(since_signal.next_pause());
         survey.process.status()?;
+        if since_signal.waited() > UNUSUAL_WAIT && listener::has_given_up(survey.process)? {
+            let reason = listener::why_not_started(survey.process)?;
+            return survey.connect(deadline)?.ok_or(Error::CannotListen { pid, reason });
+        }
         if deadline.passed() || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err() {
-            return Err(Error::HandshakeTimeout {
-                pid,
-                waited: deadline.waited(),
-                trigger: triggers.last().map(Trigger::path),
-            });
+            let cause = listener::why_unanswered(survey.process)?;
+            let trigger = triggers.last().map(Trigger::path);
+            return Err(Error::HandshakeTimeout { pid, waited: deadline.waited(), cause, trigger });
         }
         long_wait.mention(survey.options, since_signal.waited(), format_args!("JVM {pid} to open its attach socket"));
     }

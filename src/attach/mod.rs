@@ -1,6 +1,7 @@
 //! The attach protocol: checks, handshake, request and reply.
 
 mod handshake;
+mod listener;
 mod preflight;
 mod reply;
 mod socket;
@@ -25,6 +26,8 @@ use crate::wait::Deadline;
 use wire::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A listener that is well takes a request long before this.
+const TAKE_TIMEOUT: Duration = Duration::from_millis(20);
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One JVM, and what we remember of it. No connection is kept: an idle one would block every other client.
@@ -40,6 +43,8 @@ pub struct Client {
 pub struct Call<'a> {
     pub client: &'a Client,
     deadline: Option<Deadline>,
+    /// Whether a request that may rightly take any length of time gets it.
+    is_patient: bool,
 }
 
 impl Client {
@@ -47,17 +52,28 @@ impl Client {
         Self { process, options, protocol: OnceLock::new() }
     }
 
+    /// Removes a socket whose listener has ended, so that the next request begins with a handshake.
+    fn forget_socket(&self) -> Result<()> {
+        let survey = Survey::new(&self.process, &self.options)?;
+        survey.dirs()?.iter().try_for_each(|dir| socket::remove_abandoned(survey.view()?, dir))
+    }
+
     pub fn call(&self) -> Call<'_> {
-        Call { client: self, deadline: self.options.timeout.map(Deadline::after) }
+        Call { client: self, deadline: self.options.timeout.map(Deadline::after), is_patient: true }
     }
 
     /// A call that takes `limit` at most, unless the options set a timeout.
     pub fn call_within(&self, limit: Duration) -> Call<'_> {
-        Call { client: self, deadline: Some(Deadline::after(self.options.timeout.unwrap_or(limit))) }
+        Call { deadline: Some(Deadline::after(self.options.timeout.unwrap_or(limit))), ..self.call() }
     }
 }
 
 impl<'a> Call<'a> {
+    /// The same call, for diagnostic commands that a JVM answers at once if it is well.
+    pub fn brief(self) -> Self {
+        Self { is_patient: false, ..self }
+    }
+
     /// Sends a request and waits for the start of the reply.
     pub fn send(&self, request: &Request) -> Result<Reply<'a>> {
         self.submit(request)?.reply()
@@ -65,15 +81,24 @@ impl<'a> Call<'a> {
 
     /// Sends a request without waiting.
     pub fn submit(&self, request: &Request) -> Result<Pending<'a>> {
-        let limit = (!request.is_open_ended()).then_some(REPLY_TIMEOUT);
+        let limit = if self.is_patient && request.is_open_ended() { None } else { Some(REPLY_TIMEOUT) };
         request.ensure_sendable()?;
-        let mut stream = self.connect()?;
-        if request.needs_protocol() && self.client.protocol.get().is_none() {
-            self.learn_protocol(stream, limit)?;
-            stream = self.connect()?;
+        if request.runs_java() {
+            listener::ensure_can_load_classes(&self.client.process)?;
         }
-        let protocol = self.client.protocol.get().copied().unwrap_or_default();
-        self.transmit(stream, &request.encode(protocol)?, request.title(), limit)
+        if request.needs_protocol() && self.client.protocol.get().is_none() {
+            // The handshake may find out from the JVM's version.
+            let stream = self.connect()?;
+            if self.client.protocol.get().is_some() {
+                return self.deliver(stream, &request.encode(self.protocol())?, request.title(), limit);
+            }
+            self.learn_protocol(stream, limit)?;
+        }
+        self.deliver(self.connect()?, &request.encode(self.protocol())?, request.title(), limit)
+    }
+
+    fn protocol(&self) -> Protocol {
+        self.client.protocol.get().copied().unwrap_or_default()
     }
 
     /// Makes sure that the JVM listens, and that we know what it offers.
@@ -87,7 +112,7 @@ impl<'a> Call<'a> {
     /// The question leaves no trace in the JVM's output.
     fn learn_protocol(&self, stream: UnixStream, limit: Option<Duration>) -> Result<()> {
         let answer =
-            self.transmit(stream, wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
+            self.deliver(stream, wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
         let answer = answer.map_err(|error| match error {
             Error::ReplyTimeout { pid, waited, .. } => Error::ListenerTimeout { pid, waited },
             error => error,
@@ -100,6 +125,19 @@ impl<'a> Call<'a> {
     fn connect(&self) -> Result<UnixStream> {
         handshake::connect(self.client, self.deadline(Some(HANDSHAKE_TIMEOUT)))
             .map_err(|error| self.client.process.unless_exited(error))
+    }
+
+    /// A listener ends when it cannot accept, as for want of a descriptor. Its socket then takes requests that
+    /// nobody will read, until a handshake replaces it.
+    fn deliver(&self, stream: UnixStream, bytes: &[u8], title: &str, limit: Option<Duration>) -> Result<Pending<'a>> {
+        let pending = self.transmit(stream, bytes, title, limit)?;
+        if pending.is_taken_within(self.deadline(limit).at_most(TAKE_TIMEOUT))?
+            || !listener::is_gone(&self.client.process)
+        {
+            return Ok(pending);
+        }
+        self.client.forget_socket()?;
+        self.transmit(self.connect()?, bytes, title, limit)
     }
 
     fn transmit(

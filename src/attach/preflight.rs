@@ -4,10 +4,11 @@ use std::cell::OnceCell;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use nix::sys::stat::fstat;
 
-use super::{socket, trigger};
+use super::{listener, socket, trigger};
 use crate::error::{Error, Result, plain};
 use crate::hotspot::{self, Runtime};
 use crate::options::Options;
@@ -22,6 +23,7 @@ pub struct Survey<'a> {
     pub process: &'a Process,
     pub options: &'a Options,
     pub status: Status,
+    taken: Instant,
     view: OnceCell<View<'a>>,
     runtime: OnceCell<Runtime>,
     dirs: OnceCell<Vec<Dir>>,
@@ -35,12 +37,20 @@ impl<'a> Survey<'a> {
         ("reachable", Self::reachable),
         ("enabled", Self::enabled),
     ];
-    pub const TO_SIGNAL: [Condition<'a>; 3] =
-        [("signal", Self::signal), ("writable", Self::writable), ("trigger", Self::trigger)];
+    pub const TO_SIGNAL: [Condition<'a>; 4] =
+        [("signal", Self::signal), ("writable", Self::writable), ("trigger", Self::trigger), ("limits", Self::limits)];
 
     pub fn new(process: &'a Process, options: &'a Options) -> Result<Self> {
         let status = process.status()?;
-        Ok(Self { process, options, status, view: OnceCell::new(), runtime: OnceCell::new(), dirs: OnceCell::new() })
+        Ok(Self {
+            process,
+            options,
+            status,
+            taken: Instant::now(),
+            view: OnceCell::new(),
+            runtime: OnceCell::new(),
+            dirs: OnceCell::new(),
+        })
     }
 
     /// Connects if the JVM listens. Otherwise gives `None` if it is safe to signal.
@@ -81,7 +91,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn running(&self) -> Result<String> {
-        self.process.ensure_running(&self.status).map(|()| "neither stopped nor frozen".into())
+        self.view()?.ensure_running().map(|()| "neither stopped nor frozen".into())
     }
 
     pub fn hotspot(&self) -> Result<String> {
@@ -100,6 +110,9 @@ impl<'a> Survey<'a> {
     }
 
     fn reachable(&self) -> Result<String> {
+        if self.status.inner_pid == 0 {
+            return Err(Error::UnknownInnerPid { pid: self.process.pid() });
+        }
         Ok(format!("we can reach its {}", names(self.dirs()?)))
     }
 
@@ -117,13 +130,23 @@ impl<'a> Survey<'a> {
         match runtime.handles_quit(self.process, &self.status) {
             false if runtime.launch.reduces_signals() => Err(Error::ReducedSignals { pid }),
             true if self.options.no_signal => Err(Error::NoSocket { pid }),
-            true if !is_early() => Ok("HotSpot handles SIGQUIT".into()),
+            true if !is_early() => listener::ensure_restartable(self).map(|()| "HotSpot handles SIGQUIT".into()),
             _ => Err(Error::NotReady { pid }),
         }
     }
 
     fn writable(&self) -> Result<String> {
         Ok(format!("it can make its socket in {}", names(self.trigger_dirs()?)))
+    }
+
+    /// HotSpot exits if it cannot start the listener's thread (`AttachListener::init`).
+    pub fn limits(&self) -> Result<String> {
+        let (view, pid) = (self.view()?, self.process.pid());
+        if let Err(shortage) = view.ensure_spare_thread(self.runtime().thread_stack_size()) {
+            return Err(Error::NoSpareThread { pid, shortage: shortage.to_string() });
+        }
+        listener::ensure_spare_descriptors(view)?;
+        Ok("it can start a thread and open a socket".into())
     }
 
     /// The JVM looks in its working directory first, and a trigger there that it distrusts hides ours.
@@ -221,6 +244,11 @@ impl<'a> Survey<'a> {
             let _ = self.options.socket_dir.as_ref().map(add);
             failure.filter(|_| found == 0).map_or(Ok(dirs), Err)
         })
+    }
+
+    /// How long ago this look began.
+    pub fn age(&self) -> Duration {
+        self.taken.elapsed()
     }
 
     pub fn is_young(&self) -> bool {

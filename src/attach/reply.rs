@@ -56,6 +56,10 @@ impl<'a> Pending<'a> {
         crate::sys::socket::peer_has_read(self.stream.as_fd()).unwrap_or(true)
     }
 
+    pub(super) fn is_taken_within(&self, limit: Duration) -> Result<bool> {
+        Ok(self.arrives_within(limit)? || self.was_taken())
+    }
+
     /// Starts the deadline anew, for a caller that has done its own waiting.
     pub fn with_limit(self, limit: Duration) -> Self {
         Self { deadline: Deadline::after(limit), ..self }

@@ -45,6 +45,14 @@ pub fn remove_dead(view: &View, dir: &Dir) -> Result<()> {
     Ok(())
 }
 
+/// Removes the JVM's socket although it is still open. Call it only when the listener's thread has ended.
+pub fn remove_abandoned(view: &View, dir: &Dir) -> Result<()> {
+    if connect(view, dir, Deadline::after(std::time::Duration::ZERO)).is_ok_and(|stream| stream.is_some()) {
+        view.act(|| dir.remove(name(view)))?.doing("remove an abandoned attach socket")?;
+    }
+    Ok(())
+}
+
 pub fn name(view: &View) -> String {
     format!(".java_pid{}", view.status.inner_pid)
 }

@@ -53,7 +53,7 @@ impl<'a> Trigger<'a> {
                 Ok(()) => return Self::locked(view, dir, file).doing("inspect the trigger file"),
                 Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
                 Err(_) if deadline.passed() => {
-                    return Err(Error::HandshakeTimeout { pid: view.pid(), waited: deadline.waited(), trigger: None });
+                    return Err(super::handshake::outwaited_by_another(view.pid(), deadline));
                 }
                 Err(_) => wait::pause(deadline.next_pause())?,
             }

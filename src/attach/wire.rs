@@ -66,6 +66,12 @@ impl<'a> Request<'a> {
         matches!(self.name, "dumpheap" | "inspectheap" | "load" | "jcmd")
     }
 
+    /// Whether the JVM serves it with Java code, for which it may have to open files.
+    pub fn runs_java(&self) -> bool {
+        let title = self.title();
+        matches!(title, "properties" | "agentProperties" | "load" | "VM.system_properties" | "Thread.dump_to_file")
+    }
+
     /// Whether it is worth a round trip to learn the protocol first.
     pub fn needs_protocol(&self) -> bool {
         let may_write_while_paused = matches!(self.name, "threaddump" | "inspectheap" | "dumpheap" | "jcmd");

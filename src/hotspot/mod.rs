@@ -2,6 +2,7 @@
 
 mod counters;
 mod launch;
+pub mod safepoint;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,6 +11,7 @@ pub use counters::CounterFile;
 pub use launch::read as read_launch;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::formats::flags::parse_size;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
 use crate::process::{MappedFile, Process, Status, View};
@@ -110,7 +112,8 @@ impl Runtime {
 
     /// Whether SIGQUIT would reach HotSpot's handler, and not end the process.
     pub fn handles_quit(&self, process: &Process, status: &Status) -> bool {
-        if !status.catches_quit {
+        // Where the kernel shows no handlers, only time proves that the JVM has come as far as installing its own.
+        if !status.catches_quit || !status.shows_handlers && is_young(process) {
             return false;
         }
         if let Some(vm_thread) = self.vm_thread {
@@ -127,7 +130,7 @@ impl Runtime {
         match (&self.counters, &self.libraries) {
             (Some(counters), _) => counters.started,
             // The java launcher installs no handler of its own, and JDK 8 installs its handler last of all.
-            (None, Some(found)) => found.launcher && (found.is_jdk8() || !is_young(process)),
+            (None, Some(found)) => status.shows_handlers && found.launcher && (found.is_jdk8() || !is_young(process)),
             (None, None) => false,
         }
     }
@@ -138,6 +141,13 @@ impl Runtime {
             Some(counters) => !counters.started,
             None => self.libraries.as_ref().is_some_and(|found| found.launcher) && !self.launch.reduces_signals(),
         }
+    }
+
+    /// The size of a new Java thread's stack, or an upper bound of the default.
+    pub fn thread_stack_size(&self) -> u64 {
+        let given = self.launch.value("-Xss").and_then(parse_size);
+        let in_kilobytes = self.launch.value("-XX:ThreadStackSize=").and_then(parse_size).map(|size| size << 10);
+        given.max(in_kilobytes).and_then(|size| u64::try_from(size).ok()).unwrap_or(2 << 20)
     }
 
     pub fn attach_is_disabled(&self) -> bool {
@@ -175,6 +185,11 @@ impl Runtime {
     fn counter_text(&self, name: &str) -> Option<&str> {
         self.counters.as_ref()?.text(name).filter(|text| !text.is_empty())
     }
+}
+
+/// The JVM's counters as they are now, if it publishes any.
+pub fn counters_of(view: &View) -> Option<Counters> {
+    Runtime::inspect(view.process, &view.status, Some(view)).counters
 }
 
 /// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.

@@ -74,7 +74,7 @@ fn wait_outlasts_a_slow_wrapper() {
 fn doctor_shows_each_check_and_changes_nothing() {
     let app = Jdk::default().start("");
     let report = app.rattach("doctor --json").json();
-    assert_eq!((&report["attachable"], report["checks"].as_array().unwrap().len()), (&true.into(), 9));
+    assert_eq!((&report["attachable"], report["checks"].as_array().unwrap().len()), (&true.into(), 10));
     assert!(!app.socket().exists());
     app.assert_attaches("");
     assert_has(&app.rattach("doctor").ok(), "listens and answers");

@@ -2,6 +2,10 @@
 
 mod containers;
 mod files;
+mod kernels;
+mod limits;
 mod processes;
 mod stalls;
 mod users;
+
+pub use limits::assert_is_read_instead;

@@ -1,7 +1,6 @@
 //! JVMs that cannot answer, and clients that give up.
 
 use std::fs;
-use std::path::PathBuf;
 
 use nix::sys::signal::Signal;
 
@@ -52,16 +51,6 @@ fn an_interrupted_handshake_is_finished_and_tidied() {
 mod as_root {
     use super::*;
 
-    /// A control group that goes when its processes have.
-    struct Group(PathBuf);
-
-    impl Drop for Group {
-        fn drop(&mut self) {
-            let _ = fs::write(self.0.join("freezer.state"), "THAWED");
-            let _ = fs::remove_dir(&self.0);
-        }
-    }
-
     /// Machines have one version of the freezer or both.
     fn freezers() -> Vec<(&'static str, &'static str, &'static str, &'static str)> {
         let mut all = vec![
@@ -78,7 +67,7 @@ mod as_root {
         fn a_frozen_jvm_is_refused_and_its_container_is_listed() {
             for (root, control, frozen, thawed) in freezers() {
                 let id = format!("{:064x}", u128::from(std::process::id()) | 1 << 127).chars().rev().collect::<String>();
-                let group = Group(format!("{root}/rattach-test-{id}.scope").into());
+                let group = Cgroup(format!("{root}/rattach-test-{id}.scope").into());
                 fs::create_dir(&group.0).unwrap();
                 let app = Jdk::default().start("");
                 fs::write(group.0.join("cgroup.procs"), app.pid.to_string()).unwrap();

@@ -1,0 +1,168 @@
+//! The JVM's Attach Listener thread: whether it can start, and why it has not.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use nix::fcntl::OFlag;
+
+use super::{Survey, socket};
+use crate::error::{Error, Result};
+use crate::formats::stats::Stats;
+use crate::hotspot::safepoint::{self, Safepoint};
+use crate::hotspot::{self, LISTENER_THREAD, SIGNAL_THREAD};
+use crate::process::{Process, View};
+
+/// One for the socket, and one for a connection.
+const DESCRIPTORS: u64 = 2;
+/// How long the Signal Dispatcher must sleep before it is taken to be done.
+const QUIET: Duration = Duration::from_millis(100);
+
+pub fn ensure_spare_descriptors(view: &View) -> Result<()> {
+    let spare = view.ensure_spare_descriptors(DESCRIPTORS);
+    spare.map_err(|shortage| Error::CannotListen { pid: view.pid(), reason: shortage.to_string() })
+}
+
+/// A class that fails to initialize stays unusable, for the application too. `Properties.store` would do that to
+/// the time zones if it could not open their file.
+pub fn ensure_can_load_classes(process: &Process) -> Result<()> {
+    // A waiting listener has reserved one, which looks free.
+    let spare = View::current(process)?.ensure_spare_descriptors(DESCRIPTORS + 2);
+    spare.map_err(|shortage| Error::NoSpareDescriptor { pid: process.pid(), shortage: shortage.to_string() })
+}
+
+/// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with a thread dump.
+pub fn ensure_restartable(survey: &Survey) -> Result<()> {
+    let view = survey.view()?;
+    let Some(version) = survey.runtime().version(Some(view)) else { return Ok(()) };
+    if !restarts_listener(&version) && is_listening(view) && !has_socket_file(survey)? {
+        return Err(Error::SocketLost { pid: view.pid(), version });
+    }
+    Ok(())
+}
+
+/// Whether this version has JDK-8225690. One without an update number gets the benefit of the doubt.
+fn restarts_listener(version: &str) -> bool {
+    let numbers: Vec<u32> = version.split(['.', '_', '-', '+']).map_while(|part| part.parse().ok()).collect();
+    match numbers[..] {
+        [1, 8, 0, update, ..] => update >= 322,
+        [11, 0, update, ..] => update >= 5,
+        [13, 0, update, ..] => update >= 4,
+        [9..=13, ..] => false,
+        _ => true,
+    }
+}
+
+fn is_listening(view: &View) -> bool {
+    let process = view.process;
+    if process.task_named(hotspot::VM_THREAD).is_some() {
+        return process.task_named(LISTENER_THREAD).is_some();
+    }
+    // Old JDK 8 builds do not name their threads.
+    open_sockets(view) > 0
+}
+
+/// How many descriptors the JVM has of its attach socket and of connections that it has accepted there. The kernel
+/// remembers the name under which the socket was bound.
+fn open_sockets(view: &View) -> usize {
+    let sockets = view.process.read(&view.status.entry("net/unix")).unwrap_or_default();
+    let bound_name = format!("/{}.tmp", socket::name(view));
+    let sockets = String::from_utf8_lossy(&sockets);
+    let bound = sockets.lines().filter(|line| line.ends_with(&bound_name));
+    bound.filter(|line| line.split_whitespace().nth(6).is_some_and(|inode| has_socket(view, inode))).count()
+}
+
+fn has_socket(view: &View, inode: &str) -> bool {
+    let Ok(dir) = view.process.open_guarded(&view.status, &view.status.entry("fd"), OFlag::O_DIRECTORY) else {
+        return false;
+    };
+    let wanted = format!("socket:[{inode}]");
+    let mut names = crate::sys::directory::Names::new(dir.into());
+    names.any(|name| view.link(&format!("fd/{}", name.display())).is_ok_and(|target| target == *wanted))
+}
+
+/// Another client's handshake may be starting the listener at this very moment.
+fn has_socket_file(survey: &Survey) -> Result<bool> {
+    std::thread::sleep(QUIET);
+    Ok(survey.connect(crate::wait::Deadline::after(QUIET))?.is_some())
+}
+
+/// Whether a JVM that names its threads has no listener. The thread ends at its first failure.
+pub fn is_gone(process: &Process) -> bool {
+    if process.task_named(SIGNAL_THREAD).is_none() || process.task_named(LISTENER_THREAD).is_some() {
+        return false;
+    }
+    // An agent may rename the thread that loads it, and that thread then has a connection open.
+    View::current(process).is_ok_and(|view| open_sockets(&view) <= 1)
+}
+
+/// Whether the JVM has no listener and will start none without another signal.
+pub fn has_given_up(process: &Process) -> Result<bool> {
+    Ok(is_gone(process) && has_handled_signal(process)? && is_gone(process))
+}
+
+/// Whether the JVM is done with every SIGQUIT so far, so that another cannot arrive on top of one.
+///
+/// The Signal Dispatcher cannot act during a safepoint. If it sleeps through a moment without one, it has no work.
+fn has_handled_signal(process: &Process) -> Result<bool> {
+    let Some(dispatcher) = process.task_named(SIGNAL_THREAD) else { return Ok(false) };
+    let before = process.task_status(dispatcher)?;
+    for _ in 0..2 {
+        let view = View::current(process)?;
+        if view.status.has_quit_pending || safepoint::observe(&view)? != Safepoint::None {
+            return Ok(false);
+        }
+        std::thread::sleep(QUIET);
+    }
+    let after = process.task_status(dispatcher)?;
+    Ok(!after.running && after.context_switches == before.context_switches)
+}
+
+/// Why a JVM that has handled the signal has no listener.
+pub fn why_not_started(process: &Process) -> Result<String> {
+    let unknown = "it took the signal and started no listener, as it does when its heap is full; \
+        JDK 8 never tries again after that";
+    Ok(obstacle(&View::current(process)?).unwrap_or_else(|| unknown.into()))
+}
+
+/// The likeliest reason that a signal has brought no socket so far.
+pub fn why_unanswered(process: &Process) -> Result<String> {
+    let view = View::current(process)?;
+    Ok(match (safepoint::observe(&view)?, obstacle(&view)) {
+        (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
+        (Safepoint::Working, None) => "it is busy at a safepoint, as in a long collection".into(),
+        (Safepoint::Working, Some(obstacle)) => format!("it is busy at a safepoint, and {obstacle}"),
+        (Safepoint::None, Some(obstacle)) => obstacle,
+        (Safepoint::None, None) if process.task_named(SIGNAL_THREAD).is_none() => {
+            "it may be stuck before a safepoint".into()
+        }
+        (Safepoint::None, None) => "no safepoint is in the way, so look at its own output".into(),
+    })
+}
+
+/// What the JVM is seen to lack for its listener.
+fn obstacle(view: &View) -> Option<String> {
+    if let Err(shortage) = view.ensure_spare_descriptors(DESCRIPTORS) {
+        return Some(shortage.to_string());
+    }
+    // The listener is a Java thread, and needs an object on the heap. A collector keeps room for itself, and G1
+    // wastes up to half of its regions on large arrays, so a heap is full long before all of it is used.
+    let counters = hotspot::counters_of(view)?;
+    let stats = Stats::from(&counters);
+    let (used, max) = (stats.heap_used?, stats.heap_max?);
+    let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");
+    let is_full = used >= max / 10 * 9 || used >= max / 2 && stats.full_gcs > Some(0) && !was_asked_for;
+    is_full.then(|| format!("its heap is full, with {} of {} in use", ByteSize(used), ByteSize(max)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn old_builds_do_not_restart_their_listener() {
+        for version in ["1.8.0_192", "9.0.7.1", "10", "11", "11.0.1", "12.0.2", "13.0.2"] {
+            assert!(!super::restarts_listener(version), "{version}");
+        }
+        for version in ["1.8", "1.8.0_472", "11.0.30-internal", "17.0.1", "28-ea"] {
+            assert!(super::restarts_listener(version), "{version}");
+        }
+    }
+}
