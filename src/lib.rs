@@ -53,11 +53,12 @@ pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use formats::text as decode_text;
 pub use jvm::{
-    Bundle, Change, Check, CollectOptions, Diagnosis, FlagChange, Health, HeapDumpOptions, HotThread, Jvm, Objects,
-    Outcome, RawReply, Step, ThreadDumpOptions, WatchOptions, Watcher,
+    Answer, Bundle, Change, Check, CollectOptions, Diagnosis, FlagChange, Health, HeapDumpOptions, HotThread, Jvm,
+    Objects, Outcome, RawReply, Step, ThreadDumpOptions, WatchOptions, Watcher,
 };
 pub use options::{Event, Observer, Options};
 pub use pending_file::PendingFile;
+pub use process::are_others_hidden;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
 pub use threads::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 pub use wait::HeldSignals;

@@ -24,6 +24,9 @@ pub struct Deadlock {
 pub struct Wait {
     /// The thread that waits.
     pub thread: String,
+    /// That thread's id.
+    #[serde(skip)]
+    pub(crate) thread_id: Option<u64>,
     /// What it waits for.
     pub lock: Lock,
     /// The thread that has it.
@@ -123,6 +126,7 @@ impl Graph {
                 let frame = thread.own_frame().map(Frame::to_string);
                 waits.push(Wait {
                     thread: thread.label(),
+                    thread_id: thread.id,
                     lock: thread.locks[place].clone(),
                     owner: snapshot.threads[owner].label(),
                     frame,

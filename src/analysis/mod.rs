@@ -29,6 +29,8 @@ pub struct Analysis {
     pub virtual_threads: usize,
     /// Whether any dump was cut off.
     pub incomplete: bool,
+    /// Whether the last dump was read from the JVM's memory.
+    pub from_memory: bool,
     /// What is wrong, worst first. A healthy server has nothing here.
     pub findings: Vec<Finding>,
     /// What these dumps cannot show.
@@ -88,6 +90,7 @@ impl Analyzer {
             threads: last.threads.len(),
             virtual_threads: last.threads.iter().filter(|thread| thread.kind == ThreadKind::Virtual).count(),
             incomplete: self.incomplete,
+            from_memory: last.vm.as_ref().is_some_and(|vm| vm.starts_with(crate::formats::thread_dump::FROM_MEMORY)),
             findings: Vec::new(),
             unchecked: findings::unchecked(&last, &graph),
             deadlocks: self.deadlocks,

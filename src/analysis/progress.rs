@@ -64,8 +64,30 @@ pub struct GrowingPool {
 pub struct Progress {
     /// For each thread of the last dump, in how many dumps in a row it has stood still.
     streaks: Vec<usize>,
-    /// The pools of the last dump, and whether each has ever shrunk.
-    pools: HashMap<Vec<u8>, (GrowingPool, bool)>,
+    platform_pools: Pools,
+    /// Most dumps leave virtual threads out, so these are compared only between dumps that have them.
+    virtual_pools: Pools,
+}
+
+/// The pools of the last dump that was counted, and whether each has ever shrunk.
+#[derive(Debug, Default)]
+struct Pools(Option<HashMap<Vec<u8>, (GrowingPool, bool)>>);
+
+impl Pools {
+    fn count(&mut self, snapshot: &Snapshot, kind: ThreadKind) {
+        let counted = snapshot.threads.iter().filter(|thread| thread.kind == kind && !thread.frames.is_empty());
+        let mut now = HashMap::default();
+        for pool in pools(counted) {
+            let key = pool_key(&pool.name);
+            let (from, has_shrunk) = match self.0.as_ref().map(|earlier| earlier.get(&key)) {
+                Some(Some((before, has_shrunk))) => (before.from, *has_shrunk || pool.count < before.to),
+                Some(None) => (0, false),
+                None => (pool.count, false),
+            };
+            now.insert(key, (GrowingPool { pool: pool.name, from, to: pool.count }, has_shrunk));
+        }
+        self.0 = Some(now);
+    }
 }
 
 impl Progress {
@@ -82,20 +104,13 @@ impl Progress {
         self.streaks = now.threads.iter().map(streak).collect();
 
         // A dump that was cut off lacks threads that were there.
-        let has_baseline = !self.pools.is_empty();
         if now.incomplete {
             return;
         }
-        let counted = now.threads.iter().filter(|thread| thread.kind != ThreadKind::Vm && !thread.frames.is_empty());
-        let grown = pools(counted).into_iter().map(|pool| {
-            let key = pool_key(&pool.name);
-            let (from, has_shrunk) = match self.pools.get(&key) {
-                Some((before, has_shrunk)) => (before.from, *has_shrunk || pool.count < before.to),
-                None => (if has_baseline { 0 } else { pool.count }, false),
-            };
-            (key, (GrowingPool { pool: pool.name, from, to: pool.count }, has_shrunk))
-        });
-        self.pools = grown.collect();
+        self.platform_pools.count(now, ThreadKind::Platform);
+        if now.coverage.virtual_threads {
+            self.virtual_pools.count(now, ThreadKind::Virtual);
+        }
     }
 
     pub fn stuck(&self, last: &Snapshot, graph: &Graph) -> Vec<StuckThread> {
@@ -115,8 +130,8 @@ impl Progress {
     }
 
     pub fn growing_pools(&self) -> Vec<GrowingPool> {
-        let growing =
-            self.pools.values().filter(|(pool, has_shrunk)| !has_shrunk && pool.to >= pool.from + LEAST_GROWTH);
+        let all = self.platform_pools.0.iter().chain(&self.virtual_pools.0).flat_map(HashMap::values);
+        let growing = all.filter(|(pool, has_shrunk)| !has_shrunk && pool.to >= pool.from + LEAST_GROWTH);
         let mut growing: Vec<_> = growing.map(|(pool, _)| pool.clone()).collect();
         growing.sort_by(|a, b| (b.to - b.from).cmp(&(a.to - a.from)).then_with(|| a.pool.cmp(&b.pool)));
         growing

@@ -41,6 +41,7 @@ impl Console {
             Event::Step(step) if self.verbose => {
                 self.line(format_args!("{:7.3} ms  {step}", self.start.elapsed().as_secs_f64() * 1e3))
             }
+            Event::Note(what) => self.note(what),
             Event::Waiting(what) => self.tell_terminal(format_args!("waiting for {what}")),
             Event::Transfer { stage, done, expected } if !self.quiet && io::stderr().is_terminal() => {
                 let bar = self.bar.get_or_init(|| {

@@ -33,7 +33,6 @@ impl Jvm {
     }
 
     /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
-    #[allow(dead_code)]
     pub(super) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
         self.read_memory(|vm| vm.lock_owners())
     }

@@ -67,7 +67,7 @@ impl Jvm {
 
     /// Makes the JVM print a thread dump on its own standard output.
     pub fn data_dump(&self) -> Result<()> {
-        let call = self.client.call();
+        let call = self.client.call().brief();
         if call.flag("ReduceSignalUsage")? == crate::FlagValue::Bool(true) {
             return Err(crate::Error::Refused {
                 operation: "datadump".into(),

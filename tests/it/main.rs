@@ -12,6 +12,7 @@ mod collect;
 mod command_line;
 mod discovery;
 mod dump_files;
+mod fallback;
 mod flags;
 mod forced;
 mod hazards;

@@ -17,7 +17,7 @@ pub struct Args {
     /// Dumps, logs or bundles, oldest first, in place of a target; - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Exit with 10 if there is a deadlock
+    /// Exit with 10 if there is a deadlock, and with 1 if the locks could not be read
     #[arg(long)]
     check: bool,
     /// Also write a page with pictures and every stack
@@ -65,6 +65,7 @@ impl Args {
             context.console.note("the dump is incomplete: it was cut off");
         }
         let has_deadlock = !analysis.deadlocks.is_empty();
+        let has_read_locks = analysis.last.coverage.monitors;
         // The process is about to end, and freeing a large dump piece by piece would take a fifth of its time.
         std::mem::forget(analysis);
         // `| head` must not hide the verdict.
@@ -75,6 +76,9 @@ impl Args {
             .is_none_or(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
         if self.check && has_deadlock && was_read {
             bail!(Exit(DEADLOCK));
+        }
+        if self.check && !has_read_locks && was_read {
+            bail!("no deadlock was looked for: the dump does not show the locks");
         }
         printed
     }

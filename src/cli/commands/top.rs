@@ -3,7 +3,7 @@ use std::num::NonZeroU64;
 use std::time::Duration;
 
 use anyhow::Result;
-use rattach::{HotThread, ThreadDumpOptions};
+use rattach::HotThread;
 use serde_json::json;
 
 use crate::cli::{Context, args};
@@ -29,15 +29,23 @@ impl Args {
         let jvm = context.jvm()?;
         // A wrong target should not cost an interval.
         jvm.ensure_hotspot()?;
-        let dump = || if self.force { jvm.forced_threads() } else { jvm.threads(ThreadDumpOptions::default()) };
+        let mut from_memory = self.force;
         for round in 0..self.count.get() {
-            let mut threads = jvm.hot_threads(self.interval, dump)?;
+            let mut threads = jvm.hot_threads(self.interval, || {
+                // A JVM that has failed to answer is not asked again.
+                if from_memory {
+                    return jvm.forced_threads();
+                }
+                let answer = jvm.threads_by_any_means()?;
+                from_memory = answer.from_memory;
+                Ok(answer.value)
+            })?;
             if threads.is_empty() {
                 context.console.tell_terminal("no thread used measurable CPU time");
             }
             threads.truncate(self.number);
             let gap = if round > 0 { "\n" } else { "" };
-            context.print(json!({"pid": jvm.pid(), "threads": threads}), |out| {
+            context.print(json!({"pid": jvm.pid(), "threads": threads, "from_memory": from_memory}), |out| {
                 write!(out, "{gap}{}", HotThread::table(&threads))
             })?;
         }

@@ -15,7 +15,7 @@ use super::{Jvm, Objects};
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::formats::hprof;
-use crate::options::Event;
+use crate::options::{Event, Options};
 use crate::pending_file::PendingFile;
 use crate::wait::{self, HeldSignals};
 
@@ -81,14 +81,8 @@ impl Jvm {
 
 impl<'a> Dump<'a> {
     fn plan(jvm: &'a Jvm, call: Call<'a>, objects: Objects) -> Result<Self> {
-        let help = call.text("jcmd", &["help GC.heap_dump"])?;
-        let heap_used = match call.text("jcmd", &["GC.heap_info"]) {
-            Ok(info) => room::heap_used(&info),
-            Err(Error::Refused { .. }) => None,
-            Err(error) => return Err(error),
-        };
-        let heap_used = heap_used.map_or_else(|| jvm.process().status().map(|status| status.private_memory), Ok)?;
-        Ok(Self { jvm, call, objects, heap_used, help })
+        let help = call.brief().text("jcmd", &["help GC.heap_dump"])?;
+        Ok(Self { jvm, call, objects, heap_used: call.heap_used()?, help })
     }
 
     /// Without `-overwrite` the JVM insists on creating the file, so it cannot be a FIFO.
@@ -115,34 +109,51 @@ impl<'a> Dump<'a> {
     }
 
     fn export(&self, dump: &File, mut out: impl Write, gzip: bool) -> Result<u64> {
+        let options = &self.jvm.client.options;
         let size = if gzip {
             let mut encoder = GzEncoder::new(Counted(&mut out, 0), Compression::fast());
-            self.copy(dump, &mut encoder, "compressing")?;
+            copy_dump(dump, &mut encoder, "compressing", options)?;
             encoder.finish().map_err(Error::Output)?.1
         } else {
-            self.copy(dump, &mut out, "copying")?
+            copy_dump(dump, &mut out, "copying", options)?
         };
         out.flush().map(|()| size).map_err(Error::Output)
     }
 
-    /// Gives the size. Between two files, `io::copy` leaves the work to the kernel.
-    fn copy(&self, dump: &File, mut out: impl Write, stage: &'static str) -> Result<u64> {
-        const STEP: u64 = 8 << 20;
-        let size = dump.metadata().map_err(Error::Output)?.len();
-        let mut dump = io::BufReader::with_capacity(256 << 10, dump);
-        for done in (0..size).step_by(STEP as usize) {
-            wait::check_interrupt()?;
-            self.progress(stage, done, size);
-            let length = STEP.min(size - done);
-            if io::copy(&mut dump.by_ref().take(length), &mut out).map_err(Error::Output)? < length {
-                return Err(Error::Malformed { what: "the heap dump", reason: "it shrank while it was copied".into() });
-            }
-        }
-        Ok(size)
-    }
-
     fn progress(&self, stage: &'static str, done: u64, expected: u64) {
         self.jvm.client.options.tell(Event::Transfer { stage, done, expected: expected.max(done) });
+    }
+}
+
+/// Copies a dump in steps, between which it shows progress and heeds Ctrl-C. Gives the size.
+pub(super) fn copy_dump(dump: &File, mut out: impl Write, stage: &'static str, options: &Options) -> Result<u64> {
+    const STEP: u64 = 8 << 20;
+    let size = dump.metadata().map_err(Error::Output)?.len();
+    let mut dump = io::BufReader::with_capacity(256 << 10, dump);
+    for done in (0..size).step_by(STEP as usize) {
+        wait::check_interrupt()?;
+        options.tell(Event::Transfer { stage, done, expected: size });
+        let length = STEP.min(size - done);
+        // Between two files, this leaves the work to the kernel.
+        if io::copy(&mut dump.by_ref().take(length), &mut out).map_err(Error::Output)? < length {
+            return Err(Error::Malformed { what: "the heap dump", reason: "it shrank while it was copied".into() });
+        }
+    }
+    Ok(size)
+}
+
+impl Call<'_> {
+    /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
+    pub(super) fn heap_used(&self) -> Result<u64> {
+        let used = match self.brief().text("jcmd", &["GC.heap_info"]) {
+            Ok(info) => room::heap_used(&info),
+            Err(Error::Refused { .. }) => None,
+            Err(error) => return Err(error),
+        };
+        match used {
+            Some(used) => Ok(used),
+            None => Ok(self.client.process.status()?.private_memory),
+        }
     }
 }
 
