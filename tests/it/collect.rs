@@ -34,7 +34,7 @@ fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
 
 on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
     let app = jdk.java().with("-Xmx512m -XX:+UseSerialGC -XX:NativeMemoryTracking=summary").start("spin lock-deadlock blocker:5");
-    let path = app.rattach("collect --json").json()["path"].as_str().unwrap().to_owned();
+    let path = app.rattach("collect --histogram --json").json()["path"].as_str().unwrap().to_owned();
     assert_eq!(std::fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
     let files = unpack(&path);
     for (name, content) in [
@@ -52,7 +52,7 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
         ("native-memory.txt", "Java Heap"),
         ("status.txt", "VmRSS"),
         ("limits.txt", "Max open files"),
-        ("cgroup.txt", ""),
+        ("cgroup.txt", "== memory.stat\n"),
     ] {
         assert_has(&files[name], content);
     }
@@ -76,7 +76,9 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
 fn a_heap_dump_comes_with_a_warning() {
     let app = Jdk::default().start("");
     assert_has(&app.rattach("collect --heap -o b.tar.gz").stderr, "secrets included");
-    assert!(unpack(app.sandbox.path("b.tar.gz"))["heap.hprof"].starts_with("JAVA PROFILE"));
+    let files = unpack(app.sandbox.path("b.tar.gz"));
+    assert!(files["heap.hprof"].starts_with("JAVA PROFILE"));
+    assert_has(&files["manifest.json"], "\"redacted\": false");
     assert_eq!(app.sandbox.run("rattach analyze b.tar.gz --json").json()["dumps"], 3);
 }
 
@@ -128,4 +130,47 @@ fn a_bundle_of_format_1_opens() {
         rattach(concat!("analyze --json ", env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps/bundle-1.tar.gz")).json();
     assert_eq!((&analysis["dumps"], &analysis["virtual_threads"]), (&3.into(), &2.into()));
     assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]);
+}
+
+#[test]
+fn ctrl_c_ends_the_packing_of_a_heap() {
+    let app = Jdk::default().java().with("-Xmx1g").start("small-objects:200");
+    let client = app.spawn_rattach("collect --heap -o b.tar.gz");
+    let descriptors = format!("/proc/{}/fd", client.0.id());
+    let sizes =
+        || std::fs::read_dir(&descriptors).unwrap().filter_map(|file| Some(file.ok()?.path().metadata().ok()?.len()));
+    // The dump and the bundle are both open once the packing has begun.
+    until("the packing", || {
+        sizes().any(|size| size > 200 << 20) && sizes().filter(|&size| size > 1 << 20).count() == 2
+    });
+    client.signal(Signal::SIGINT);
+    assert_eq!(client.finish().code, 130);
+    let files = unpack(app.sandbox.path("b.tar.gz"));
+    assert!(files.contains_key("threads-3.txt") && !files.contains_key("heap.hprof"));
+    assert!(steps(&files, "skipped").contains(&"heap".into()));
+}
+
+on_every_jdk!([on_jdk21 21, on_jdk27 27] fn steady_virtual_threads_do_not_grow(jdk) {
+    let app = jdk.start("virtual:300");
+    app.rattach("collect -o b.tar.gz").ok();
+    let analysis = &unpack(app.sandbox.path("b.tar.gz"))["analysis.txt"];
+    assert!(analysis.contains("300 virtual") && !analysis.contains("grew"), "{analysis}");
+});
+
+mod as_root {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn limits_are_found_above_the_jvms_group_and_through_its_mounts() {
+        let pod = Cgroup::new("memory").limit(("memory.limit_in_bytes", "2G"), ("memory.max", "2G"));
+        let _ = std::fs::write(pod.0.join("cgroup.subtree_control"), "+memory");
+        let container = Cgroup::under(&pod.0);
+        let app = Jdk::default().java().under(&container.wrapper()).start("");
+        let without_cgroups = "unshare -m sh -c 'umount -R /sys/fs/cgroup && exec \"$@\"' sh";
+        for (wrapper, name) in [("", "host.tar.gz"), (without_cgroups, "sidecar.tar.gz")] {
+            app.rattach_under(wrapper, &format!("collect -o {name}")).ok();
+            assert_has(&unpack(app.sandbox.path(name))["cgroup.txt"], "\n2147483648\n");
+        }
+    }
 }

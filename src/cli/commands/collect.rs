@@ -15,6 +15,9 @@ pub struct Args {
     /// Add a heap dump, which holds every secret that the JVM does
     #[arg(long)]
     heap: bool,
+    /// Add the class histogram of a large heap too, which pauses the JVM for up to 2 s a gigabyte
+    #[arg(long)]
+    histogram: bool,
     /// Keep all properties, options, arguments and environment variables
     #[arg(long)]
     no_redact: bool,
@@ -30,8 +33,10 @@ impl Args {
         }
         // After Ctrl-C the path of what was gathered is still printed.
         let _held = HeldSignals::begin()?;
-        let bundle =
-            jvm.collect(&path, CollectOptions { heap: self.heap, keep_secrets: self.no_redact, is_hung: false })?;
+        let bundle = jvm.collect(
+            &path,
+            CollectOptions { heap: self.heap, histogram: self.histogram, keep_secrets: self.no_redact, is_hung: false },
+        )?;
         context.console.clear_progress();
         for step in bundle.steps.iter().filter(|step| step.outcome == Outcome::Failed && !context.global.json) {
             context.console.note(format_args!(
@@ -39,6 +44,11 @@ impl Args {
                 step.name,
                 step.reason.as_deref().unwrap_or_default()
             ));
+        }
+        if bundle.steps.iter().any(|step| step.name == "histogram" && step.outcome == Outcome::Skipped) {
+            context
+                .console
+                .tell_terminal("the bundle has no class histogram; --histogram adds it, at the cost of a pause");
         }
         let path = std::path::absolute(&path).unwrap_or(path);
         context

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,9 +12,11 @@ use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
+use crate::formats::thread_dump::parse_one;
 use crate::formats::{properties, text};
 use crate::hotspot::read_launch;
 use crate::jvm::{HotThread, Jvm, Objects};
+use crate::process::View;
 use crate::wait;
 
 const DUMPS: u32 = 3;
@@ -24,6 +27,8 @@ const STEP_LIMIT: Duration = Duration::from_secs(5);
 const LONG_STEP_LIMIT: Duration = Duration::from_secs(30);
 const HEAP_DUMP_LIMIT: Duration = Duration::from_secs(30 * 60);
 
+const CGROUP_LIMITS: &[&str] =
+    &["memory.max", "memory.high", "memory.limit_in_bytes", "cpu.max", "cpu.cfs_quota_us", "pids.max"];
 const CGROUP_FILES: &[&str] = &[
     "memory.current",
     "memory.max",
@@ -68,11 +73,22 @@ pub struct Evidence {
     pub heap: Option<File>,
 }
 
+impl Evidence {
+    /// Leaves the heap dump out after Ctrl-C, so that the rest can be written at once.
+    pub fn abandon_heap(&mut self) {
+        (self.heap, self.shortfall) = (None, Some(Error::Interrupted));
+        if let Some(step) = self.steps.iter_mut().find(|step| step.name == "heap") {
+            (step.outcome, step.reason) = (Outcome::Skipped, Some(Error::Interrupted.to_string()));
+        }
+    }
+}
+
 struct Sequence<'a> {
     jvm: &'a Jvm,
     steps: Vec<Step>,
     /// Whether the JVM has failed to answer, so that it is not asked again.
     is_silent: bool,
+    silenced_by: Option<Error>,
     ended_by: Option<Error>,
     last_failure: Option<Error>,
 }
@@ -89,17 +105,21 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
         environment: process.environment(&survey.status).unwrap_or_default(),
         ..Evidence::default()
     };
-    let mut run = Sequence { jvm, steps: Vec::new(), is_silent: options.is_hung, ended_by: None, last_failure: None };
+    let mut run = Sequence {
+        jvm,
+        steps: Vec::new(),
+        is_silent: options.is_hung,
+        silenced_by: None,
+        ended_by: None,
+        last_failure: None,
+    };
 
     // What needs no answer comes first, and the stacks next, since the JVM may not last.
     for name in ["status", "limits"] {
         let file = run.step(name, || process.read(&survey.status.entry(name)));
         found.figures.extend(file.map(|file| (name, String::from_utf8_lossy(&file).into_owned())));
     }
-    let control = |name: &&str| process.cgroup_file(name).map(|figures| format!("== {name}\n{figures}"));
-    found.figures.extend(
-        run.step("cgroup", || Ok(CGROUP_FILES.iter().filter_map(control).collect())).map(|figures| ("cgroup", figures)),
-    );
+    found.figures.extend(run.step("cgroup", || cgroup_figures(survey.view()?)).map(|figures| ("cgroup", figures)));
     found.counters = run.step("counters", || jvm.counters());
     found.properties =
         run.ask("properties", STEP_LIMIT, |call| call.text("properties", &[])).map(|reply| properties::parse(&reply));
@@ -109,35 +129,64 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
         run.sleep_until(due);
         due = Instant::now() + DUMP_INTERVAL;
         let name = format!("threads-{number}");
-        let asked = (!run.is_silent).then(|| run.ask(&name, STEP_LIMIT, |call| call.dump_with_owners()));
-        let dump = asked.flatten().map(|dump| text(&dump.0).into_owned());
+        let asked =
+            (!run.is_silent).then(|| run.ask(&name, STEP_LIMIT, |call| Ok(jvm.with_owners(call, call.plain_dump()?))));
+        let dump = asked.flatten().map(|dump| dump.text);
         found.dumps.extend(
             dump.or_else(|| run.step(&format!("{name}-from-memory"), || written(|out| jvm.forced_thread_dump(out)))),
         );
+    }
+    if let Some(why) = run.silenced_by.take().filter(|_| !found.dumps.is_empty()) {
+        jvm.note_memory_was_read(&why);
     }
     let lacks_stacks = run.last_failure.take().filter(|_| found.dumps.is_empty());
     found.hot_threads = run.step("hot-threads", || Ok(jvm.busy_since(&cpu)));
     found.virtual_threads = run.ask("virtual-threads", LONG_STEP_LIMIT, |call| {
         call.text("jcmd", &["help Thread.dump_to_file"])?;
         call.has_virtual_threads()?;
-        written(|out| jvm.all_threads(call, out))
+        jvm.virtual_threads_text(call, &parse_one(found.dumps.last().map_or(b"", |dump| dump.as_bytes())))
     });
     found.flags = (!run.is_silent)
         .then(|| run.ask("flags", STEP_LIMIT, |call| call.flags()))
         .flatten()
         .or_else(|| run.step("flags-from-memory", || jvm.forced_flags()));
     found.vm_info = run.ask("vm-info", STEP_LIMIT, |call| call.text("jcmd", &["VM.info"]));
-    for (name, limit, command) in [
-        ("native-memory", STEP_LIMIT, "VM.native_memory summary"),
-        ("histogram", LONG_STEP_LIMIT, "GC.class_histogram -all"),
-    ] {
-        found.figures.extend(run.ask(name, limit, |call| call.text("jcmd", &[command])).map(|figures| (name, figures)));
-    }
+    let native_memory = run.ask("native-memory", STEP_LIMIT, |call| call.text("jcmd", &["VM.native_memory summary"]));
+    found.figures.extend(native_memory.map(|figures| ("native-memory", figures)));
+    let histogram = run.ask("histogram", LONG_STEP_LIMIT, |call| {
+        if !options.histogram {
+            call.ensure_brief_heap_walk()?;
+        }
+        call.text("jcmd", &["GC.class_histogram -all"])
+    });
+    found.figures.extend(histogram.map(|figures| ("histogram", figures)));
     if options.heap {
         found.heap = run.ask("heap", HEAP_DUMP_LIMIT, |call| jvm.heap_in_file(*call, spool_dir, Objects::All));
     }
     (found.steps, found.shortfall) = (run.steps, run.ended_by.or(lacks_stacks));
     Ok(found)
+}
+
+/// The control files of the process's own groups, and the limits of the groups above them.
+fn cgroup_figures(view: &View) -> Result<String> {
+    let mut figures = String::new();
+    for controller in ["memory", "cpu", "pids"] {
+        for (levels_up, group) in view.cgroups(controller).iter().enumerate() {
+            let has_limit = CGROUP_LIMITS.iter().any(|name| group.number(name).is_some_and(|limit| limit < 1 << 62));
+            if levels_up > 0 && !has_limit {
+                continue;
+            }
+            for name in CGROUP_FILES.iter().filter(|name| name.split('.').next() == Some(controller)) {
+                if let Some(text) = group.text(name) {
+                    figures += &format!("== {}{name}\n{text}", "../".repeat(levels_up));
+                }
+            }
+        }
+    }
+    if figures.is_empty() {
+        return Err(Error::System { action: "read its cgroup".into(), cause: io::Error::other("no mount shows it") });
+    }
+    Ok(figures)
 }
 
 fn written(write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<String> {
@@ -163,7 +212,8 @@ impl Sequence<'_> {
         let result = wait::check_interrupt().and_then(|()| work());
         let outcome = match &result {
             Ok(_) => Outcome::Ok,
-            Err(Error::NoCounters { .. } | Error::UnsafeVirtualDump { .. } | Error::Interrupted) => Outcome::Skipped,
+            Err(Error::NoCounters { .. } | Error::Interrupted) => Outcome::Skipped,
+            Err(Error::UnsafeVirtualDump { .. } | Error::WouldPause { .. }) => Outcome::Skipped,
             Err(error) if crate::jvm::verdict::is_not_offered(error) => Outcome::Skipped,
             Err(_) => Outcome::Failed,
         };
@@ -178,10 +228,10 @@ impl Sequence<'_> {
     }
 
     fn learn_from(&mut self, error: Error) {
-        self.is_silent |= error.memory_would_answer();
         match error {
             Error::Exited { pid } | Error::Died { pid } => self.ended_by = Some(Error::Died { pid }),
             Error::Interrupted => self.ended_by = Some(error),
+            error if error.memory_would_answer() => (self.is_silent, self.silenced_by) = (true, Some(error)),
             error => self.last_failure = Some(error),
         }
     }

@@ -12,12 +12,15 @@ use super::Jvm;
 use crate::error::{Error, Result};
 use crate::pending_file::PendingFile;
 use crate::wait::HeldSignals;
+use gather::Evidence;
 
 /// What goes into a bundle.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CollectOptions {
     /// Add a heap dump. It holds every secret that the JVM does, and cannot be redacted.
     pub heap: bool,
+    /// Add the class histogram however long the JVM pauses for it. It is otherwise taken of a small heap only.
+    pub histogram: bool,
     /// Keep all properties, options, arguments and environment variables as they are.
     pub keep_secrets: bool,
     /// The JVM is known not to answer, so go straight to its memory.
@@ -31,6 +34,8 @@ pub struct Bundle {
     pub bytes: u64,
     /// What was tried, in order.
     pub steps: Vec<Step>,
+    /// Whether it has a thread dump.
+    pub has_stacks: bool,
     /// Why it is not all that it should be: the JVM died, a signal came, or no stacks could be had.
     pub shortfall: Option<Error>,
 }
@@ -62,7 +67,8 @@ pub enum Outcome {
 }
 
 impl Jvm {
-    /// Writes a `.tar.gz` of mode 0600 with thread dumps, their analysis, flags, properties and more. Forces no GC.
+    /// Writes a `.tar.gz` of mode 0600 with thread dumps, their analysis, flags, properties and more. Forces no GC,
+    /// and walks the heap only if that is brief or was asked for.
     ///
     /// The timeout in the options bounds each step. A step that fails does not stop the others. The JVM's
     /// death or a fatal signal does, and what has been gathered is still written.
@@ -73,8 +79,25 @@ impl Jvm {
         let output = PendingFile::create(path, false)?;
         let mut evidence = gather::gather(self, options, output.dir())?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        bundle::write(&mut evidence, options, name.split(".tar").next().unwrap_or_default(), output.file())
-            .map_err(Error::Output)?;
-        Ok(Bundle { bytes: output.commit()?, steps: evidence.steps, shortfall: evidence.shortfall })
+        let dir = name.split(".tar").next().unwrap_or_default();
+        if !options.keep_secrets {
+            // All that is derived comes from the redacted text.
+            redact::redact(&mut evidence);
+        }
+        let write =
+            |evidence: &mut Evidence| bundle::write(evidence, options, dir, output.file(), &self.client.options);
+        match write(&mut evidence) {
+            Err(Error::Interrupted) => {
+                evidence.abandon_heap();
+                write(&mut evidence)?;
+            }
+            written => written?,
+        }
+        Ok(Bundle {
+            bytes: output.commit()?,
+            has_stacks: !evidence.dumps.is_empty(),
+            steps: evidence.steps,
+            shortfall: evidence.shortfall,
+        })
     }
 }
