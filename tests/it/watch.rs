@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -159,8 +159,39 @@ on_every_jdk!(fn the_default_heartbeat_causes_no_safepoint(jdk) {
 });
 
 #[test]
+fn a_jvm_that_cannot_be_attached_is_watched_from_outside() {
+    let app = Jdk::default().java().stallable().with("-XX:+DisableAttachMechanism").start("");
+    let watch = Watch::of(&app, "--max 1");
+    app.stall_at_safepoint();
+    watch.next("hung");
+    assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"], "Pauses.countedLoop(");
+    assert_has(&watch.running.finish().stderr, "reading its memory instead");
+}
+
+/// Its GC log is a pipe that nobody reads, and a client that came earlier holds its listener.
+fn stuck_inside_a_safepoint(jdk: Jdk) {
+    let java = jdk.java().with(if jdk.version == 8 {
+        "-XX:+PrintGCDetails -Xloggc:gc"
+    } else {
+        "-Xlog:gc*=debug:file=gc::filecount=0"
+    });
+    java.sandbox().run("mkfifo gc").ok();
+    let mut log = std::fs::File::options().read(true).write(true).open(java.sandbox().path("gc")).unwrap();
+    let app = listening(java.start(""));
+    nix::fcntl::fcntl(&log, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK)).unwrap();
+    while log.write(b".").is_ok() {}
+    app.type_line("gc");
+    until("a timeout", || app.rattach("threaddump --timeout 300ms").code == 6);
+    Watch::of(&app, "").next("hung");
+}
+
+on_every_jdk!(fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk) {
+    stuck_inside_a_safepoint(jdk)
+});
+
+#[test]
 fn what_cannot_be_watched_is_refused_at_once() {
-    Jdk::default().java().with("-XX:+DisableAttachMechanism").start("").rattach("watch").fails(5, "disabled");
+    Jdk::default().start("").rattach("watch --no-signal").fails(5, "no attach socket");
     let app = Jdk::default().java().with("-XX:-UsePerfData").start("");
     app.rattach("watch --heap 80").fails(5, "no counters");
     app.rattach("watch --heap 180").fails(2, "percentage");
@@ -180,6 +211,21 @@ mod as_root {
             assert_has(watch.next("failed")["message"].as_str().unwrap(), "No space left");
             assert_eq!(watch.running.finish().code, 7);
             assert_eq!(std::fs::read(app.sandbox.path("left")).unwrap(), b"");
+        }
+
+        fn a_hang_without_stacks_counts_as_lost() {
+            let app = listening(Jdk::default().java().under(&user(1000)).stallable().start(""));
+            app.sandbox.run("install -m 0 /dev/null closed").ok();
+            let close = format!("mount --bind closed /proc/{}/mem", app.pid);
+            let denied = format!("unshare -m sh -c '{close} && exec \"$@\"' sh {}", user(1000));
+            let line = format!("{denied} rattach {} watch --json --interval 300ms -o out --max 1", app.pid);
+            let watch = Watch::start(app.sandbox.spawn(&line));
+            app.stall_at_safepoint();
+            watch.next("hung");
+            assert_has(watch.next("failed")["message"].as_str().unwrap(), "has no stacks");
+            let run = watch.running.finish();
+            assert_eq!(run.code, 7);
+            assert_has(&run.stderr, "CAP_SYS_PTRACE");
         }
 
         fn a_reused_pid_is_not_taken_for_the_old_process() {

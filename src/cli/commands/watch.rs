@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use rattach::{CollectOptions, Error, Jvm, PendingFile, Target, WatchOptions};
+use rattach::{CollectOptions, Error, Health, Jvm, PendingFile, Target, WatchOptions};
 use serde_json::json;
 
 use crate::cli::output::one_line;
@@ -111,10 +111,19 @@ impl Args {
     ) -> Result<()> {
         let path = std::path::absolute(self.output.join(format!("{}-{reason}.tar.gz", super::default_name(jvm)?)))?;
         captures.count += 1;
-        let bundle = match jvm.collect(&path, CollectOptions { is_hung, ..CollectOptions::default() }) {
-            Ok(_) => {
+        let options = CollectOptions { is_hung, histogram: reason == Health::Heap.name(), ..CollectOptions::default() };
+        let bundle = match jvm.collect(&path, options) {
+            Ok(bundle) => {
                 let name = path.to_string_lossy();
-                report(context, jvm, "collected", &name, &[("reason", reason), ("path", &name)])?;
+                let details = [("reason", reason), ("path", &name)];
+                match bundle.shortfall {
+                    Some(cause) if !bundle.has_stacks => {
+                        let error = Error::NoStacks { path: path.clone(), cause: Box::new(cause) };
+                        report(context, jvm, "failed", &error.to_string(), &details)?;
+                        captures.lost = Some(error);
+                    }
+                    _ => report(context, jvm, "collected", &name, &details)?,
+                }
                 &*path
             }
             Err(error) => {

@@ -26,8 +26,8 @@ impl CpuGauge {
 
 pub struct HeapGauge {
     counters: CounterFile,
-    /// The number of collections so far, and the lowest reading since the last of them.
-    lowest: Option<(u64, f64)>,
+    /// When the last collection ended, and the lowest reading since.
+    lowest: Option<(i64, f64)>,
 }
 
 impl HeapGauge {
@@ -39,14 +39,15 @@ impl HeapGauge {
     pub fn read(&mut self) -> Option<f64> {
         let counters = self.counters.read().ok()?;
         let stats = Stats::from(&counters);
-        let collections =
-            [stats.young_gcs, stats.full_gcs, stats.concurrent_gcs].into_iter().flatten().fold(0, u64::saturating_add);
+        // The count of collections rises when one begins, while the figures are still the old ones.
+        let end_of = |collector| counters.number(&format!("sun.gc.collector.{collector}.lastExitTime"));
+        let last_end = (0..3).filter_map(end_of).max()?;
         let figure = |name: &str| counters.number(&format!("sun.gc.generation.{name}")).unwrap_or(0) as f64;
         // A collection empties eden, unless the old generation has no room for what lives there.
         let is_old_full = figure("1.space.0.used") > 0.9 * figure("1.maxCapacity");
         let fresh = if is_old_full { 0.0 } else { figure("0.space.0.used") };
         let percent = 100.0 * (stats.heap_used? as f64 - fresh) / stats.heap_max? as f64;
-        let earlier = self.lowest.filter(|(then, _)| *then == collections).map_or(percent, |(_, lowest)| lowest);
-        (collections > 0).then(|| self.lowest.insert((collections, percent.min(earlier))).1)
+        let earlier = self.lowest.filter(|(then, _)| *then == last_end).map_or(percent, |(_, lowest)| lowest);
+        (last_end > 0).then(|| self.lowest.insert((last_end, percent.min(earlier))).1)
     }
 }

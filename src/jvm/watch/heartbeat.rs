@@ -7,10 +7,9 @@ use std::time::Duration;
 use crate::attach::{Pending, Request};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
-use crate::hotspot::VM_THREAD;
+use crate::hotspot::safepoint::{self, Safepoint};
 use crate::jvm::Jvm;
-use crate::process::Process;
-use crate::wait::{self, Deadline};
+use crate::wait::Deadline;
 
 /// A first attach may take this long however short the interval is.
 const LEAST_HANDSHAKE: Duration = Duration::from_millis(500);
@@ -31,25 +30,58 @@ pub struct Heartbeat<'a> {
     /// A dump needs the protocol, and asking for that would be a second question.
     takes_dumps: bool,
     outstanding: Option<Pending<'a>>,
+    /// Why the last heartbeat could not be a question.
+    unattachable: Option<Error>,
 }
 
 impl<'a> Heartbeat<'a> {
     pub fn new(jvm: &'a Jvm, wants_dumps: bool) -> Self {
-        Self { jvm, wants_dumps, takes_dumps: false, outstanding: None }
+        Self { jvm, wants_dumps, takes_dumps: false, outstanding: None, unattachable: None }
     }
 
     pub fn beat(&mut self, interval: Deadline) -> Result<Beat> {
+        // Asking again would only hold the JVM's thread under ptrace again.
+        if matches!(self.unattachable, Some(Error::ForeignHandler { .. })) {
+            return self.look_from_outside();
+        }
         match self.try_beat(interval) {
             Err(Error::Died { pid }) => Err(Error::Exited { pid }),
             // Other clients have filled its queue.
             Err(Error::ListenerTimeout { .. }) => self.behind_another(),
-            Err(Error::HandshakeTimeout { .. } | Error::ReplyTimeout { .. }) => Ok(Beat::Missed(UNANSWERED.into())),
+            Err(Error::HandshakeTimeout { cause, .. }) => Ok(Beat::Missed(cause)),
+            Err(Error::ReplyTimeout { .. }) => Ok(Beat::Missed(UNANSWERED.into())),
             Err(
                 error
                 @ (Error::Stopped { .. } | Error::Frozen { .. } | Error::NotReady { .. } | Error::CutShort { .. }),
             ) => Ok(Beat::Missed(error.to_string())),
-            outcome => outcome,
+            Err(error) if error.memory_would_answer() && !matches!(error, Error::NoSocket { .. }) => {
+                if self.unattachable.is_none() {
+                    self.jvm
+                        .client
+                        .options
+                        .note(format_args!("{error}; watching it from outside, and reading its memory instead"));
+                }
+                self.unattachable = Some(error);
+                self.look_from_outside()
+            }
+            outcome => {
+                self.unattachable = None;
+                outcome
+            }
         }
+    }
+
+    /// A heartbeat for a JVM that cannot be asked.
+    fn look_from_outside(&self) -> Result<Beat> {
+        let view = self.jvm.view()?;
+        if let Err(halted) = view.ensure_running() {
+            return Ok(Beat::Missed(halted.to_string()));
+        }
+        if safepoint::observe(&view)? != Safepoint::None {
+            return Ok(Beat::Missed(UNANSWERED.into()));
+        }
+        let dump = self.wants_dumps.then(|| self.jvm.forced_threads().ok()).flatten();
+        Ok(Beat::Answered { deadlocks: dump.filter(|dump| dump.coverage.monitors).map(|dump| dump.deadlocks().len()) })
     }
 
     fn try_beat(&mut self, interval: Deadline) -> Result<Beat> {
@@ -64,8 +96,7 @@ impl<'a> Heartbeat<'a> {
         if !pending.arrives_within(left())? {
             let was_taken = pending.was_taken();
             self.outstanding = Some(pending);
-            let process = self.jvm.process();
-            process.ensure_running(&process.status()?)?;
+            self.jvm.view()?.ensure_running()?;
             return if was_taken { Ok(Beat::Missed(UNANSWERED.into())) } else { self.behind_another() };
         }
         let body = pending.with_limit(left().max(LEAST_HANDSHAKE)).reply()?.into_bytes()?;
@@ -74,32 +105,13 @@ impl<'a> Heartbeat<'a> {
         Ok(Beat::Answered { deadlocks })
     }
 
-    /// The listener is serving someone else. That is a hang only if their request, or any other, cannot get its safepoint.
+    /// The listener is serving someone else. That is a hang only if their request, or any other, is stuck at or
+    /// before its safepoint.
     fn behind_another(&self) -> Result<Beat> {
-        Ok(if awaits_safepoint(self.jvm.process())? { Beat::Missed(UNANSWERED.into()) } else { Beat::Busy })
+        Ok(if safepoint::observe(&self.jvm.view()?)? == Safepoint::Stuck {
+            Beat::Missed(UNANSWERED.into())
+        } else {
+            Beat::Busy
+        })
     }
-}
-
-/// The VM thread is idle on a futex, or works. Only while it waits for threads to stop does it take short naps,
-/// or on JDK 8 yield in a loop, which costs system time and writes nothing.
-fn awaits_safepoint(process: &Process) -> Result<bool> {
-    const LOOKS: usize = 10;
-    let Some(tid) = process.task_named(VM_THREAD) else { return Ok(false) };
-    let status = process.status()?;
-    let entry = |name: &str| {
-        let file = process.open_guarded(&status, &format!("task/{tid}/{name}"), nix::fcntl::OFlag::O_RDONLY);
-        file.ok().and_then(|file| std::io::read_to_string(file).ok()).unwrap_or_default()
-    };
-    let written = || entry("io").lines().find(|line| line.starts_with("wchar")).map(str::to_owned);
-    let (before, written_before, mut has_napped) = (process.task_stat(tid)?, written(), false);
-    for _ in 0..LOOKS {
-        match &*entry("wchan") {
-            "0" | "" if process.task_stat(tid)?.state == 'R' => {}
-            place if place.contains("nanosleep") || place == "0" && has_napped => has_napped = true,
-            _ => return Ok(false),
-        }
-        wait::pause(Duration::from_millis(10))?;
-    }
-    let after = process.task_stat(tid)?;
-    Ok(has_napped || after.utime - before.utime <= after.stime - before.stime && written() == written_before)
 }

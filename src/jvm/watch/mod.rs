@@ -6,7 +6,7 @@ mod heartbeat;
 use std::time::Duration;
 
 use super::Jvm;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::wait::Deadline;
 use gauges::{CpuGauge, HeapGauge};
 use heartbeat::{Beat, Heartbeat};
@@ -96,9 +96,17 @@ pub struct Watcher<'a> {
 }
 
 impl Jvm {
-    /// Starts to watch. Fails if the JVM lacks something that the options need.
+    /// Starts to watch. Fails if the JVM lacks something that the options need, or can be neither attached nor read.
     pub fn watch(&self, options: WatchOptions) -> Result<Watcher<'_>> {
         self.ensure_hotspot()?;
+        if let Err(memory) = self.forced_threads() {
+            match self.diagnose(false).into_result() {
+                Err(attach @ (Error::Disabled { .. } | Error::ReducedSignals { .. } | Error::SocketLost { .. })) => {
+                    return Err(Error::NoWayIn { attach: Box::new(attach), memory: Box::new(memory) });
+                }
+                _ => self.client.options.note(format_args!("if it hangs, its bundle will have no stacks: {memory}")),
+            }
+        }
         Ok(Watcher {
             jvm: self,
             options,
@@ -113,7 +121,7 @@ impl Jvm {
 }
 
 impl Watcher<'_> {
-    /// Takes one interval, and tells what has changed. Fails when the JVM has exited or can never be attached.
+    /// Takes one interval, and tells what has changed. Fails when the JVM has exited, or is closed to us.
     pub fn observe(&mut self) -> Result<Vec<Change>> {
         let interval = Deadline::after(self.options.interval);
         let mut changes = Vec::new();
