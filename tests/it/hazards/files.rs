@@ -62,23 +62,6 @@ fn a_link_at_the_socket_path_is_not_followed() {
     assert!(other.accept().is_err(), "rattach connected");
 }
 
-#[test]
-fn planted_option_and_counter_files_neither_hang_nor_leak() {
-    for plant in ["mkfifo", "ln -s /dev/zero", "truncate -s 1T", "ln -s @/secret"] {
-        let java = Jdk::default().java().with("-XX:Flags=flags");
-        fs::write(java.sandbox().path("flags"), "").unwrap();
-        fs::write(java.sandbox().path("secret"), "planted-secret").unwrap();
-        let app = java.start("mappings:3000");
-        for path in [app.sandbox.path("flags"), app.counter_file()] {
-            fs::remove_file(&path).unwrap();
-            app.sandbox.run(&format!("{plant} {}", path.display())).ok();
-        }
-        app.rattach("stat").fails(5, "no counters");
-        assert!(!rattach("ps -l").ok().contains("planted-secret"));
-        app.assert_attaches("");
-    }
-}
-
 mod as_root {
     use super::*;
 
@@ -89,6 +72,10 @@ mod as_root {
             symlink("precious", app.sandbox.path(&app.trigger_name())).unwrap();
             app.assert_attaches("");
             assert_eq!(fs::read_to_string(app.sandbox.path("precious")).unwrap(), "precious");
+        }
+
+        fn planted_option_and_counter_files_neither_hang_nor_leak() {
+            planted_files();
         }
 
         fn a_trigger_of_another_user_is_named() {
@@ -133,6 +120,31 @@ mod as_root {
             other.assert_attaches("");
             wanted.assert_refuses("", 5, &format!("another process (pid {})", other.pid));
             other.assert_attaches("");
+        }
+    }
+
+    fn planted_files() {
+        for plant in ["mkfifo", "ln -s /dev/zero", "truncate -s 1T", "ln -s @/secret", "ln -s @/public"] {
+            // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that starts beside it.
+            let java = Jdk::default()
+                .java()
+                .under(&container(&format!("{TMP} --bind @/ @/")))
+                .under(&user(1000))
+                .with("-XX:Flags=flags");
+            for (name, text) in [("flags", ""), ("secret", "+PlantedFlag"), ("public", "+PlantedFlag")] {
+                fs::write(java.sandbox().path(name), text).unwrap();
+            }
+            java.sandbox().run("chmod 600 secret").ok();
+            let app = java.start("mappings:3000");
+            for path in [app.sandbox.path("flags"), app.counter_file()] {
+                fs::remove_file(&path).unwrap();
+                app.sandbox.run(&format!("{plant} {}", path.display())).ok();
+            }
+            app.rattach("stat").fails(5, "no counters");
+            app.rattach("collect --no-redact -o b.tar.gz").ok();
+            let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
+            assert_eq!(files.values().any(|text| text.contains("PlantedFlag")), plant.ends_with("public"), "{plant}");
+            app.assert_attaches("");
         }
     }
 
