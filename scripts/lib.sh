@@ -81,6 +81,16 @@ want_matrix() {
     done
 }
 
+# want_machine DEBIAN-ARCH  Unpacks the kernel and the shell of the emulated machine beside the JDKs.
+want_machine() {
+    local root=$RATTACH_JDKS/machine-$1
+    [ ! -e "$root/vmlinuz" ] || return 0
+    echo "Unpacking a kernel in $root" >&2
+    # The kernel's package has its version in its name, so it is found through the one that depends on it.
+    unpack_debian trixie "$root" busybox-static "?reverse-depends(?exact-name(linux-image-cloud-$1))" &&
+        mv "$root"/boot/vmlinuz-* "$root/vmlinuz"
+}
+
 # build_static ARCH  Builds the release binary, a static PIE, and prints its path.
 build_static() {
     local target=$1-unknown-linux-gnu flags=(-C target-feature=+crt-static)

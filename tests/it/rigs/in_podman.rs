@@ -1,0 +1,118 @@
+//! The host and sidecar recipes, on a JVM with a read-only root and limits on memory and pids.
+
+use std::fs;
+
+use procfs::process::Process;
+
+use super::assert_whole_hprof;
+use super::pod::{APP_MEMORY, APP_PIDS, PTRACING_ROOT, Pod, SAME_USER};
+use crate::collect::unpack;
+use crate::harness::*;
+
+/// Where rattach runs. Either way its working directory is the sandbox's `evidence`, which the JVM cannot see.
+#[derive(Clone, Copy)]
+enum Caller {
+    Host,
+    Sidecar(&'static str),
+}
+
+impl Caller {
+    fn run(self, pod: &Pod, app: &App, arguments: &str) -> Run {
+        match self {
+            Self::Host => app.rattach_under("env -C evidence", arguments),
+            Self::Sidecar(options) => pod.spawn_sidecar(options, &format!("Fixture {arguments}")).finish(),
+        }
+    }
+}
+
+/// Each command gets a new container, so that each makes the first attach.
+fn assert_every_command_works(pod: &Pod, caller: Caller, java_options: &str) {
+    let first_attach = |scenes: &str, arguments: &str| {
+        let app = pod.start(&format!("-XX:MaxHeapFreeRatio=83 {java_options}"), scenes);
+        let status = Process::new(app.pid as i32).unwrap().status().unwrap();
+        assert_eq!((status.seccomp, status.capeff, app.socket().exists()), (Some(2), 0, false));
+        let output = caller.run(pod, &app, arguments).ok();
+        app.assert_unharmed();
+        (app, output)
+    };
+    assert_has(&first_attach("", "threaddump").1, "Fixture.main");
+    assert_eq!(first_attach("", "printflag MaxHeapFreeRatio --value").1, "83\n");
+
+    let (app, _) = first_attach("heap:12", "dumpheap heap.hprof");
+    assert_whole_hprof(&fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(), 12_000_000);
+    assert_eq!(app.path("/dev/shm").read_dir().unwrap().count(), 0);
+
+    let (app, _) = first_attach("", "setflag HeapDumpPath /tmp/oom.hprof");
+    assert_eq!(app.rattach("printflag HeapDumpPath --value").ok(), "/tmp/oom.hprof\n");
+
+    pod.sandbox().run("cp lib/agent.jar evidence").ok();
+    assert_has(&first_attach("", "load agent.jar a=1").0.log(), "java agent got [a=1]");
+}
+
+on_every_jdk!([on_jdk8 8, on_jdk8u192 "8u192", on_jdk9 9, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27]
+fn every_command_works_from_the_host(jdk) {
+    assert_every_command_works(&Pod::new(&jdk), Caller::Host, "")
+});
+
+on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_command_works_from_a_sidecar_of_the_same_user(jdk) {
+    assert_every_command_works(&Pod::sharing_pids(&jdk), Caller::Sidecar(SAME_USER), "")
+});
+
+fn from_a_root_sidecar(jdk: Jdk) {
+    // The harness never picks these collectors by itself.
+    let collector = match jdk.version {
+        8 => "ConcMarkSweep",
+        25 => "Shenandoah",
+        _ => "Z",
+    };
+    let options = format!("-XX:+Use{collector}GC");
+    assert_every_command_works(&Pod::sharing_pids(&jdk), Caller::Sidecar(PTRACING_ROOT), &options);
+}
+
+on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_command_works_from_a_root_sidecar(jdk) {
+    from_a_root_sidecar(jdk)
+});
+
+#[test]
+#[ignore = "needs podman"]
+fn pid_1_of_a_pod_is_not_taken_for_the_jvm() {
+    let pod = Pod::sharing_pids(&Jdk::of(21));
+    let app = pod.start("", "");
+    pod.spawn_sidecar(PTRACING_ROOT, "1 threaddump").finish().fails(3, "not a JVM");
+    assert_has(&pod.spawn_sidecar(SAME_USER, "ps").finish().ok(), "Fixture");
+    app.assert_unharmed();
+}
+
+#[test]
+#[ignore = "needs podman"]
+fn a_watching_sidecar_collects_the_memory_limit() {
+    let pod = Pod::sharing_pids(&Jdk::of(21));
+    let app = pod.start("", "deadlock");
+    for options in [SAME_USER, PTRACING_ROOT] {
+        for command in ["collect", "watch --heap 90 --deadlock --interval 200ms --max 1 -o /evidence"] {
+            pod.spawn_sidecar(options, &format!("--wait 5m Fixture {command}")).finish().ok();
+            let bundle = pod.sandbox().path("evidence").join(&pod.sandbox().list("evidence")[0]);
+            let files = unpack(&bundle);
+            assert_has(&files["cgroup.txt"], &format!("\n{APP_MEMORY}\n"));
+            assert_has(&files["analysis.txt"], "Deadlock:");
+            fs::remove_file(bundle).unwrap();
+        }
+    }
+    app.assert_unharmed();
+}
+
+fn at_the_pids_limit(jdk: Jdk) {
+    let pod = Pod::sharing_pids(&jdk);
+    let app = pod.start("", "all-threads");
+    for caller in [Caller::Host, Caller::Sidecar(SAME_USER), Caller::Sidecar(PTRACING_ROOT)] {
+        caller.run(&pod, &app, "threaddump").fails(5, &format!("of {APP_PIDS} threads are in use"));
+    }
+    let analysis = Caller::Sidecar(PTRACING_ROOT).run(&pod, &app, "analyze");
+    assert_has(&analysis.ok(), "leaked-");
+    assert_has(&analysis.stderr, "read its memory instead");
+    app.assert_unharmed();
+}
+
+on_every_jdk!([on_jdk8 8, on_jdk27 27] fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk) {
+    at_the_pids_limit(jdk)
+});

@@ -1,0 +1,131 @@
+//! A small emulated machine, for what the kernel under the tests may lack: Yama and cgroup v2.
+
+use std::cell::RefCell;
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{ChildStdout, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use super::image::Image;
+use crate::harness::*;
+
+/// What differs from one kind of machine to another.
+pub struct Architecture {
+    debian_name: &'static str,
+    qemu: &'static str,
+    console: &'static str,
+}
+
+pub const X86_64: Architecture =
+    Architecture { debian_name: "amd64", qemu: "qemu-system-x86_64 -cpu qemu64", console: "ttyS0" };
+
+/// Runs each line from the console, and replies with the exit code, the sizes of stdout and stderr, and both.
+const INIT: &str = r#"#!/bin/busybox sh
+/bin/busybox --install -s /bin
+export PATH=/usr/bin:/bin
+mount -t devtmpfs none /dev
+mount -t proc none /proc
+mount -t sysfs none /sys
+mount -t cgroup2 none /sys/fs/cgroup
+mount -t tmpfs -o mode=1777 none /tmp
+dmesg -n 1
+stty raw -echo
+cd /work
+printf '\nreply 0 0 0\n'
+while read -r line; do
+    rm -f /stdout /stderr
+    (eval "$line") </dev/null >/stdout 2>/stderr
+    echo "reply $? $(wc -c </stdout) $(wc -c </stderr)"
+    cat /stdout /stderr
+done
+"#;
+
+/// A machine that is switched off when the test ends.
+pub struct Machine {
+    qemu: RefCell<Running>,
+    replies: Receiver<Run>,
+}
+
+impl Machine {
+    /// Boots with rattach, setpriv, the core of this JDK in /jdk, and the fixtures in /work/lib.
+    pub fn boot(architecture: &Architecture, jdk: &Jdk) -> Self {
+        let unpacked = super::matrix_dir().join(format!("machine-{}", architecture.debian_name));
+        let sandbox = Sandbox::new();
+        let image = Image::new(&sandbox, "root");
+        image.add_file(unpacked.join("usr/bin/busybox"), "/bin/busybox");
+        fs::write(image.path("/init"), INIT).unwrap();
+        fs::set_permissions(image.path("/init"), Permissions::from_mode(0o755)).unwrap();
+        sandbox.subdir("root/work");
+        sandbox.run("cp -rp lib root/work").ok();
+        add_host_programs(&image, jdk);
+        sandbox.run("sh -c 'cd root && find . | cpio --quiet -o -H newc -R 0:0 >../initrd'").ok();
+
+        // With two emulated processors the kernel at times panics while it patches its own code.
+        let line = format!(
+            "{} -accel tcg -smp 1 -m 1500 -nodefaults -display none -serial stdio -no-reboot -kernel {}/vmlinuz \
+             -initrd initrd -append 'console={} quiet panic=-1'",
+            architecture.qemu,
+            unpacked.display(),
+            architecture.console
+        );
+        let mut qemu = Running(sandbox.command(&line).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut console = BufReader::new(qemu.0.stdout.take().unwrap());
+        let (sender, replies) = channel();
+        std::thread::spawn(move || std::iter::from_fn(|| read_reply(&mut console)).try_for_each(|r| sender.send(r)));
+        let machine = Self { qemu: RefCell::new(qemu), replies };
+        machine.reply("the boot");
+        machine
+    }
+
+    /// Runs one line of shell as root, in /work.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Run {
+        writeln!(self.qemu.borrow_mut().0.stdin.as_mut().unwrap(), "{line}").unwrap();
+        self.reply(line)
+    }
+
+    /// Waits until a shell command succeeds.
+    #[track_caller]
+    pub fn until(&self, condition: &str) {
+        self.run(&format!("until {condition}; do usleep 50000; done")).ok();
+    }
+
+    #[track_caller]
+    fn reply(&self, what: &str) -> Run {
+        match self.replies.recv_timeout(Duration::from_secs(120)) {
+            Ok(run) => run,
+            Err(error) => panic!("no reply to {what}: {error}"),
+        }
+    }
+}
+
+/// The programs that are taken from the host, and so serve only a machine of the host's architecture.
+fn add_host_programs(image: &Image, jdk: &Jdk) {
+    image.add_program(env!("CARGO_BIN_EXE_rattach"), "/usr/bin/rattach");
+    image.add_program("/usr/bin/setpriv", "/usr/bin/setpriv");
+    for name in ["bin/java", "lib/jvm.cfg", "lib/modules", "lib/server/libjvm.so", "lib/server/classes.jsa"] {
+        image.add_file(jdk.home.join(name), format!("/jdk/{name}"));
+    }
+    for name in ["instrument", "java", "jimage", "jli", "net", "nio", "verify", "zip"] {
+        image.add_file(jdk.home.join(format!("lib/lib{name}.so")), format!("/jdk/lib/lib{name}.so"));
+    }
+    image.add_libraries_of(jdk.tool("java"));
+    image.add_libraries_of(jdk.libjvm());
+}
+
+fn read_reply(console: &mut BufReader<ChildStdout>) -> Option<Run> {
+    let header = loop {
+        let line = String::from_utf8_lossy(&console.split(b'\n').next()?.ok()?).into_owned();
+        match line.strip_prefix("reply ") {
+            Some(header) => break header.to_owned(),
+            None => println!("console: {line}"),
+        }
+    };
+    let numbers: Vec<usize> = header.split_whitespace().map(|number| number.parse().unwrap()).collect();
+    let (mut bytes, mut stderr) = (vec![0; numbers[1]], vec![0; numbers[2]]);
+    console.read_exact(&mut bytes).ok()?;
+    console.read_exact(&mut stderr).ok()?;
+    Some(Run { code: numbers[0] as i32, bytes, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+}

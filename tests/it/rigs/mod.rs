@@ -1,0 +1,32 @@
+//! The recipes of docs/containers.md, in real containers and under a kernel of the test's own.
+
+mod image;
+mod in_podman;
+mod in_qemu;
+mod machine;
+mod pod;
+
+use std::path::PathBuf;
+
+/// Where `scripts/test` has put the JDKs and the kernel.
+fn matrix_dir() -> PathBuf {
+    PathBuf::from(std::env::var_os("RATTACH_JDKS").unwrap_or_else(|| "/opt/rattach-jdks".into()))
+}
+
+/// Asserts that the records of a heap dump fill it exactly, and that the last one ends the heap.
+#[track_caller]
+fn assert_whole_hprof(dump: &[u8], at_least: usize) {
+    // Early updates of JDK 8 write a small heap as one record, with no end record after it.
+    let last_tag = match &dump[..19] {
+        b"JAVA PROFILE 1.0.1\0" => 0x0c,
+        b"JAVA PROFILE 1.0.2\0" => 0x2c,
+        header => panic!("no header: {header:?}"),
+    };
+    let (mut offset, mut tag) = (31, 0);
+    while let Some(record) = dump.get(offset..offset + 9) {
+        tag = record[0];
+        offset += 9 + u32::from_be_bytes(record[5..].try_into().unwrap()) as usize;
+    }
+    assert_eq!((offset, tag), (dump.len(), last_tag));
+    assert!(dump.len() > at_least, "only {} bytes", dump.len());
+}
