@@ -88,7 +88,9 @@ impl Undumpable {
     fn begin() -> Self {
         let (count, was_dumpable) = &mut *SWITCHED.lock().unwrap_or_else(PoisonError::into_inner);
         if *count == 0 {
-            *was_dumpable = prctl::get_dumpable().unwrap_or(false);
+            // nix takes 2, which is for root alone, for 1. It cannot be set again, so 0 is the nearest that is safe.
+            // SAFETY: the call takes no pointers.
+            *was_dumpable = unsafe { libc::prctl(libc::PR_GET_DUMPABLE) } == 1;
             let _ = prctl::set_dumpable(false);
         }
         *count += 1;
