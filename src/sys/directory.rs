@@ -1,7 +1,7 @@
 //! Listing a directory in small steps.
 
 use std::ffi::{CStr, OsStr, OsString};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
 /// The names in a directory, ending early if it vanishes.
@@ -19,12 +19,9 @@ impl Names {
     pub fn new(dir: OwnedFd) -> Self {
         Self { dir, buffer: [0; 1024], start: 0, end: 0 }
     }
-}
 
-impl Iterator for Names {
-    type Item = OsString;
-
-    fn next(&mut self) -> Option<OsString> {
+    /// The directory and its next name. Does not allocate.
+    pub fn next_borrowed(&mut self) -> Option<(BorrowedFd<'_>, &CStr)> {
         if self.start == self.end {
             let (fd, buffer) = (self.dir.as_raw_fd(), &mut self.buffer);
             // SAFETY: the kernel writes at most `buffer.len()` bytes to the buffer.
@@ -34,6 +31,15 @@ impl Iterator for Names {
         // A record is an inode, an offset, its own length, a type and the name.
         let record = &self.buffer[self.start..self.end];
         self.start += usize::from(u16::from_ne_bytes([record[16], record[17]]));
-        Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&record[19..]).ok()?.to_bytes()).to_owned())
+        Some((self.dir.as_fd(), CStr::from_bytes_until_nul(&record[19..]).ok()?))
+    }
+}
+
+impl Iterator for Names {
+    type Item = OsString;
+
+    fn next(&mut self) -> Option<OsString> {
+        let (_, name) = self.next_borrowed()?;
+        Some(OsStr::from_bytes(name.to_bytes()).to_owned())
     }
 }

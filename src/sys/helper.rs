@@ -11,9 +11,10 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::sys::time::TimeSpec;
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{Pid, getpid, getppid, setpgid};
+
+use super::timer::KillTimer;
 
 const STACK_SIZE: usize = 256 << 10;
 /// A whole number of pages on every architecture.
@@ -64,30 +65,13 @@ extern "C" fn enter(body: *mut c_void) -> c_int {
 
 /// Makes sure that the calling process ends in time.
 fn confine(parent: Pid, limit: Duration) -> nix::Result<()> {
-    kill_self_after(limit)?;
+    KillTimer::start(limit)?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     if getppid() != parent {
         return Err(Errno::ECANCELED);
     }
     // A shell stops a job by signalling its process group.
     setpgid(Pid::from_raw(0), Pid::from_raw(0))
-}
-
-/// Uses the system calls themselves, since the `timer_create` of glibc before 2.34 allocates.
-fn kill_self_after(limit: Duration) -> nix::Result<()> {
-    // SAFETY: all zeros are a valid `sigevent`.
-    let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
-    event.sigev_notify = libc::SIGEV_SIGNAL;
-    event.sigev_signo = libc::SIGKILL;
-    let once =
-        libc::itimerspec { it_interval: *TimeSpec::new(0, 0).as_ref(), it_value: *TimeSpec::from(limit).as_ref() };
-    let mut timer: c_int = 0;
-    // SAFETY: the kernel reads `event` and `once`, and writes one int to `timer`.
-    unsafe {
-        Errno::result(libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &raw const event, &raw mut timer))?;
-        Errno::result(libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const once, ptr::null::<c_void>()))?;
-    }
-    Ok(())
 }
 
 /// The child's stack, above a guard that turns an overflow into a fault.
