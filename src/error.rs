@@ -125,6 +125,11 @@ pub enum Error {
     NoStacks { path: PathBuf, cause: Box<Error> },
     #[error("no room for the heap dump in {place}: it needs about {}, and {} is free", ByteSize(*needed), ByteSize(*free))]
     NoRoom { place: String, needed: u64, free: u64 },
+    #[error("no room for the heap dump in the directories of JVM {pid}, which must write it there first because {why}: \
+        it needs about {}, and {} can be spared", ByteSize(*needed), ByteSize(*free))]
+    NoStagingRoom { pid: u32, why: &'static str, needed: u64, free: u64 },
+    #[error("the heap dump was given up so that JVM {pid} could run on: rattach or its disk was held up for seconds")]
+    DumpAbandoned { pid: u32 },
     #[error("cannot write the output: {}", plain(.0))]
     Output(io::Error),
     #[error("cannot {action}: {}", plain(cause))]
@@ -190,7 +195,8 @@ impl Error {
             }
             WouldPause { .. } => ErrorKind::Failed,
             BadArgument(_) | TooLong { .. } | BadFile { .. } | Exists { .. } | NoThreadDump { .. } => ErrorKind::Usage,
-            Died { .. } | CutShort { .. } | NoStacks { .. } | NoRoom { .. } | Output(_) => ErrorKind::LostOutput,
+            Died { .. } | CutShort { .. } | NoStacks { .. } | Output(_) => ErrorKind::LostOutput,
+            NoRoom { .. } | NoStagingRoom { .. } | DumpAbandoned { .. } => ErrorKind::LostOutput,
             System { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => ErrorKind::Permission,
             System { .. } => ErrorKind::Failed,
         }
@@ -249,6 +255,7 @@ impl Error {
             UnsafeVirtualDump { .. } => "a plain `threaddump` is safe, and shows those that are running; \
                 `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
                 .into(),
+            NoStagingRoom { .. } => "name one of its directories that has room with `setflag HeapDumpPath DIR`".into(),
             NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
             HandshakeTimeout { trigger: Some(trigger), .. } => {
                 format!("{} stays, so that the signal does no harm when it recovers", trigger.display())

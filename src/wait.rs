@@ -25,6 +25,10 @@ impl Deadline {
         Self { start: Instant::now(), limit: limit.into() }
     }
 
+    pub fn restart(&mut self) {
+        self.start = Instant::now();
+    }
+
     pub fn waited(&self) -> Duration {
         self.start.elapsed()
     }
@@ -96,12 +100,12 @@ impl Drop for HeldSignals {
 
 /// Waits up to `limit` for `fd`, and tells whether it became readable.
 pub fn readable(fd: BorrowedFd, limit: Duration) -> Result<bool> {
-    poll(Some(fd), limit)
+    any_readable(&[fd], limit)
 }
 
 /// Sleeps, unless a held signal is pending.
 pub fn pause(length: Duration) -> Result<()> {
-    poll(None, length).map(drop)
+    any_readable(&[], length).map(drop)
 }
 
 /// Fails if a held signal is pending. For long loops that never wait.
@@ -109,10 +113,11 @@ pub fn check_interrupt() -> Result<()> {
     pause(Duration::ZERO)
 }
 
-fn poll(fd: Option<BorrowedFd>, limit: Duration) -> Result<bool> {
+/// Waits up to `limit` for one of `fds`, and tells whether one became readable.
+pub fn any_readable(fds: &[BorrowedFd], limit: Duration) -> Result<bool> {
     let deadline = Deadline::after(limit);
     HELD.with_borrow(|held| {
-        let watched = held.as_ref().map(AsFd::as_fd).into_iter().chain(fd);
+        let watched = held.as_ref().map(AsFd::as_fd).into_iter().chain(fds.iter().copied());
         let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let ready = loop {
             match ppoll(&mut fds, Some(deadline.at_most(limit).into()), None) {

@@ -9,10 +9,10 @@ use nix::sys::signal::Signal;
 use super::preflight::Survey;
 use super::trigger::Trigger;
 use super::wire::Protocol;
-use super::{Client, HANDSHAKE_TIMEOUT, listener, socket};
+use super::{Client, HANDSHAKE_TIMEOUT, leftovers, listener, socket};
 use crate::error::{Doing, Error, Result};
 use crate::options::LongWait;
-use crate::process::View;
+use crate::process::{Dir, View};
 use crate::wait::{self, Deadline, HeldSignals};
 
 const USUAL_WAIT: Duration = Duration::from_millis(3);
@@ -33,7 +33,7 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
             Ok(None) => start_listener(&survey, deadline)?,
             Ok(stream) => {
                 let view = survey.view()?;
-                survey.dirs()?.iter().for_each(|dir| Trigger::remove_orphan(view, dir));
+                survey.dirs()?.iter().for_each(|dir| tidy(view, dir));
                 stream
             }
             Err(error) if survey.may_outgrow(&error) && !deadline.passed() => {
@@ -68,9 +68,15 @@ fn usual_socket(survey: &Survey, deadline: Deadline) -> Option<UnixStream> {
     // A stopped JVM would take the connection, and run the request long after we have gone.
     dir.entry(socket::name(view)).ok().and_then(|_| survey.running().ok())?;
     let stream = socket::connect(view, &dir, deadline).ok()??;
-    Trigger::remove_orphan(view, &dir);
+    tidy(view, &dir);
     survey.options.step(format_args!("connected to the socket in {}", dir.path.display()));
     Some(stream)
+}
+
+/// Removes what clients have left that were killed.
+fn tidy(view: &View, socket_dir: &Dir) {
+    Trigger::remove_orphan(view, socket_dir);
+    leftovers::clear_marked(view, socket_dir);
 }
 
 /// Gives `None` if another client got there first, so that it is time to look again.

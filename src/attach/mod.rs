@@ -1,6 +1,7 @@
 //! The attach protocol: checks, handshake, request and reply.
 
 mod handshake;
+pub mod leftovers;
 mod listener;
 mod preflight;
 mod reply;

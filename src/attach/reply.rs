@@ -1,5 +1,6 @@
 //! Reading a reply: a status line, then a body that runs to the end of the stream.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -17,6 +18,7 @@ const EDGE_BYTES: usize = 16 << 10;
 const STALL: Duration = Duration::from_millis(100);
 /// No JVM buffers more than 3 GiB.
 const BODY_LIMIT: u64 = 4 << 30;
+const TOO_LONG: &str = "rattach stops at 4 GiB";
 /// Where JDK 11 and 17 stop writing, without a word.
 const SILENT_CUT: u64 = 104_857_599;
 
@@ -72,6 +74,33 @@ impl<'a> Pending<'a> {
             tick()?;
         }
         Ok(())
+    }
+
+    /// Copies what the JVM writes to a FIFO, which must not block, until the reply begins. Unless the caller has set
+    /// a timeout, the deadline is for each stall and not for the whole.
+    pub fn copy_meanwhile(&mut self, mut fifo: &File, out: &mut impl Write) -> Result<()> {
+        let (mut buffer, mut copied, mut has_replied) = (vec![0; CHUNK_BYTES], 0, false);
+        loop {
+            match fifo.read(&mut buffer) {
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && has_replied => return Ok(()),
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                    wait::any_readable(&[fifo.as_fd(), self.stream.as_fd()], self.deadline.at_most(STALL))?;
+                    has_replied = self.arrives_within(Duration::ZERO)?;
+                }
+                read => {
+                    let length = read.doing("read a FIFO")?;
+                    out.write_all(&buffer[..length]).map_err(Error::Output)?;
+                    copied += length as u64;
+                    if self.client.options.timeout.is_none() {
+                        self.deadline.restart();
+                    }
+                }
+            }
+            if copied >= BODY_LIMIT {
+                return Err(Error::CutShort { pid: self.pid(), reason: TOO_LONG });
+            }
+            self.check_deadline()?;
+        }
     }
 
     pub fn reply(mut self) -> Result<Reply<'a>> {
@@ -154,7 +183,7 @@ impl Reply<'_> {
         match length {
             _ if self.source.was_reset && self.status == 0 => cut("the connection was reset"),
             SILENT_CUT => cut("this JDK stops at 100 MiB"),
-            BODY_LIMIT.. => cut("rattach stops at 4 GiB"),
+            BODY_LIMIT.. => cut(TOO_LONG),
             _ => Ok(()),
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use super::{Jvm, jcmd};
-use crate::attach::Call;
+use super::{Jvm, jcmd, verdict};
+use crate::attach::{Call, Request};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
 use crate::threads::{LockRelation, Snapshot};
@@ -54,10 +54,19 @@ impl Jvm {
     }
 
     /// The plain format, because a control character in a thread's name aborts the JSON one.
-    pub(super) fn all_threads(&self, call: &Call, sink: impl Write + Send) -> Result<()> {
-        let scratch = self.fifos(&["threads".into()])?;
+    pub(super) fn all_threads(&self, call: &Call, mut sink: impl Write) -> Result<()> {
+        let (scratch, fifos) = self.fifos(&self.view()?, &["threads".into()])?;
         let line = jcmd::line("Thread.dump_to_file", &["-overwrite", "-format=plain", &scratch.path("threads")])?;
-        scratch.receive(call, &line, vec![sink], |_| {})
+        let request = Request::new("jcmd", &[&line]);
+        let mut pending = call.submit(&request)?;
+        // The application runs while this command writes, so we can read the FIFO ourselves.
+        let copied = pending.copy_meanwhile(&fifos[0], &mut sink);
+        let answered = copied.and_then(|()| verdict::body(self.pid(), &request, pending.reply()?));
+        match answered {
+            Ok(_) => scratch.remove_unused(),
+            Err(_) => drop(scratch),
+        }
+        answered.map(drop)
     }
 }
 

@@ -40,6 +40,15 @@ impl Cgroup {
         &self.dir.path
     }
 
+    /// How many cores the group may use.
+    fn cpu_limit(&self) -> Option<f64> {
+        let (quota, period) = match self.text("cpu.max") {
+            Some(line) => (self.number("cpu.max")?, line.split_whitespace().nth(1)?.parse().ok()?),
+            None => (self.number("cpu.cfs_quota_us")?, self.number("cpu.cfs_period_us")?),
+        };
+        Some(quota as f64 / period as f64)
+    }
+
     /// How much more memory the group may take, not counting what the kernel can reclaim.
     fn memory_headroom(&self) -> Option<u64> {
         // Version 1 writes a number near 2^63 for no limit.
@@ -71,6 +80,11 @@ impl View<'_> {
     /// How much more memory the process may take before a group that it is in is full.
     pub fn memory_headroom(&self) -> Option<u64> {
         self.cgroups("memory").iter().filter_map(Cgroup::memory_headroom).min()
+    }
+
+    /// How many cores the process may use, if a quota limits that.
+    pub fn cpu_limit(&self) -> Option<f64> {
+        self.cgroups("cpu").iter().filter_map(Cgroup::cpu_limit).reduce(f64::min)
     }
 
     /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like sleep.
@@ -117,6 +131,17 @@ impl Process {
     /// The short id of the container. Docker, containerd, CRI-O and Podman all put it in the group's name.
     pub fn container_id(&self) -> Option<String> {
         self.memberships().iter().find_map(|group| container_id(&group.pathname))
+    }
+
+    /// Whether the freezer of cgroup v1 can hold this process while `other` runs. Not even SIGKILL ends it then.
+    pub fn can_be_frozen_without(&self, other: &Process) -> bool {
+        let freezer_group = |process: &Process| {
+            let mut groups = process.memberships().into_iter();
+            let group = groups.find(|group| group.controllers.iter().any(|name| name == "freezer"))?;
+            Some(PathBuf::from(group.pathname))
+        };
+        let (Some(ours), Some(theirs)) = (freezer_group(self), freezer_group(other)) else { return false };
+        !theirs.starts_with(ours) || theirs.components().any(|step| step == Component::ParentDir)
     }
 
     /// Its group in each hierarchy.

@@ -61,6 +61,11 @@ impl Dir {
         Ok(Names::new(self.open(".", OFlag::O_DIRECTORY)?.into()))
     }
 
+    /// Whether it holds nothing but what a new file system has.
+    pub fn is_empty(&self) -> io::Result<bool> {
+        Ok(self.names()?.all(|name| name == "." || name == ".." || name == "lost+found"))
+    }
+
     pub fn file_system(&self) -> io::Result<Statvfs> {
         Ok(fstatvfs(self)?)
     }

@@ -3,9 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 
-use nix::fcntl::OFlag;
 use nix::unistd::{getegid, geteuid};
 
 use super::{Process, Status};
@@ -51,8 +49,6 @@ impl<'a> Identity<'a> {
 
     /// The process's user namespace, if it is not ours and we may open it.
     pub fn other_user_namespace(&self) -> Option<File> {
-        let theirs = self.process.open_entry(&self.status.entry("ns/user"), OFlag::O_RDONLY).ok()?;
-        let ours = std::fs::metadata("/proc/self/ns/user").ok()?;
-        (theirs.metadata().ok()?.ino() != ours.ino()).then_some(theirs)
+        self.process.other_namespace(self.status, "user")
     }
 }

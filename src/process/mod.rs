@@ -14,6 +14,7 @@ mod view;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -56,6 +57,12 @@ impl Process {
             pid if pid == id => Ok(task),
             pid => Self::open_listed(pid),
         }
+    }
+
+    /// The calling process.
+    pub fn this() -> Result<Self> {
+        let dir = open("/proc/self", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()).doing("open /proc/self")?;
+        Ok(Self { pid: std::process::id(), dir, inner_pid: OnceLock::new() })
     }
 
     /// Opens a pid that is known not to be a thread id.
@@ -143,6 +150,13 @@ impl Process {
         let name = status.entry("environ");
         let file = self.open_guarded(status, &name, OFlag::O_RDONLY)?;
         self.read_up_to(file, &name, PROC_FILE_LIMIT).map(|bytes| nul_separated(&bytes))
+    }
+
+    /// The process's namespace of a kind such as `pid`, if it is not ours and we may open it.
+    pub fn other_namespace(&self, status: &Status, kind: &str) -> Option<File> {
+        let theirs = self.open_entry(&status.entry(&format!("ns/{kind}")), OFlag::O_RDONLY).ok()?;
+        let ours = std::fs::metadata(format!("/proc/self/ns/{kind}")).ok()?;
+        (theirs.metadata().ok()?.ino() != ours.ino()).then_some(theirs)
     }
 
     /// Sends a signal to this very process, never to one that has taken over its pid.

@@ -4,6 +4,9 @@ use nix::sys::signal::Signal;
 
 use crate::sys::credentials::Ids;
 
+const CAP_SYS_PTRACE: u32 = 19;
+const CAP_SYS_ADMIN: u32 = 21;
+
 /// A process or thread at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Status {
@@ -29,6 +32,8 @@ pub struct Status {
     pub catches_like_a_jvm: bool,
     /// Memory that is resident or swapped out and belongs to no file, in bytes.
     pub private_memory: u64,
+    /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through CAP_SYS_ADMIN.
+    pub may_trace_but_not_administer: bool,
     pub(super) has_swapped: bool,
     /// The bytes that count against RLIMIT_AS.
     pub(super) address_space: u64,
@@ -87,6 +92,10 @@ impl Status {
                     status.catches_quit = has(Signal::SIGQUIT);
                     status.catches_like_a_jvm =
                         has(Signal::SIGSEGV) && has(Signal::SIGFPE) && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2));
+                }
+                b"CapBnd" => {
+                    let has = |capability| u64::from_str_radix(text(), 16).is_ok_and(|set| set >> capability & 1 == 1);
+                    status.may_trace_but_not_administer = has(CAP_SYS_PTRACE) && !has(CAP_SYS_ADMIN);
                 }
                 b"voluntary_ctxt_switches" | b"nonvoluntary_ctxt_switches" => status.context_switches += count(),
                 _ => {}

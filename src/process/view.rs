@@ -94,7 +94,9 @@ impl<'a> View<'a> {
 
     /// Those of `paths` that are directories which the process's user can reach and write.
     pub fn writable_dirs(&self, paths: &[PathBuf]) -> Result<Vec<Dir>> {
-        let paths: Vec<_> = paths.iter().filter_map(|path| self.within_root(path).ok()).collect();
+        // A request can name only a path that is text.
+        let named = paths.iter().filter(|path| path.to_str().is_some());
+        let paths: Vec<_> = named.filter_map(|path| self.within_root(path).ok()).collect();
         let writable = |path: &PathBuf| {
             self.root.resolve(path).ok()?.into_dir(path).ok().filter(|dir| dir.ensure_writable().is_ok())
         };

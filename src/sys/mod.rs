@@ -2,15 +2,18 @@
 #![allow(unsafe_code)]
 
 pub mod capture;
+mod child;
 pub mod credentials;
 pub mod directory;
 mod helper;
 pub mod keeper;
 pub mod pidfd;
 pub mod ptrace;
+pub mod readers;
 pub mod signals;
 pub mod socket;
 pub mod tasks;
+mod timer;
 
 /// Runs `work` on a new thread, whose state in the kernel ends with it.
 fn on_own_thread<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {

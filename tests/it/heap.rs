@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use crate::harness::*;
 
 #[track_caller]
-fn assert_hprof(dump: &[u8], at_least: usize) {
+pub fn assert_hprof(dump: &[u8], at_least: usize) {
     assert!(
         dump.starts_with(b"JAVA PROFILE 1.0.2\0")
             && dump.ends_with(&[0x2c, 0, 0, 0, 0, 0, 0, 0, 0])
@@ -114,6 +114,18 @@ mod as_root {
         app.assert_unharmed();
     });
 
+    #[test]
+    #[ignore = "needs root"]
+    fn a_volume_with_data_gets_no_dump_unless_it_is_named() {
+        let java = cramped(&Jdk::of(8), "--bind @/volume /mnt");
+        fs::write(java.sandbox().path("volume/orders.db"), "").unwrap();
+        let app = java.start("heap:20");
+        app.rattach("dumpheap heap.hprof").fails(7, "setflag HeapDumpPath");
+        app.rattach("setflag HeapDumpPath /mnt/oom.hprof").ok();
+        app.rattach("dumpheap heap.hprof").ok();
+        assert_eq!(app.sandbox.list("volume"), ["orders.db"]);
+    }
+
     on_every_jdk!(as_root fn a_full_disk_keeps_the_old_file_and_leaves_nothing(jdk) {
         let app = cramped(&jdk, "--bind @/volume /mnt").start("heap:100 gc");
         for (size, cause) in [("10m", "no room"), ("85m", "No space left")] {
@@ -131,7 +143,7 @@ mod as_root {
             let app = cramped(&jdk, "--bind @/ @/").stallable().start("heap:20 stall");
             let client = app.spawn_rattach("dumpheap heap.hprof");
             app.await_pending_safepoint();
-            assert_eq!(app.leftovers().len(), 1);
+            assert_eq!(app.leftovers().len(), 2, "a directory and its marker");
             match signal {
                 Some(signal) => {
                     client.signal(signal);

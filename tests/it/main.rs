@@ -17,6 +17,7 @@ mod flags;
 mod forced;
 mod hazards;
 mod heap;
+mod held_up;
 mod jattach;
 mod library;
 mod replies;

@@ -17,7 +17,10 @@ use crate::error::{Error, Result};
 use crate::formats::hprof;
 use crate::options::{Event, Options};
 use crate::pending_file::PendingFile;
+use crate::process::{Process, View};
 use crate::wait::{self, HeldSignals};
+
+const CANNOT_PIPE: &str = "this JDK cannot write to a pipe";
 
 /// How to dump a heap.
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,13 +53,11 @@ impl Jvm {
         let output = PendingFile::create(path, options.overwrite)?;
         let dump = Dump::plan(self, self.client.call(), options.objects)?;
         room::first_with(&[output.dir().to_owned()], dump.least_size())?;
-        if dump.can_pipe() && !options.gzip {
-            dump.pipe(output.file(), output.dir())?;
-            hprof::check(output.file())?;
-        } else {
-            let plain = dump.fetch(output.dir())?;
-            let size = if options.gzip { 0 } else { plain.metadata().map_err(Error::Output)?.len() };
-            room::with_reserved(output.file(), size, || dump.export(&plain, output.file(), options.gzip))?;
+        if options.gzip {
+            dump.export(&dump.fetch(output.dir())?, output.file(), true)?;
+        } else if let Some(staged) = dump.take(output.file(), output.dir())? {
+            let size = staged.metadata().map_err(Error::Output)?.len();
+            room::with_reserved(output.file(), size, || dump.export(&staged, output.file(), false))?;
         }
         output.commit()
     }
@@ -90,22 +91,49 @@ impl<'a> Dump<'a> {
         self.help.contains("-overwrite")
     }
 
-    /// The room without which we do not try. Nobody knows how much a full GC will free, so half is allowed for.
+    /// Whether the JVM's dump threads each write a file of their own.
+    fn has_parts(&self) -> bool {
+        self.help.contains("-parallel")
+    }
+
+    /// The least free space with which a dump is started. Nobody knows how much a full GC will free, so half is
+    /// allowed for.
     fn least_size(&self) -> u64 {
         if self.objects == Objects::Live { self.heap_used / 2 } else { self.heap_used }
     }
 
+    /// A checked dump in an unnamed file, which is in `dir` if the JVM has piped it.
     fn fetch(&self, dir: &Path) -> Result<File> {
         let _held = HeldSignals::begin()?;
-        let mut file = if self.can_pipe() {
-            let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
-            self.pipe(&file, dir).map(|()| file)?
-        } else {
-            self.stage()?
-        };
-        hprof::check(&file)?;
-        file.rewind().map_err(Error::Output)?;
-        Ok(file)
+        if !self.can_pipe() {
+            return self.stage(CANNOT_PIPE, dir);
+        }
+        let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
+        Ok(self.take(&file, dir)?.unwrap_or(file))
+    }
+
+    /// Pipes a checked dump into `file`, which is in `dir`. Where the pause would then depend on us, the JVM writes
+    /// a file of its own instead, and this gives that one.
+    fn take(&self, file: &File, dir: &Path) -> Result<Option<File>> {
+        if !self.can_pipe() {
+            return self.stage(CANNOT_PIPE, dir).map(Some);
+        }
+        let this = Process::this()?;
+        if this.can_be_frozen_without(self.jvm.process()) {
+            return self.stage("rattach could be frozen by cgroup v1 with the JVM paused", dir).map(Some);
+        }
+        if View::current(&this)?.cpu_limit().is_some_and(|cores| cores < 1.0) {
+            match self.stage("rattach is limited to less than one core", dir) {
+                // A pipe is slower, and its readers give up before they have cost the JVM much.
+                Err(Error::NoStagingRoom { .. }) => {}
+                staged => return staged.map(Some),
+            }
+        }
+        if !self.pipe(file, dir)? {
+            return self.stage("it cannot see rattach's processes", dir).map(Some);
+        }
+        checked(file)?;
+        Ok(None)
     }
 
     fn export(&self, dump: &File, mut out: impl Write, gzip: bool) -> Result<u64> {
@@ -123,6 +151,12 @@ impl<'a> Dump<'a> {
     fn progress(&self, stage: &'static str, done: u64, expected: u64) {
         self.jvm.client.options.tell(Event::Transfer { stage, done, expected: expected.max(done) });
     }
+}
+
+/// Checks a dump's structure, and leaves it ready to be read.
+fn checked(mut dump: &File) -> Result<()> {
+    hprof::check(dump)?;
+    dump.rewind().map_err(Error::Output)
 }
 
 /// Copies a dump in steps, between which it shows progress and heeds Ctrl-C. Gives the size.

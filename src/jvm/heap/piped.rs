@@ -1,56 +1,124 @@
 //! A heap dump through FIFOs, which take no space in the JVM's file system.
+//!
+//! From JDK 22 on, each of the JVM's dump threads writes its part of the heap to `PATH.pN`, to be merged later. As
+//! FIFOs these look empty to the merge, which is left to us. The JVM opens them with its application paused, and
+//! would wait for ever if their readers had been killed. So it is given paths that exist only while a reader does.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use nix::fcntl::{FallocateFlags, fallocate};
+use nix::unistd::symlinkat;
 
 use super::{Dump, room};
-use crate::error::{Error, Result};
+use crate::attach::Request;
+use crate::error::{Doing, Error, Result};
 use crate::formats::flags::FlagValue;
 use crate::formats::hprof::END_RECORD;
-use crate::jvm::{Objects, jcmd};
+use crate::jvm::scratch::{Scratch, TICK};
+use crate::jvm::{Objects, jcmd, verdict};
+use crate::process::View;
+use crate::sys::readers::{self, Namespaces, Readers};
 use crate::wait;
 
 const MOST_WRITERS: i128 = 8;
+const NAME: &str = "heap";
 
 impl Dump<'_> {
-    /// Writes the dump to `file`, with the help of unnamed files in `dir`.
-    ///
-    /// From JDK 22 on, each of the JVM's dump threads writes its part of the heap to `PATH.pN`, to be merged
-    /// later. As FIFOs these look empty to the merge, which is left to us.
-    pub(super) fn pipe(&self, file: &File, dir: &Path) -> Result<()> {
-        room::with_reserved(file, self.heap_used, || self.receive(file, dir))
+    /// Writes the dump to `file`, with the help of unnamed files in `dir`. Gives `false`, before any pause, if the
+    /// JVM needs to see the readers and cannot.
+    pub(super) fn pipe(&self, file: &File, dir: &Path) -> Result<bool> {
+        let mut parts = Vec::new();
+        for _ in 0..self.writers()? {
+            parts.push(tempfile::tempfile_in(dir).map_err(Error::Output)?);
+        }
+        room::with_reserved(file, self.heap_used, || {
+            let was_piped = self.receive(file, &parts)?;
+            if was_piped && !parts.is_empty() {
+                self.merge(file, &parts)?;
+            }
+            Ok(was_piped)
+        })
     }
 
-    fn receive(&self, file: &File, dir: &Path) -> Result<()> {
-        let writers = self.writers()?;
-        let parts =
-            (0..writers).map(|_| tempfile::tempfile_in(dir)).collect::<io::Result<Vec<_>>>().map_err(Error::Output)?;
-        let names: Vec<_> =
-            ["heap".to_owned()].into_iter().chain((0..writers).map(|part| format!("heap.p{part}"))).collect();
-        let scratch = self.jvm.fifos(&names)?;
+    fn receive(&self, file: &File, parts: &[File]) -> Result<bool> {
+        let view = self.jvm.view()?;
+        let sinks: Vec<&File> = [file].into_iter().chain(parts).collect();
+        let has_parts = !parts.is_empty();
+        let Some((scratch, readers)) = self.start_readers(&view, &sinks)? else { return Ok(false) };
 
-        let (path, parallel) = (scratch.path("heap"), format!("-parallel={writers}"));
+        let (path, parallel) = (scratch.path(NAME), format!("-parallel={}", parts.len()));
         let mut arguments = vec!["-overwrite"];
         arguments.extend((self.objects == Objects::All).then_some("-all"));
-        arguments.extend((writers > 0).then_some(&*parallel));
+        arguments.extend(has_parts.then_some(&*parallel));
         arguments.push(&path);
-        let sinks = [file].into_iter().chain(&parts).collect();
-        scratch.receive(&self.call, &jcmd::line("GC.heap_dump", &arguments)?, sinks, |done| {
-            self.progress("dumping", done, self.heap_used)
-        })?;
-        drop(scratch);
-        if parts.is_empty() { Ok(()) } else { self.merge(file, &parts) }
+        let line = jcmd::line("GC.heap_dump", &arguments)?;
+        let request = Request::new("jcmd", &[&line]);
+        let received = || sinks.iter().filter_map(|sink| sink.metadata().ok()).map(|found| found.len()).sum();
+        let outcome = self.call.submit(&request).and_then(|mut pending| {
+            pending.wait(TICK, || {
+                self.progress("dumping", received(), self.heap_used);
+                if readers.has_failed() { Err(Error::Interrupted) } else { Ok(()) }
+            })?;
+            verdict::body(view.pid(), &request, pending.reply()?)
+        });
+
+        // The directory goes first, so that the JVM never opens a FIFO whose reader has ended.
+        match outcome {
+            Ok(_) | Err(Error::Refused { .. }) => scratch.remove_unused(),
+            Err(_) => drop(scratch),
+        }
+        // A reader's failure explains the JVM's.
+        if outcome.is_ok() || readers.has_failed() {
+            readers.finish().map_err(|cause| match cause.kind() {
+                // The end of a container kills the readers in it.
+                io::ErrorKind::UnexpectedEof if view.process.status().is_err() => Error::Died { pid: view.pid() },
+                io::ErrorKind::UnexpectedEof => Error::DumpAbandoned { pid: view.pid() },
+                _ => Error::Output(cause),
+            })?;
+        }
+        match outcome {
+            // A security module may keep from the JVM what we can see in its /proc.
+            Err(Error::Refused { .. }) if has_parts && received() == 0 => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    fn start_readers(&self, view: &View, sinks: &[&File]) -> Result<Option<(Scratch, Readers)>> {
+        if let [_] = sinks {
+            let (scratch, fifos) = self.jvm.fifos(view, &[NAME.into()])?;
+            return Ok(Some((scratch, Readers::start(fifos, sinks, None).doing("start a process")?)));
+        }
+        let namespaces = match view.process.other_namespace(&view.status, "pid") {
+            Some(_) if view.status.may_trace_but_not_administer => return Ok(None),
+            Some(pid) => Some(Namespaces { pid, user: view.identity().other_user_namespace() }),
+            None => None,
+        };
+        let fifo_names: Vec<_> = (0..sinks.len()).map(|index| format!("fifo{index}")).collect();
+        let (scratch, fifos) = self.jvm.fifos(view, &fifo_names)?;
+        let readers = match Readers::start(fifos, sinks, namespaces.as_ref()) {
+            Err(_) if namespaces.is_some() => return Ok(None),
+            readers => readers.doing("start a process")?,
+        };
+        for (index, &pid) in readers.pids.iter().enumerate() {
+            if !is_reader(view, pid) {
+                return Ok(None);
+            }
+            // Anyone may pass through a process's `net`, and nobody can once that process has ended.
+            let target = format!("/proc/{pid}/net/stat/../../../..{}", scratch.path(&fifo_names[index]));
+            let name = if index == 0 { NAME.into() } else { format!("{NAME}.p{}", index - 1) };
+            view.act(|| Ok(symlinkat(target.as_str(), &scratch.dir, name.as_str())?))?.doing("make a link")?;
+        }
+        Ok(Some((scratch, readers)))
     }
 
     /// As many dump threads as the JVM would choose itself, or 0 if it has no such threads.
     fn writers(&self) -> Result<i128> {
-        if !self.help.contains("-parallel") {
+        if !self.has_parts() {
             return Ok(0);
         }
-        match self.call.flag("ParallelGCThreads")? {
+        match self.call.brief().flag("ParallelGCThreads")? {
             FlagValue::Integer(threads) => Ok((threads.saturating_mul(3) / 8).clamp(1, MOST_WRITERS)),
             _ => Ok(1),
         }
@@ -81,4 +149,10 @@ impl Dump<'_> {
         }
         file.write_all(&end).map_err(Error::Output)
     }
+}
+
+/// Whether the JVM's `/proc` shows one of our readers under this pid.
+fn is_reader(view: &View, pid: u32) -> bool {
+    let Ok(Ok(file)) = view.open(Path::new(&format!("/proc/{pid}/comm"))) else { return false };
+    io::read_to_string(file.take(64)).is_ok_and(|name| name.trim_end().as_bytes() == readers::NAME.to_bytes())
 }

@@ -310,13 +310,19 @@ impl App {
         assert!(self.leftovers().is_empty(), "left behind: {:?}", self.leftovers());
     }
 
-    /// Our scratch files in the sandbox, and in its /tmp unless other tests share that.
+    /// Our scratch files in the sandbox, and those for this JVM in its /tmp, which other tests may share.
     pub fn leftovers(&self) -> Vec<String> {
-        let own_tmp = (self.inner_pid() as u32 != self.pid).then(|| self.path("/tmp"));
-        let entries =
-            [self.sandbox.path("")].into_iter().chain(own_tmp).flat_map(|dir| dir.read_dir().into_iter().flatten());
-        let names = entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned());
-        names.filter(|name| name.starts_with(".rattach") && !name.starts_with(".rattach-agent")).collect()
+        let mut found = Vec::new();
+        let for_this_jvm = format!(".rattach-{}-", self.inner_pid());
+        for (dir, start) in [(self.sandbox.path(""), ".rattach-"), (self.path("/tmp"), &for_this_jvm)] {
+            for entry in dir.read_dir().into_iter().flatten().flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if name.starts_with(start) && !name.starts_with(".rattach-agent") {
+                    found.push(name);
+                }
+            }
+        }
+        found
     }
 
     /// Asserts that a client under `wrapper` gets a thread dump from it, and does no harm.

@@ -34,6 +34,18 @@ impl Running {
         kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
     }
 
+    /// The program's pid and those of all its descendants, parents first.
+    pub fn family(&self) -> Vec<Pid> {
+        let processes = procfs::process::all_processes().unwrap();
+        let stats: Vec<_> = processes.filter_map(|process| process.ok()?.stat().ok()).collect();
+        let (mut family, mut next) = (vec![self.0.id() as i32], 0);
+        while let Some(&parent) = family.get(next) {
+            family.extend(stats.iter().filter(|stat| stat.ppid == parent).map(|stat| stat.pid));
+            next += 1;
+        }
+        family.into_iter().map(Pid::from_raw).collect()
+    }
+
     pub fn finish(mut self) -> Run {
         fn collect(pipe: Option<impl Read + Send + 'static>) -> std::thread::JoinHandle<Vec<u8>> {
             std::thread::spawn(|| {
