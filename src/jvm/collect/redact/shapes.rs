@@ -59,6 +59,10 @@ fn user_info(text: &str) -> Vec<Range<usize>> {
     for (offset, word) in words(text) {
         // A password may hold an `@` of its own.
         let Some(end) = word.rfind('@') else { continue };
+        // ActiveMQ's `host:port@port` has no host after the `@`.
+        if word[end + 1..].parse::<u16>().is_ok() {
+            continue;
+        }
         let authority = word[..end].find("://").map(|scheme_end| scheme_end + 3);
         let user_start = authority.unwrap_or(0);
         let user = &word[user_start..end];
@@ -177,6 +181,7 @@ mod tests {
             "org.springframework.kafka.KafkaListenerEndpointContainer#0-0-C-1",
             "Log4j2-TF-1-AsyncLoggerConfig-1",
             "Keep-Alive-Timer",
+            "ActiveMQ Transport: tcp:///127.0.0.1:28616@50954",
         ] {
             assert_eq!(scrub(name), name);
         }
