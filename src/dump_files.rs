@@ -11,12 +11,15 @@ use crate::threads::Snapshot;
 /// How the files of a bundle that hold dumps are named.
 pub(crate) const THREADS_FILE: &str = "threads-";
 pub(crate) const VIRTUAL_THREADS_FILE: &str = "virtual-threads.txt";
+const PATH_LIMIT: u64 = 4096;
 
 /// Hands each thread dump in `input` to `each`, in order.
 ///
 /// The input is a dump, a log with dumps in it, either of those gzipped, or a bundle from
 /// [`Jvm::collect`](crate::Jvm::collect). Memory use follows the largest dump, not the input.
-pub fn read_dumps(input: impl Read, mut each: impl FnMut(Snapshot)) -> io::Result<()> {
+///
+/// A dump that is over a limit, such as that of 1,000,000 threads, fails with [`io::ErrorKind::FileTooLarge`].
+pub fn read_dumps(input: impl Read, each: impl FnMut(Snapshot)) -> io::Result<()> {
     let (start, input) = peek(input)?;
     if !start.starts_with(&[0x1f, 0x8b]) {
         return read_text(input, each);
@@ -25,14 +28,35 @@ pub fn read_dumps(input: impl Read, mut each: impl FnMut(Snapshot)) -> io::Resul
     if start.get(257..262) != Some(b"ustar") {
         return read_text(unpacked, each);
     }
+    read_bundle(unpacked, each)
+}
+
+fn read_bundle(archive: impl Read, mut each: impl FnMut(Snapshot)) -> io::Result<()> {
     let mut last: Option<Snapshot> = None;
-    for entry in tar::Archive::new(unpacked).entries()? {
+    let mut long_path = Vec::new();
+    // The library would itself read a long path into memory, however long it is.
+    for entry in tar::Archive::new(archive).entries()?.raw(true) {
         let entry = entry?;
-        let name = entry.path()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if entry.header().entry_type().is_gnu_longname() {
+            long_path.clear();
+            entry.take(PATH_LIMIT).read_to_end(&mut long_path)?;
+            continue;
+        }
+        let path = if long_path.is_empty() { entry.path_bytes().into_owned() } else { std::mem::take(&mut long_path) };
+        let path = String::from_utf8_lossy(&path);
+        let name = path.trim_end_matches('\0').rsplit('/').next().unwrap_or_default();
+        if !entry.header().entry_type().is_file() {
+            continue;
+        }
         if name.starts_with(THREADS_FILE) {
             read_text(entry, |dump| last.replace(dump).into_iter().for_each(&mut each))?;
         } else if let Some(last) = last.as_mut().filter(|_| name == VIRTUAL_THREADS_FILE) {
-            read_text(entry, |all| last.add_virtual_threads(all))?;
+            // Only one dump is added, so that the sum stays within twice the limits.
+            read_text(entry, |all| {
+                if !last.coverage.virtual_threads {
+                    last.add_virtual_threads(all);
+                }
+            })?;
         } else if name.ends_with(".hprof") {
             // It comes last, and is large.
             break;
@@ -50,12 +74,14 @@ fn read_text(input: impl Read, each: impl FnMut(Snapshot)) -> io::Result<()> {
             Ok(0) => break,
             Ok(length) => parser.write_all(&buffer[..length])?,
             // A gzip file that was cut off holds a dump that was cut off.
-            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => break,
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                parser.cut_off();
+                break;
+            }
             Err(cause) => return Err(cause),
         }
     }
-    parser.finish();
-    Ok(())
+    parser.finish()
 }
 
 /// The first block of the input, and all of the input.

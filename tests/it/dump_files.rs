@@ -61,8 +61,6 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         let utf16 = |order: fn(u16) -> [u8; 2]| {
             format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(order).collect()
         };
-        let mut gzipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzipped.write_all(text.as_bytes()).unwrap();
         let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
         let variants: [(&str, Vec<u8>); 15] = [
             ("jcmd", format!("4242:\n{text}").into()),
@@ -89,7 +87,7 @@ fn a_dump_reads_the_same_however_it_was_saved() {
             ("bom", format!("\u{feff}{text}").into()),
             ("utf-16le", utf16(u16::to_le_bytes)),
             ("utf-16be", utf16(u16::to_be_bytes)),
-            ("gzip", gzipped.finish().unwrap()),
+            ("gzip", gzip(text.as_bytes())),
         ];
         for (name, variant) in variants {
             assert_eq!(analyze(variant), clean, "{name} of {}", text.lines().nth(1).unwrap());
@@ -199,3 +197,64 @@ fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
 on_every_jdk!([on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn a_virtual_dump_cut_between_threads_is_incomplete(jdk) {
     cut_a_virtual_dump_between_threads(jdk);
 });
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(bytes).unwrap();
+    packed.finish().unwrap()
+}
+
+/// Analyses a gzip file that unpacks to `start` and then 2 GB of `repeated`, in 2 GB of address space.
+fn analyze_bomb(start: &str, repeated: &str) -> Run {
+    let megabyte = gzip(repeated.repeat((1usize << 20).div_ceil(repeated.len())).as_bytes());
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path("bomb.gz"), [gzip(start.as_bytes()), megabyte.repeat(2000)].concat()).unwrap();
+    sandbox.run("prlimit --as=2048000000 rattach analyze bomb.gz")
+}
+
+const TEXT_START: &str = "Full thread dump VM (17+1):\n\"t\" #1 prio=5 tid=0x1 nid=0x1 runnable\n";
+const JSON_START: &str = "{\"threadDump\": {\"threadContainers\": [{\"threads\": [";
+
+#[test]
+fn a_thread_without_end_is_refused() {
+    let json_start = format!("{JSON_START}{{\"stack\": [\"");
+    for (start, repeated) in [
+        (TEXT_START, "\tat a.B.c(B.java:1)\n"),
+        (TEXT_START, "\t- locked <0x00000000f3f21110> (a java.lang.Object)\n"),
+        (&json_start, "a.B.c(B.java:1)\",\n\""),
+        (&json_start, "one string"),
+    ] {
+        analyze_bomb(start, repeated).fails(2, "over the limit of 16 MiB of text in one thread");
+    }
+}
+
+#[test]
+fn threads_without_end_are_refused() {
+    analyze_bomb(JSON_START, "{},").fails(2, "over the limit of 1,000,000 threads");
+    analyze_bomb(JSON_START, "{1},").fails(2, "over the limit of 1,000,000 threads");
+    let long_name = format!("{{\"name\": \"{}\"}},", "x".repeat(100_000));
+    analyze_bomb(JSON_START, &long_name).fails(2, "over the limit of 400 MiB of names");
+}
+
+#[test]
+fn empty_containers_take_linear_time() {
+    let containers = "{\"threads\": []},".repeat(200_000);
+    let analysis =
+        analyze(JSON.replacen("\"threadContainers\": [", &format!("\"threadContainers\": [{containers}"), 1));
+    assert_eq!(analysis, analyze(JSON));
+}
+
+#[test]
+fn a_cut_gzip_file_holds_an_incomplete_dump() {
+    let packed = gzip(MXBEAN.as_bytes());
+    assert_eq!(analyze(&packed[..packed.len() - 8])["incomplete"], true);
+}
+
+#[test]
+fn a_bundle_may_have_a_long_name() {
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_size(DUMP.len() as u64);
+    archive.append_data(&mut header, format!("{}/threads-1.txt", "long".repeat(50)), DUMP.as_bytes()).unwrap();
+    assert_eq!(analyze(gzip(&archive.into_inner().unwrap())), analyze(DUMP));
+}

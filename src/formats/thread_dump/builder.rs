@@ -6,12 +6,19 @@ use foldhash::{HashMap, HashSet};
 
 use super::deadlock_report::DeadlockReport;
 use super::header::{Header, Style};
+use super::limits::Usage;
 use super::stack_line::{LockLine, Owner, StackLine};
 use super::writer_last::WRITER_CLASS;
 use crate::threads::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 
+/// About what the allocator and a table's slot add to each thing that is kept.
+const OVERHEAD_BYTES: usize = 64;
+/// An analysis copies a thread's name for its pool, its findings and the page.
+const NAME_COPIES: usize = 4;
+
 #[derive(Default)]
 pub struct Builder {
+    pub usage: Usage,
     pub snapshot: Snapshot,
     pub style: Style,
     pub has_banner: bool,
@@ -44,6 +51,8 @@ struct Open {
     lists_oldest_first: bool,
     /// How many frames belong to the carrier, once the mounted thread's have begun.
     carrier_frames: Option<usize>,
+    text_bytes: usize,
+    longest_frame: usize,
 }
 
 impl Builder {
@@ -74,10 +83,34 @@ impl Builder {
             self.style = header.style;
         }
         self.ends_in_blank_line = false;
-        self.current = Some(Open { thread: header.thread, likely_state: header.likely_state, ..Open::default() });
+        self.open_thread(header.thread, header.likely_state);
         if let Some(lock) = header.awaited {
             self.add_lock(lock, Some(0));
         }
+    }
+
+    fn open_thread(&mut self, thread: Thread, likely_state: Option<ThreadState>) {
+        self.usage.threads += 1;
+        self.usage.kept_bytes += size_of::<Thread>() + NAME_COPIES * thread.name.len();
+        self.current = Some(Open { thread, likely_state, ..Open::default() });
+    }
+
+    /// Counts a line against the limits, unless it is the log's and not the dump's.
+    #[inline(always)]
+    pub fn count_line(&mut self, line: &[u8]) {
+        let length = line.len() + 1;
+        match &mut self.current {
+            // The lines of JSON do not end where its threads do, so its scanner measures those.
+            _ if self.style == Style::Json => {}
+            Some(open) => {
+                open.text_bytes += length;
+                self.usage.thread_bytes = self.usage.thread_bytes.max(open.text_bytes);
+            }
+            None if self.report.is_open() => {}
+            None => return,
+        }
+        self.usage.lines += 1;
+        self.usage.text_bytes += length;
     }
 
     pub fn saw_blank_line(&mut self) {
@@ -85,12 +118,15 @@ impl Builder {
     }
 
     pub fn add_known_frame(&mut self, text: &[u8]) -> bool {
-        let number = self.frame_numbers.get(text).filter(|_| self.current.is_some());
-        number.map(|&number| self.stack.push(number)).is_some()
+        let (Some(open), Some(&number)) = (&mut self.current, self.frame_numbers.get(text)) else { return false };
+        open.longest_frame = open.longest_frame.max(text.len());
+        self.stack.push(number);
+        true
     }
 
     pub fn add_frame(&mut self, text: &str) {
         if !self.add_known_frame(text.as_bytes()) {
+            self.usage.kept_bytes += text.len() + 2 * OVERHEAD_BYTES;
             self.stack.push(self.frames.len() as u32);
             let text = Arc::<str>::from(text);
             self.frame_numbers.insert(text.clone().into(), self.frames.len() as u32);
@@ -119,13 +155,21 @@ impl Builder {
             StackLine::Synchronizers => (open.in_synchronizers, self.snapshot.coverage.lock_owners) = (true, true),
             StackLine::Carrying(id) => (open.thread.carrying, open.likely_state) = (id, Some(ThreadState::Runnable)),
             StackLine::Mounted => open.carrier_frames = Some(self.stack.len()),
-            StackLine::Truncated(reason) => open.thread.truncated = Some(reason.to_owned()),
+            StackLine::Truncated(reason) => {
+                self.usage.kept_bytes += reason.len();
+                open.thread.truncated = Some(reason.to_owned());
+            }
             StackLine::Detail => {}
         }
         true
     }
 
     pub fn add_lock(&mut self, line: LockLine, frame: Option<usize>) {
+        self.usage.locks += 1;
+        self.usage.kept_bytes += 2 * size_of::<Lock>() + OVERHEAD_BYTES + 2 * (line.id.len() + line.class.len());
+        if let Some(Owner::Name(name)) = &line.owner {
+            self.usage.kept_bytes += name.len();
+        }
         let class = self.classes.get(&*line.class).cloned().unwrap_or_else(|| {
             let class = Arc::<str>::from(line.class);
             self.classes.insert(class.clone());
@@ -140,15 +184,22 @@ impl Builder {
         }
     }
 
+    /// A quick test that nearly every line fails.
+    pub fn may_be_deadlock_report(&self, trimmed_line: &str) -> bool {
+        self.report.is_open() || trimmed_line.starts_with("Found ")
+    }
+
     /// Takes a line if it is part of the JVM's own report of deadlocks.
     pub fn deadlock_report_line(&mut self, line: &str) -> bool {
         let Some(line) = self.report.join(line) else { return true };
         let Some(repeated) = self.report.line(super::lines::trim(&line)) else { return false };
         self.end_thread();
+        if !line.is_empty() {
+            self.usage.kept_bytes += 2 * (line.len() + OVERHEAD_BYTES);
+        }
         // The report repeats the stacks of its threads. They count only if it was pasted without the dump.
         if let Some(name) = repeated.filter(|_| self.style == Style::Other && !self.has_banner) {
-            let thread = Thread { name: name.to_owned(), ..Thread::default() };
-            self.current = Some(Open { thread, ..Open::default() });
+            self.open_thread(Thread { name: name.to_owned(), ..Thread::default() }, None);
             self.cut = true;
         }
         true
@@ -165,8 +216,9 @@ impl Builder {
         }
     }
 
-    fn end_thread(&mut self) {
-        let Some(Open { mut thread, likely_state, carrier_frames, lists_oldest_first, .. }) = self.current.take()
+    pub fn end_thread(&mut self) {
+        let Some(Open { mut thread, likely_state, carrier_frames, lists_oldest_first, longest_frame, .. }) =
+            self.current.take()
         else {
             return;
         };
@@ -185,11 +237,15 @@ impl Builder {
                 .filter_map(|lock| lock.frame.as_mut())
                 .for_each(|frame| *frame = (*frame + depth - count) % depth.max(1));
         }
+        self.usage.frames += self.stack.len();
+        // Threads share their frames, but what the analysis says of a thread quotes one or two.
+        self.usage.kept_bytes += longest_frame;
         thread.frames = match self.stacks.get(&*self.stack) {
             Some(known) => known.clone(),
             None => {
                 let frames: Arc<[Frame]> =
                     self.stack.iter().map(|&number| self.frames[number as usize].clone()).collect();
+                self.usage.kept_bytes += size_of_val(&*frames) + size_of_val(&*self.stack) + 4 * OVERHEAD_BYTES;
                 self.stacks.insert(self.stack[..].into(), frames.clone());
                 frames
             }

@@ -111,6 +111,12 @@ impl DeadlockReport {
             by(Some(wait.lock.as_ref()?.id.clone())).or_else(|| by(None))
         };
         let names: HashSet<_> = index.keys().map(|(name, _)| name).collect();
+        let mut held: HashSet<(usize, Box<str>)> = HashSet::default();
+        for (at, thread) in threads.iter().enumerate() {
+            let holds = thread.locks.iter().filter(|lock| lock.relation == LockRelation::Holds);
+            held.extend(holds.map(|lock| (at, lock.id.clone())));
+        }
+        let mut has_been_told = vec![false; threads.len()];
         let mut unmatched = Vec::new();
         for cycle in self.cycles {
             let waiters: HashMap<_, _> = cycle.iter().filter_map(|wait| Some((&wait.waiter, find(wait)?))).collect();
@@ -123,12 +129,16 @@ impl DeadlockReport {
                 let next = Some(&cycle[(at + 1) % cycle.len()]).filter(|next| next.waiter == wait.owner);
                 let owner = next.map_or_else(|| waiters.get(&wait.owner).copied(), find);
                 let (Some(lock), Some(waiter), Some(owner)) = (&wait.lock, find(wait), owner) else { continue };
-                for (thread, relation, place) in [(waiter, lock.relation, 0), (owner, LockRelation::Holds, usize::MAX)]
-                {
-                    let locks = &mut threads[thread].locks;
-                    if !locks.iter().any(|known| known.id == lock.id && known.relation == relation) {
-                        locks.insert(place.min(locks.len()), Lock { relation, ..lock.clone() });
-                    }
+                // A thread awaits one thing, however often the report names it.
+                if std::mem::replace(&mut has_been_told[waiter], true) {
+                    continue;
+                }
+                let locks = &mut threads[waiter].locks;
+                if !locks.iter().any(|known| known.id == lock.id && known.relation == lock.relation) {
+                    locks.insert(0, lock.clone());
+                }
+                if held.insert((owner, lock.id.clone())) {
+                    threads[owner].locks.push(Lock { relation: LockRelation::Holds, ..lock.clone() });
                 }
             }
         }

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::builder::Builder;
 use super::header::{Header, Style};
@@ -13,13 +14,13 @@ use crate::threads::{LockRelation, Thread, ThreadKind, ThreadState};
 
 /// Inside `threadDump` come the containers, and inside those the threads.
 const THREAD_DEPTH: usize = 3;
-const TEXT_LIMIT: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Scanner {
     depth: usize,
     in_string: bool,
     escaped: bool,
+    has_seen_container: bool,
     /// The text of the dump's own fields, with a 0 in place of each container.
     own_fields: Vec<u8>,
     /// The text of the open thread.
@@ -44,7 +45,8 @@ struct OwnFields {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry<'a> {
-    tid: Option<serde_json::Value>,
+    #[serde(borrow)]
+    tid: Option<&'a RawValue>,
     #[serde(default)]
     name: String,
     state: Option<String>,
@@ -54,7 +56,8 @@ struct Entry<'a> {
     stack: Vec<Text<'a>>,
     blocked_on: Option<String>,
     waiting_on: Option<String>,
-    park_blocker: Option<ParkBlocker>,
+    #[serde(borrow)]
+    park_blocker: Option<ParkBlocker<'a>>,
     #[serde(default)]
     monitors_owned: Vec<Owned>,
 }
@@ -63,9 +66,10 @@ struct Entry<'a> {
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Deserialize)]
-struct ParkBlocker {
+struct ParkBlocker<'a> {
     object: String,
-    owner: Option<serde_json::Value>,
+    #[serde(borrow)]
+    owner: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -78,9 +82,7 @@ impl Scanner {
     pub fn feed(&mut self, line: &[u8], dump: &mut Builder) -> Progress {
         let line = if self.in_string { line } else { line.trim_ascii_start() };
         let first = line.first();
-        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte))
-            || self.thread.len() + self.own_fields.len() > TEXT_LIMIT
-        {
+        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte)) {
             return Progress::Broken;
         }
         let (mut at, mut unsaved) = (usize::from(std::mem::take(&mut self.escaped)), 0);
@@ -97,7 +99,7 @@ impl Scanner {
                     self.depth += 1;
                     if self.depth == THREAD_DEPTH - 1 {
                         self.own_fields.push(b'0');
-                        if dump.is_empty() {
+                        if !std::mem::replace(&mut self.has_seen_container, true) {
                             // The fields so far, in case the dump is cut off.
                             describe(dump, &[&self.own_fields, &b"]}"[..]].concat());
                         }
@@ -106,9 +108,13 @@ impl Scanner {
                 _ => {
                     self.save(&line[std::mem::replace(&mut unsaved, at)..at]);
                     if self.depth == THREAD_DEPTH {
+                        self.count_held_text(dump);
                         match serde_json::from_str(&text(&self.thread)) {
                             Ok(entry) => add(entry, dump),
-                            Err(_) => dump.cut = true,
+                            Err(_) => {
+                                dump.usage.threads += 1;
+                                dump.cut = true;
+                            }
                         }
                         self.thread.clear();
                     } else if self.depth <= 1 {
@@ -120,7 +126,12 @@ impl Scanner {
             }
         }
         self.save(&line[unsaved..]);
+        self.count_held_text(dump);
         Progress::More
+    }
+
+    fn count_held_text(&self, dump: &mut Builder) {
+        dump.usage.thread_bytes = dump.usage.thread_bytes.max(self.thread.len()).max(self.own_fields.len());
     }
 
     fn save(&mut self, bytes: &[u8]) {
@@ -139,9 +150,7 @@ fn describe(dump: &mut Builder, own_fields: &[u8]) {
 }
 
 fn add(entry: Entry, dump: &mut Builder) {
-    let number = |value: Option<serde_json::Value>| {
-        value.and_then(|value| value.as_u64().or_else(|| value.as_str()?.parse().ok()))
-    };
+    let number = |value: Option<&RawValue>| value?.get().trim_matches('"').parse().ok();
     // JDK 21 does not say which threads are virtual, but their outermost frame does.
     let is_virtual = entry
         .is_virtual

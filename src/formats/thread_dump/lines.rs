@@ -2,6 +2,8 @@
 
 /// A longer line is taken in pieces, so that a file without line ends cannot fill the memory.
 const LINE_LIMIT: usize = 4 << 20;
+/// Every line is compared with the prefix, so longer text before a dump is taken for none.
+const PREFIX_LIMIT: usize = 1024;
 
 /// Splits a stream at LF, CRLF or CR.
 #[derive(Default)]
@@ -47,6 +49,9 @@ pub struct Prefix {
 
 impl Prefix {
     pub fn new(example: &[u8]) -> Self {
+        if example.len() > PREFIX_LIMIT {
+            return Self::default();
+        }
         Self { shape: example.trim_ascii_end().to_vec(), is_on_every_line: false }
     }
 

@@ -6,6 +6,7 @@ mod builder;
 mod deadlock_report;
 mod header;
 mod json;
+mod limits;
 mod lines;
 mod names;
 mod open_name;
@@ -33,8 +34,10 @@ pub const FROM_MEMORY: &str = "read from memory";
 /// What the banner of a forced dump says after that, if the locks could not be read.
 pub const WITHOUT_LOCKS: &str = "without locks";
 const BANNER: &str = "Full thread dump";
+/// After how many bytes at most the limits are checked.
+const PIECE_BYTES: usize = 128 << 10;
 
-/// Hands each dump to `sink` as soon as it has ended.
+/// Hands each dump to `sink` as soon as it has ended. A write fails once a dump is over a limit.
 pub struct Parser<F> {
     splitter: Splitter,
     reader: Reader<F>,
@@ -48,6 +51,7 @@ impl<F: FnMut(Snapshot)> Parser<F> {
             prefix: Prefix::default(),
             open_name: None,
             is_rereading: false,
+            excess: None,
             json: None,
             time: None,
             version: None,
@@ -55,7 +59,12 @@ impl<F: FnMut(Snapshot)> Parser<F> {
         Self { splitter: Splitter::default(), reader }
     }
 
-    pub fn finish(mut self) {
+    /// Says that the input is known to stop early, which the text of a dump does not always show.
+    pub fn cut_off(&mut self) {
+        self.reader.dump.cut |= !self.reader.dump.ended;
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
         let unterminated = self.splitter.rest();
         let had_open_thread = self.reader.dump.has_open_thread();
         let is_half = unterminated.contains(&b'(') && !unterminated.contains(&b')');
@@ -70,13 +79,18 @@ impl<F: FnMut(Snapshot)> Parser<F> {
         }
         self.reader.give_up_name();
         self.reader.end_dump();
+        self.reader.excess.map_or(Ok(()), Err)
     }
 }
 
 impl<F: FnMut(Snapshot)> Write for Parser<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.splitter.feed(bytes, |line| _ = self.reader.line(line));
-        Ok(bytes.len())
+        if let Some(excess) = self.reader.excess.take().or_else(|| self.reader.dump.usage.excess()) {
+            return Err(excess);
+        }
+        let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
+        self.splitter.feed(piece, |line| _ = self.reader.line(line));
+        Ok(piece.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -90,15 +104,37 @@ pub fn parse_one(bytes: &[u8]) -> Snapshot {
 }
 
 /// Parses the one dump that `write` writes. If a thread's name has faked the start of another, the parts are joined.
+///
+/// A JVM cannot be asked for less, so a dump that is over a limit is kept up to there, as an incomplete one.
 pub fn parse_written<E>(write: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>) -> Result<Snapshot, E> {
     let mut whole: Option<Snapshot> = None;
-    let mut parser = Parser::new(|part: Snapshot| match &mut whole {
+    let parser = Parser::new(|part: Snapshot| match &mut whole {
         Some(whole) => whole.threads.extend(part.threads),
         None => whole = Some(part),
     });
-    write(&mut parser)?;
-    parser.finish();
-    Ok(whole.unwrap_or_default())
+    let mut input = UpToLimit { parser, is_over: false };
+    write(&mut input)?;
+    let is_over = input.parser.finish().is_err() || input.is_over;
+    let mut whole = whole.unwrap_or_default();
+    whole.incomplete |= is_over;
+    Ok(whole)
+}
+
+/// Discards what the parser no longer takes.
+struct UpToLimit<F> {
+    parser: Parser<F>,
+    is_over: bool,
+}
+
+impl<F: FnMut(Snapshot)> Write for UpToLimit<F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.is_over = self.is_over || self.parser.write_all(bytes).is_err();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 struct Reader<F> {
@@ -108,6 +144,8 @@ struct Reader<F> {
     open_name: Option<OpenName>,
     /// Whether the lines are being read a second time, because they were no name.
     is_rereading: bool,
+    /// The limit that a dump had passed when it ended.
+    excess: Option<io::Error>,
     json: Option<json::Scanner>,
     /// The last lines that looked like a dump's time and version, which come before its first thread.
     time: Option<String>,
@@ -122,12 +160,17 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             && self.open_name.is_none()
             && self.dump.add_known_frame(frame)
         {
+            self.dump.count_line(raw);
             return true;
         }
-        match lines::restore(raw) {
+        let is_understood = match lines::restore(raw) {
             Some(restored) => self.restored_line(restored.as_bytes()),
             None => self.restored_line(raw),
+        };
+        if is_understood {
+            self.dump.count_line(raw);
         }
+        is_understood
     }
 
     fn restored_line(&mut self, raw: &[u8]) -> bool {
@@ -184,15 +227,15 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     }
 
     fn within_dump(&mut self, line: &str) -> bool {
-        if self.dump.deadlock_report_line(line) {
+        let trimmed = lines::trim(line);
+        if self.dump.may_be_deadlock_report(trimmed) && self.dump.deadlock_report_line(line) {
             return true;
         }
-        let line = lines::trim(line);
-        if line.is_empty() {
+        if trimmed.is_empty() {
             self.dump.saw_blank_line();
             return true;
         }
-        self.dump.stack_line(line)
+        self.dump.stack_line(trimmed)
     }
 
     fn start_of_something(&mut self, raw: &[u8], line: &str) -> bool {
@@ -290,6 +333,10 @@ impl<F: FnMut(Snapshot)> Reader<F> {
 
     fn end_dump(&mut self) {
         self.json = None;
+        self.dump.end_thread();
+        if let Some(excess) = self.dump.usage.excess() {
+            self.excess = Some(excess);
+        }
         if let Some(snapshot) = std::mem::take(&mut self.dump).finish() {
             (self.sink)(snapshot);
         }

@@ -7,7 +7,7 @@ fn parse_in_pieces(text: &[u8], size: usize) -> Vec<Snapshot> {
     let mut dumps = Vec::new();
     let mut parser = Parser::new(|dump| dumps.push(dump));
     text.chunks(size).for_each(|piece| parser.write_all(piece).unwrap());
-    parser.finish();
+    parser.finish().unwrap();
     dumps
 }
 
@@ -162,4 +162,11 @@ proptest! {
         dumps.iter().for_each(|dump| drop(crate::Analysis::of(dump.clone())));
         prop_assert!(dumps.iter().map(|dump| dump.threads.len()).sum::<usize>() <= picks.len());
     }
+}
+
+#[test]
+fn a_live_dump_over_a_limit_is_kept_as_an_incomplete_one() {
+    let long_frames = format!("\tat a.B.{}(B.java:1)\n", "c".repeat(1 << 20)).repeat(18);
+    let dump = parse_one(dump_of(&["a".into(), "b".into()]).replace("\tat a.B.c(B.java:0)\n", &long_frames).as_bytes());
+    assert_eq!((dump.threads.len(), dump.incomplete), (1, true));
 }
