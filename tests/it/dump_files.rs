@@ -95,6 +95,10 @@ fn a_dump_reads_the_same_however_it_was_saved() {
         assert_eq!(analyze(text.repeat(3))["dumps"], 3);
     }
     assert_eq!(analyze(serde_json::from_str::<Value>(JSON).unwrap().to_string()), analyze(JSON));
+    for depth in ["\"depth\": \"0\"", "\"depth\": 0.0"] {
+        let respelled = JSON.replace("\"depth\": 0", depth);
+        assert!(respelled != JSON && analyze(respelled) == analyze(JSON), "{depth}");
+    }
     let mut reordered: Value = serde_json::from_str(JSON).unwrap();
     let fields = reordered["threadDump"].as_object_mut().unwrap();
     *fields = std::mem::take(fields).into_iter().rev().collect();

@@ -58,8 +58,8 @@ struct Entry<'a> {
     waiting_on: Option<String>,
     #[serde(borrow)]
     park_blocker: Option<ParkBlocker<'a>>,
-    #[serde(default)]
-    monitors_owned: Vec<Owned>,
+    #[serde(default, borrow)]
+    monitors_owned: Vec<Owned<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -73,8 +73,9 @@ struct ParkBlocker<'a> {
 }
 
 #[derive(Deserialize)]
-struct Owned {
-    depth: usize,
+struct Owned<'a> {
+    #[serde(borrow)]
+    depth: Option<&'a RawValue>,
     locks: Vec<Option<String>>,
 }
 
@@ -150,7 +151,6 @@ fn describe(dump: &mut Builder, own_fields: &[u8]) {
 }
 
 fn add(entry: Entry, dump: &mut Builder) {
-    let number = |value: Option<&RawValue>| value?.get().trim_matches('"').parse().ok();
     // JDK 21 does not say which threads are virtual, but their outermost frame does.
     let is_virtual = entry
         .is_virtual
@@ -172,14 +172,18 @@ fn add(entry: Entry, dump: &mut Builder) {
         (LockRelation::WaitsOn, entry.waiting_on, 0),
         (LockRelation::ParksOn, parked_on, 0),
     ];
-    let held = entry
-        .monitors_owned
-        .into_iter()
-        .flat_map(|owned| owned.locks.into_iter().map(move |lock| (LockRelation::Holds, lock, owned.depth)));
+    let held = entry.monitors_owned.into_iter().flat_map(|owned| {
+        owned.locks.into_iter().map(move |lock| (LockRelation::Holds, lock, number(owned.depth).unwrap_or(0) as usize))
+    });
     for (relation, object, depth) in awaited.into_iter().chain(held) {
         if let Some(lock) = object.and_then(|object| LockLine::parse(relation, &object)) {
             let owner = owner.flatten().filter(|_| relation == LockRelation::ParksOn).map(Owner::Id);
             dump.add_lock(LockLine { owner, ..lock }, Some(depth));
         }
     }
+}
+
+/// JDKs differ in which numbers they quote, and a tool that saves the JSON again may add a fraction.
+fn number(value: Option<&RawValue>) -> Option<u64> {
+    value?.get().trim_matches('"').trim_end_matches(".0").parse().ok()
 }
