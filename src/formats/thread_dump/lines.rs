@@ -82,7 +82,12 @@ impl Prefix {
 
 /// Removes indentation, which syslog writes as `#011`.
 pub fn trim(line: &str) -> &str {
-    line.trim().trim_start_matches("#011").trim_start_matches('\u{feff}')
+    let mut line = line.trim();
+    // `trim_start_matches` would set up a substring search for every line.
+    while let Some(rest) = line.strip_prefix("#011") {
+        line = rest;
+    }
+    line.trim_start_matches('\u{feff}')
 }
 
 /// The line as it was printed, if it has since been put into a record of Docker's json-file log, or had its
