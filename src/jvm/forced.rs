@@ -38,16 +38,12 @@ impl Jvm {
     }
 
     fn forced_dump(&self) -> Result<(Dump, Vec<Deadlock>)> {
-        let take = || {
-            let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
-            self.client
-                .options
-                .step(format_args!("read the stacks; no thread stood for more than {} µs", stop.as_micros()));
-            let deadlocks = if dump.has_contention() { parse(&dump).deadlocks() } else { Vec::new() };
-            Ok((dump, deadlocks))
-        };
-        let first = take()?;
-        if first.1.is_empty() { Ok(first) } else { take() }
+        let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
+        self.client
+            .options
+            .step(format_args!("read the stacks; no thread stood for more than {} µs", stop.as_micros()));
+        let deadlocks = if dump.has_contention() { parse(&dump).deadlocks() } else { Vec::new() };
+        Ok((dump, deadlocks))
     }
 
     fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {

@@ -28,6 +28,11 @@ impl Period {
     pub fn is_after(self, earlier: Self) -> bool {
         self.first > earlier.last
     }
+
+    /// Whether no collection began in it.
+    pub fn is_undivided(self) -> bool {
+        self.first == self.last
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,6 +71,10 @@ impl<'a> Collections<'a> {
         }
         self.start = now;
         self.vm.memory.begin_round();
+    }
+
+    pub fn began_calm(&self) -> bool {
+        !self.start.is_active
     }
 
     pub fn end_reading(&self) -> Period {

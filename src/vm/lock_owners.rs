@@ -4,8 +4,8 @@ use foldhash::HashMap;
 
 use super::collections::{Collections, Period};
 use super::objects::Objects;
+use super::reader::BATCH;
 use super::thread_object::ThreadObjects;
-use super::threads::BATCH;
 use super::{Read, Vm};
 use crate::error::Result;
 
@@ -65,7 +65,5 @@ impl Vm<'_> {
 fn lock_owner(thread_objects: &ThreadObjects, thread: u64) -> Read<Option<LockOwner>> {
     let Some(object) = thread_objects.read(thread)? else { return Ok(None) };
     let (Some(blocker), None) = (object.park_blocker, object.carrying) else { return Ok(None) };
-    // A thread that owns the lock has just been given it.
-    let owner = object.blocker_owner.filter(|&owner| owner != object.id);
-    Ok(owner.map(|owner| LockOwner { waiter: object.id, owner, class: blocker.class }))
+    Ok(object.blocker_owner.map(|owner| LockOwner { waiter: object.id, owner, class: blocker.class }))
 }

@@ -6,11 +6,14 @@
 mod classes;
 mod code;
 mod collections;
+mod confirm;
+mod cycles;
 mod flags;
 mod lock_owners;
 mod memory;
 mod objects;
 mod owners;
+mod reader;
 mod render;
 mod sample;
 mod stack;

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::formats::flags::Flag;
 
 const LONGEST_STRING: u64 = 1 << 20;
+const LONGEST_LOCK_CLASS: usize = 4096;
 pub const MOVED: &str = "an object has moved";
 /// How often objects are read in the hope that two readings in a row agree.
 const MOST_READINGS: usize = 8;
@@ -155,7 +156,7 @@ impl<'a> Objects<'a> {
         if address == 0 {
             return Ok(None);
         }
-        Ok(Some(Object { address, class: self.class_name(address)? }))
+        Ok(Some(Object { address, class: self.class_name(address)?.chars().take(LONGEST_LOCK_CLASS).collect() }))
     }
 
     pub fn has_field(&self, object: u64, name: &'static str) -> bool {

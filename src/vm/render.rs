@@ -5,13 +5,16 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::Vm;
-use super::threads::{JavaThread, Object, Wait};
+use super::confirm::{Confirmation, Confirmed};
+use super::flags::value;
+use super::objects::{Object, Objects};
+use super::reader::Reader;
+use super::threads::{BLOCKED, JavaThread, Wait};
 use crate::error::{Error, Result};
-use crate::formats::thread_dump::{FROM_MEMORY, INCOMPLETE};
+use crate::formats::flags::FlagValue;
+use crate::formats::thread_dump::{FROM_MEMORY, INCOMPLETE, WITHOUT_LOCKS};
 
-/// The target decides how long its names are.
-const TEXT_LIMIT: usize = 2 << 30;
-const BLOCKED: u64 = 0x401;
+const MOST_FRAMES: usize = 4096;
 
 /// For each JVMTI thread state: the words in the header, and the state line.
 const STATES: &[(u64, &str, &str)] = &[
@@ -29,6 +32,7 @@ const STATES: &[(u64, &str, &str)] = &[
 /// `Display` gives the text.
 pub struct Dump {
     threads: Vec<JavaThread>,
+    has_locks: bool,
     time: SystemTime,
     release: String,
     version: u64,
@@ -39,15 +43,21 @@ impl Vm<'_> {
         if self.machine != libc::EM_X86_64 || !cfg!(target_arch = "x86_64") {
             return Err(self.unreadable("stacks can be read on x86-64 only"));
         }
-        let threads = self.java_threads()?;
+        let flags = self.all_flags()?;
+        let deepest = match value(&flags, "MaxJavaStackTraceDepth") {
+            Some(&FlagValue::Integer(depth @ 1..)) => (depth as usize).min(MOST_FRAMES),
+            _ => MOST_FRAMES,
+        };
+        let objects = Objects::new(self, &flags)?;
+        let mut reader = Reader::new(self, &objects, deepest)?;
+        let threads = reader.read(&self.thread_list()?)?;
+        let Confirmed { threads, has_locks } = Confirmation::new(&mut reader, threads).run()?;
+        self.process.status().map_err(|_| Error::Died { pid: self.process.pid() })?;
         let release = self
             .memory
             .c_string(self.setting("Abstract_VM_Version::_s_vm_release")?)
             .map_err(|why| self.unreadable(why))?;
-        if threads.iter().flat_map(|thread| &thread.trace.frames).map(|frame| frame.len()).sum::<usize>() > TEXT_LIMIT {
-            return Err(Error::CutShort { pid: self.process.pid(), reason: "rattach stops at 2 GiB" });
-        }
-        Ok(Dump { threads, time: SystemTime::now(), release, version: self.version })
+        Ok(Dump { threads, has_locks, time: SystemTime::now(), release, version: self.version })
     }
 }
 
@@ -55,7 +65,7 @@ impl Dump {
     /// Whether any thread waits for a lock, without which there is no deadlock to look for.
     pub fn has_contention(&self) -> bool {
         let is_blocked = |thread: &JavaThread| {
-            thread.person.status == Some(BLOCKED) || matches!(thread.awaited, Some((Wait::Enter, _)))
+            thread.status() == Some(BLOCKED) || matches!(thread.locks.awaited, Some((Wait::Enter, _)))
         };
         self.threads.iter().any(|thread| !thread.synchronizers.is_empty() || is_blocked(thread))
     }
@@ -63,12 +73,11 @@ impl Dump {
 
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(
-            f,
-            "{}\nFull thread dump {FROM_MEMORY} ({}):\n",
-            humantime::format_rfc3339_seconds(self.time),
-            self.release
-        )?;
+        write!(f, "{}\nFull thread dump {FROM_MEMORY}", humantime::format_rfc3339_seconds(self.time))?;
+        if !self.has_locks {
+            write!(f, " {WITHOUT_LOCKS}")?;
+        }
+        writeln!(f, " ({}):\n", self.release)?;
         let mut text = String::new();
         for thread in &self.threads {
             text.clear();
@@ -81,25 +90,27 @@ impl fmt::Display for Dump {
 
 impl JavaThread {
     fn write(&self, out: &mut String, version: u64) -> fmt::Result {
-        let (person, nid) = (&self.person, self.nid);
-        let state = STATES.iter().find(|(status, ..)| Some(*status) == person.status);
-        write!(out, "\"{}\"", person.name)?;
-        person.id.map_or(Ok(()), |id| write!(out, " #{id}"))?;
+        let (object, nid) = (self.object.as_ref(), self.nid);
+        let state = STATES.iter().find(|(status, ..)| Some(*status) == self.status());
+        write!(out, "\"{}\"", self.name())?;
+        if let Some(object) = object {
+            write!(out, " #{}", object.id)?;
+        }
         if version >= 19 {
             write!(out, " [{nid}]")?;
         }
         write!(
             out,
             "{} prio={} tid={:#018x} nid=",
-            if person.daemon { " daemon" } else { "" },
-            person.priority,
+            if object.is_some_and(|object| object.daemon) { " daemon" } else { "" },
+            object.map_or(0, |object| object.priority),
             self.address
         )?;
         if version >= 18 { write!(out, "{nid}") } else { write!(out, "{nid:#x}") }?;
         writeln!(out, " {}  [{:#018x}]", state.map_or("unknown", |(_, words, _)| words), self.last_java_sp & !0xfff)?;
 
         let count = self.trace.frames.len();
-        match (person.carrying, self.trace.mounted) {
+        match (object.and_then(|object| object.carrying), self.trace.mounted) {
             (Some(id), mounted) => {
                 let mounted = mounted.unwrap_or(count);
                 writeln!(out, "   Carrying virtual thread #{id}")?;
@@ -121,15 +132,15 @@ impl JavaThread {
     }
 
     fn write_frames(&self, out: &mut String, range: Range<usize>) -> fmt::Result {
-        let mut locked = self.locked.iter().skip_while(|(frame, _)| *frame < range.start).peekable();
+        let mut locked = self.locks.locked.iter().skip_while(|(frame, _)| *frame < range.start).peekable();
         for index in range.clone() {
             out.push_str("\tat ");
             out.push_str(&self.trace.frames[index]);
             out.push('\n');
-            if let Some((wait, object)) = self.awaited.as_ref().filter(|_| index == 0) {
+            if let Some((wait, object)) = self.locks.awaited.as_ref().filter(|_| index == 0) {
                 let words = match wait {
                     Wait::Enter => "waiting to lock",
-                    Wait::Notification if self.person.status == Some(BLOCKED) => "waiting to re-lock in wait()",
+                    Wait::Notification if self.status() == Some(BLOCKED) => "waiting to re-lock in wait()",
                     Wait::Notification => "waiting on",
                     Wait::Park => "parking to wait for ",
                 };

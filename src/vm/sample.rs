@@ -206,6 +206,27 @@ impl<'a> Sampler<'a> {
         Ok(Some(cpu))
     }
 
+    pub fn task_name(&self, nid: u32) -> Option<String> {
+        self.vm.process.task_name(self.outer_tid(nid)?)
+    }
+
+    /// How often a thread has left the CPU, unless it is running or ready to. A thread that gives the same number
+    /// twice has not run in between.
+    pub fn switches_if_asleep(&self, nid: u32) -> Option<u64> {
+        let status = self.vm.process.read(&format!("task/{}/status", self.outer_tid(nid)?)).ok()?;
+        let mut switches = 0;
+        for line in String::from_utf8_lossy(&status).lines() {
+            match line.split_once(":\t") {
+                Some(("State", state)) if state.starts_with('R') => return None,
+                Some(("voluntary_ctxt_switches" | "nonvoluntary_ctxt_switches", count)) => {
+                    switches += count.parse::<u64>().ok()?;
+                }
+                _ => {}
+            }
+        }
+        Some(switches)
+    }
+
     /// The id by which we know a thread. It is always checked to be the JVM's, whatever the JVM's memory says.
     pub fn outer_tid(&self, nid: u32) -> Option<u32> {
         let process = self.vm.process;

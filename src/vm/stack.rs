@@ -306,7 +306,7 @@ impl<'a> Walker<'a> {
             None => "Unknown Source".to_owned(),
         };
         // In the middle of a collection the heap may be unreadable, and a frame is still worth having.
-        let module = self.objects.module_prefix(method.class).unwrap_or_default();
+        let module = self.objects.read_stable(|| self.objects.module_prefix(method.class)).unwrap_or_default();
         Ok(format!("{}.{}({module}{location})", self.objects.frame_class_name(method.class)?, method.name).into())
     }
 }
