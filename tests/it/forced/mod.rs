@@ -1,5 +1,6 @@
 //! Reading memory. The JVM's own dump is the oracle.
 
+mod busy_locks;
 mod stops;
 
 use std::collections::BTreeMap;
