@@ -3,7 +3,7 @@
 mod busy_locks;
 mod stops;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -35,14 +35,27 @@ fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
     still.map(essence).collect()
 }
 
+/// The id and the name of each Java thread.
+fn java_threads(dump: &Value) -> BTreeSet<(u64, &str)> {
+    let threads = dump["threads"].as_array().unwrap().iter();
+    threads.filter_map(|thread| Some((thread["id"].as_u64()?, thread["name"].as_str().unwrap()))).collect()
+}
+
 #[track_caller]
 fn assert_agrees(app: &App, what: &str) {
-    let (forced, own) = (app.rattach("threaddump --force --json").json(), app.rattach("threaddump --json").json());
+    let [earlier, forced, own] = ["", "--force", ""].map(|how| app.rattach(&format!("threaddump --json {how}")).json());
+    // The JVM starts and ends compiler threads as it likes.
+    let (before, listed, after) = (java_threads(&earlier), java_threads(&forced), java_threads(&own));
+    assert_eq!(&(&before & &after) - &listed, BTreeSet::new(), "{what}: lost");
+    assert_eq!(&listed - &(&before | &after), BTreeSet::new(), "{what}: invented");
+    assert_eq!(listed.len(), forced["threads"].as_array().unwrap().len(), "{what}: {forced}");
+
     let (ours, theirs) = (waiting(&forced), waiting(&own));
     assert!(theirs.len() > 15, "{what}");
     for (id, thread) in &theirs {
         assert_eq!(ours.get(id), Some(thread), "{what}");
     }
+    assert_eq!(ours.len(), theirs.len(), "{what}: {ours:?}");
     assert_eq!(deadlocked(&forced), deadlocked(&own), "{what}");
 }
 
