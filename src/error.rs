@@ -52,8 +52,10 @@ pub enum Error {
     ReducedSignals { pid: u32 },
     #[error("JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs")]
     NotReady { pid: u32 },
-    #[error("SIGQUIT would not reach JVM {pid}: the program around it has installed a handler of its own")]
+    #[error("SIGQUIT would not reach JVM {pid}: native code in its process has installed another handler")]
     ForeignHandler { pid: u32 },
+    #[error("JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace on x86-64 could tell")]
+    UnknownHandler { pid: u32, host: String },
     #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]
     NoSocket { pid: u32 },
     #[error("JVM {pid} would exit if it could not start its attach thread, and {shortage}")]
@@ -173,6 +175,7 @@ impl Error {
             | ReducedSignals { .. }
             | NotReady { .. }
             | ForeignHandler { .. }
+            | UnknownHandler { .. }
             | NoSocket { .. }
             | NoSpareThread { .. }
             | NoSpareDescriptor { .. }
@@ -247,6 +250,8 @@ impl Error {
             Stopped { pid } => format!("resume it with `kill -CONT {pid}`"),
             Frozen { .. } => "thaw it, for instance with `docker unpause`".into(),
             Disabled { .. } | ReducedSignals { .. } => "restart it without that option".into(),
+            ForeignHandler { .. } => "start the JVM with -XX:+StartAttachListener".into(),
+            UnknownHandler { .. } => "add --signal if you know that it leaves SIGQUIT to the JVM".into(),
             NotReady { .. } => "if it is starting, use --wait".into(),
             NoSocket { .. } => "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into(),
             UnusableTemp { .. } => "give the JVM a writable directory there, with free inodes".into(),

@@ -13,6 +13,9 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Use an existing socket or fail: never send SIGQUIT.
     pub no_signal: bool,
+    /// Send SIGQUIT without checking that it would reach HotSpot's handler. A program that embeds the JVM may have
+    /// replaced that with one that exits.
+    pub trust_handler: bool,
     /// A directory, as the JVM sees it, to search for the socket first.
     pub socket_dir: Option<PathBuf>,
     /// Hears of progress, on the calling thread.
@@ -80,6 +83,7 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("timeout", &self.timeout)
             .field("no_signal", &self.no_signal)
+            .field("trust_handler", &self.trust_handler)
             .field("socket_dir", &self.socket_dir)
             .finish_non_exhaustive()
     }

@@ -4,6 +4,7 @@ mod handshake;
 pub mod leftovers;
 mod listener;
 mod preflight;
+mod quit_handler;
 mod reply;
 mod socket;
 mod spool;

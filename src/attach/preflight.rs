@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::stat::fstat;
 
-use super::{listener, socket, trigger};
+use super::{listener, quit_handler, socket, trigger};
 use crate::error::{Error, Result, plain};
 use crate::hotspot::{self, Runtime};
 use crate::options::Options;
@@ -18,7 +18,7 @@ use crate::wait::Deadline;
 /// A condition's name, and the test that describes what it found.
 pub type Condition<'a> = (&'static str, fn(&Survey<'a>) -> Result<String>);
 
-/// One look at a process. It sends no signal and changes nothing, and gathers each fact when it is first needed.
+/// One look at a process. It changes nothing, and gathers each fact when it is first needed.
 pub struct Survey<'a> {
     pub process: &'a Process,
     pub options: &'a Options,
@@ -130,7 +130,13 @@ impl<'a> Survey<'a> {
         match runtime.handles_quit(self.process, &self.status) {
             false if runtime.launch.reduces_signals() => Err(Error::ReducedSignals { pid }),
             true if self.options.no_signal => Err(Error::NoSocket { pid }),
-            true if !is_early() => listener::ensure_restartable(self).map(|()| "HotSpot handles SIGQUIT".into()),
+            true if !is_early() => {
+                listener::ensure_restartable(self)?;
+                if !self.options.trust_handler {
+                    quit_handler::ensure_hotspots(self)?;
+                }
+                Ok("HotSpot handles SIGQUIT".into())
+            }
             _ => Err(Error::NotReady { pid }),
         }
     }

@@ -45,6 +45,9 @@ pub struct Global {
     /// Use an existing socket or fail; never send SIGQUIT
     #[arg(long, global = true)]
     pub no_signal: bool,
+    /// Send SIGQUIT to a program that embeds the JVM, whoever handles it
+    #[arg(long, global = true, conflicts_with = "no_signal")]
+    pub signal: bool,
     /// Show each handshake step with its time
     #[arg(short, long, global = true)]
     pub verbose: bool,

@@ -61,6 +61,7 @@ impl Context {
         Options {
             timeout: self.global.timeout,
             no_signal: self.global.no_signal,
+            trust_handler: self.global.signal,
             socket_dir: socket_dir(),
             observer: Some(Arc::new(move |event| console.show(event))),
         }

@@ -54,7 +54,7 @@ impl Diagnosis {
 }
 
 impl Jvm {
-    /// Runs the checks that precede an attach. Sends no signal and writes no file.
+    /// Runs the checks that precede an attach. Writes no file, and runs no signal handler in the JVM.
     pub fn doctor(&self) -> Diagnosis {
         self.diagnose(true)
     }

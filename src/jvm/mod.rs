@@ -70,7 +70,7 @@ impl Jvm {
             let may_change = match &found {
                 Ok(jvm) => jvm.diagnose(false).into_result().is_err_and(|error| {
                     use Error::*;
-                    !matches!(error, Disabled { .. } | OpenJ9 { .. })
+                    !matches!(error, Disabled { .. } | OpenJ9 { .. } | ForeignHandler { .. } | UnknownHandler { .. })
                         && matches!(error.kind(), ErrorKind::NoJvm | ErrorKind::Unattachable)
                 }),
                 Err(error) => matches!(error, Error::NoProcess { .. } | Error::NoMatch { .. }),

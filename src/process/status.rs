@@ -34,6 +34,7 @@ pub struct Status {
     pub private_memory: u64,
     /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through CAP_SYS_ADMIN.
     pub may_trace_but_not_administer: bool,
+    blocked_signals: u64,
     pub(super) has_swapped: bool,
     /// The bytes that count against RLIMIT_AS.
     pub(super) address_space: u64,
@@ -93,6 +94,7 @@ impl Status {
                     status.catches_like_a_jvm =
                         has(Signal::SIGSEGV) && has(Signal::SIGFPE) && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2));
                 }
+                b"SigBlk" => status.blocked_signals = u64::from_str_radix(text(), 16).unwrap_or(u64::MAX),
                 b"CapBnd" => {
                     let has = |capability| u64::from_str_radix(text(), 16).is_ok_and(|set| set >> capability & 1 == 1);
                     status.may_trace_but_not_administer = has(CAP_SYS_PTRACE) && !has(CAP_SYS_ADMIN);
@@ -102,6 +104,10 @@ impl Status {
             }
         }
         status
+    }
+
+    pub fn blocks(&self, signal: Signal) -> bool {
+        self.blocked_signals >> (signal as u32 - 1) & 1 == 1
     }
 
     /// The path of a `/proc/<pid>` entry that an exited main thread no longer has, such as `root`.

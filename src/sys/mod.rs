@@ -5,6 +5,7 @@ pub mod capture;
 mod child;
 pub mod credentials;
 pub mod directory;
+pub mod handler;
 mod helper;
 pub mod keeper;
 pub mod pidfd;

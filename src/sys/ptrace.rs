@@ -15,7 +15,9 @@ pub type Registers = [u64; 34];
 
 // Places in `Registers` on x86-64.
 const RAX: usize = 10;
+pub(super) const RDI: usize = 14;
 const ORIG_RAX: usize = 15;
+pub(super) const RIP: usize = 16;
 pub(super) const RSP: usize = 19;
 
 /// The kernel's own result for a call that it will make again, unless a signal handler runs first.
@@ -73,6 +75,18 @@ impl Tracee {
 
     pub fn interrupt(&self) -> nix::Result<()> {
         self.command(libc::PTRACE_INTERRUPT, 0)
+    }
+
+    /// Lets a thread that has stopped for a signal go on, and take `signal` in its place.
+    pub fn resume(&self, signal: i32) -> nix::Result<()> {
+        self.command(libc::PTRACE_CONT, signal)
+    }
+
+    pub fn word_at(&self, address: u64) -> nix::Result<u64> {
+        let mut word = 0u64;
+        // SAFETY: the request writes one word.
+        unsafe { self.request(libc::PTRACE_PEEKDATA, address as usize, &raw mut word as usize) }?;
+        Ok(word)
     }
 
     /// Releases a stopped thread, which then takes `signal` unless that is 0.

@@ -39,6 +39,7 @@ use crate::wait::Deadline;
 pub use lock_owners::LockOwner;
 use memory::Memory;
 pub use render::Dump;
+pub use symbols::LoadedLibrary;
 use tables::Tables;
 
 /// Why a read or walk could not go on, in words for the end of a stack.
@@ -59,23 +60,41 @@ pub struct Vm<'a> {
     pub longest_stop: Cell<Duration>,
 }
 
+/// The libraries that a process has loaded, or none if its memory is closed to us.
+pub fn loaded_libraries(process: &Process, status: &Status) -> Vec<LoadedLibrary> {
+    match open_memory(process, status) {
+        Ok(memory) => list_libraries(process, status, &memory),
+        Err(_) => Vec::new(),
+    }
+}
+
+fn list_libraries(process: &Process, status: &Status, memory: &Memory) -> Vec<LoadedLibrary> {
+    let mut vector = [0; 1024];
+    let file = process.open_guarded(status, &status.entry("auxv"), OFlag::O_RDONLY);
+    if !file.is_ok_and(|file| file.read_at(&mut vector, 0).is_ok()) {
+        return Vec::new();
+    }
+    symbols::loaded_libraries(memory, &vector).unwrap_or_default()
+}
+
+fn open_memory(process: &Process, status: &Status) -> Result<Memory> {
+    let pid = process.pid();
+    match process.open_guarded(status, &status.entry("mem"), OFlag::O_RDONLY) {
+        Err(Error::Unreachable { .. } | Error::WrongUser { .. }) => {
+            Err(Error::PtraceDenied { pid, ptrace_scope: ptrace_scope() })
+        }
+        file => Ok(Memory::new(file?, pid)),
+    }
+}
+
 impl<'a> Vm<'a> {
     pub fn open(process: &'a Process, deadline: Deadline) -> Result<Self> {
         let (pid, status) = (process.pid(), process.status()?);
-        let open = |name| {
-            process.open_guarded(&status, &status.entry(name), OFlag::O_RDONLY).map_err(|error| match error {
-                Error::Unreachable { .. } | Error::WrongUser { .. } => {
-                    Error::PtraceDenied { pid, ptrace_scope: ptrace_scope() }
-                }
-                error => error,
-            })
-        };
-        let memory = Memory::new(open("mem")?, pid);
+        let memory = open_memory(process, &status)?;
         let unknown = |what: Why| Error::UnknownLayout { pid, what: what.into() };
-        let mut vector = [0; 1024];
-        let listed = open("auxv")?.read_at(&mut vector, 0).ok().and_then(|_| symbols::find_libjvm(&memory, &vector));
-        let location = match listed {
-            Some(location) => location,
+        let listed = list_libraries(process, &status, &memory);
+        let location = match listed.iter().find(|library| library.name() == "libjvm.so") {
+            Some(library) => library.location,
             None => {
                 let mapped = Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?;
                 symbols::Location { base: mapped.start, dynamic: None }

@@ -1,5 +1,8 @@
 //! The dynamic symbols of libjvm.so, read from memory: the file may be stripped, deleted or in another container.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
 use foldhash::HashMap;
 use object::elf::{FileHeader64, ProgramHeader64, Sym64};
 use object::{NativeEndian, Pod};
@@ -78,9 +81,25 @@ impl Library {
     }
 }
 
-/// Where the dynamic loader has put libjvm.so, from the list that it keeps for debuggers. The memory map says
-/// the same, but takes the kernel a microsecond for each mapping.
-pub fn find_libjvm(memory: &Memory, auxiliary_vector: &[u8]) -> Option<Location> {
+/// An entry of the list that the dynamic loader keeps for debuggers.
+pub struct LoadedLibrary {
+    pub path: PathBuf,
+    pub location: Location,
+}
+
+impl LoadedLibrary {
+    pub fn name(&self) -> &str {
+        self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+    }
+
+    /// Linkers put the code before the dynamic section.
+    pub fn has_code_at(&self, address: u64) -> bool {
+        (self.location.base..self.location.dynamic.unwrap_or(0)).contains(&address)
+    }
+}
+
+/// The loader's list. The memory map says the same, but takes the kernel a microsecond for each mapping.
+pub fn loaded_libraries(memory: &Memory, auxiliary_vector: &[u8]) -> Option<Vec<LoadedLibrary>> {
     let vector: Vec<_> = auxiliary_vector.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
     let (headers, count) = (value_of(&vector, libc::AT_PHDR)?, value_of(&vector, libc::AT_PHNUM)?);
     let segments: Vec<ProgramHeader64<NativeEndian>> = array(memory, headers, count & 0xffff).ok()?;
@@ -90,10 +109,12 @@ pub fn find_libjvm(memory: &Memory, auxiliary_vector: &[u8]) -> Option<Location>
     // Each entry has the library's base, its name, its dynamic section and the next entry.
     let next = |entry: &u64| memory.word(entry.slot(3)).ok();
     let entries = std::iter::successors(memory.word(value_of(&dynamic, DT_DEBUG)?.slot(1)).ok(), next);
-    let name = |entry: &u64| memory.c_string(memory.word(entry.slot(1))?);
-    let entry =
-        entries.take(MOST_LIBRARIES).find(|entry| name(entry).is_ok_and(|name| name.ends_with("/libjvm.so")))?;
-    Some(Location { base: memory.word(entry).ok()?, dynamic: memory.word(entry.slot(2)).ok() })
+    let library = |entry: u64| {
+        let path = memory.c_string(memory.word(entry.slot(1)).ok()?).ok()?.into();
+        let location = Location { base: memory.word(entry).ok()?, dynamic: memory.word(entry.slot(2)).ok() };
+        Some(LoadedLibrary { path, location })
+    };
+    Some(entries.take(MOST_LIBRARIES).filter_map(library).collect())
 }
 
 fn dynamic_address(base: u64, segments: &[ProgramHeader64<NativeEndian>]) -> Read<u64> {

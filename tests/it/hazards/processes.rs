@@ -55,11 +55,42 @@ fn an_embedded_jvm_with_xrs_and_a_host_handler_is_refused() {
     app.assert_refuses("", 5, "-Xrs");
 }
 
-#[test]
-fn a_host_that_has_replaced_the_handler_survives_the_ways_that_never_signal() {
-    let app = Jdk::default().host("load=libjvm vm=-Xmx64m quit");
+fn replaced_handler(jdk: Jdk) {
+    let app = jdk.host("load=libjvm vm=-Xmx64m quit");
+    app.assert_refuses("", 5, "has installed another handler");
     app.rattach("threaddump --no-signal").fails(5, "no attach socket");
     assert_has(&app.rattach("threaddump --force").ok(), "\"Finalizer\"");
+    assert_has(&app.rattach("printflag MaxHeapSize").ok(), "=67108864");
+    app.assert_unharmed();
+}
+
+on_every_jdk!(fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk) {
+    replaced_handler(jdk)
+});
+
+#[test]
+fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
+    let java = |option| Jdk::default().java().with(&format!("-agentpath:@/lib/libthief.so={option}"));
+    let app = java("steal").start("");
+    fs::write(app.sandbox.path("steal-now"), "").unwrap();
+    app.await_log("stolen");
+    app.assert_refuses("", 5, "has installed another handler");
+    java("leave").start("").assert_attaches("");
+}
+
+#[test]
+fn a_host_that_cannot_be_traced_is_signalled_only_when_told() {
+    let app = Jdk::default().host("load=libjvm vm=-Xmx64m");
+    let (vm_thread, ..) = app.threads().into_iter().find(|(_, name, _)| name == "VM Thread").unwrap();
+    // A thread has only one tracer.
+    let vm_thread = nix::unistd::Pid::from_raw(vm_thread);
+    let command = format!("{} threaddump", app.pid);
+    let tracer = std::thread::spawn(move || {
+        nix::sys::ptrace::seize(vm_thread, nix::sys::ptrace::Options::empty()).unwrap();
+        rattach(&command)
+    });
+    tracer.join().unwrap().fails(5, "add --signal");
+    assert_has(&app.rattach("--signal threaddump").ok(), "Full thread dump");
     app.assert_unharmed();
 }
 
@@ -111,6 +142,7 @@ fn unnamed_threads_on_jdk8u192() {
     assert!(app.threads().iter().all(|(_, name, _)| name == "java"));
     app.assert_attaches("");
     jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
+    jdk.host("load=libjvm vm=-Xmx64m quit").assert_refuses("", 5, "has installed another handler");
     jdk.host("load=libjvm quit").assert_refuses("", 3, "not running a JVM");
     let app = jdk.host("load=libjvm vm=-Xrs quit");
     until("the socket", || fs::remove_file(app.socket()).is_ok());

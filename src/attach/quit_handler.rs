@@ -1,0 +1,101 @@
+//! Whose handler SIGQUIT would reach. Native code in the JVM's process can replace HotSpot's with one that exits.
+
+use std::path::Path;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::signal::Signal;
+
+use super::Survey;
+use crate::error::{Error, Result};
+use crate::hotspot::{Libraries, VM_THREAD};
+use crate::process::View;
+use crate::sys::handler;
+use crate::vm::{self, LoadedLibrary};
+
+/// Another client may be tracing the same thread.
+const ATTEMPTS: usize = 20;
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(2);
+/// The starts of the names of the libraries that a JVM needs from outside its own directory.
+const SYSTEM_LIBRARIES: &[&str] = &[
+    "ld-",
+    "libc.",
+    "libdl.",
+    "libgcc_s.",
+    "libjli.",
+    "libm.",
+    "libnss_",
+    "libpthread.",
+    "libresolv.",
+    "librt.",
+    "libstdc++.",
+    "libz.",
+    "linux-vdso.",
+];
+
+/// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves it alone.
+pub fn ensure_hotspots(survey: &Survey) -> Result<()> {
+    let (view, pid) = (survey.view()?, survey.process.pid());
+    let loaded = vm::loaded_libraries(survey.process, &survey.status);
+    if let Some(libjvm) = loaded.iter().find(|library| library.name() == "libjvm.so") {
+        let has_launcher = loaded.iter().any(|library| library.name() == "libjli.so");
+        if has_launcher && loaded.iter().all(|library| comes_with(libjvm, library)) {
+            return Ok(());
+        }
+        match find_handler(view) {
+            Some(address) if libjvm.has_code_at(address) => return Ok(()),
+            Some(_) => return Err(Error::ForeignHandler { pid }),
+            None => {}
+        }
+    }
+    let has_launcher = match &survey.runtime().libraries {
+        Some(libraries) => libraries.launcher,
+        None if survey.status.name == "java" => true,
+        None => Libraries::of(survey.process, &survey.status).is_ok_and(|libraries| libraries.launcher),
+    };
+    if has_launcher { Ok(()) } else { Err(Error::UnknownHandler { pid, host: survey.status.name.clone() }) }
+}
+
+fn comes_with(libjvm: &LoadedLibrary, library: &LoadedLibrary) -> bool {
+    let jdk_libraries = libjvm.path.ancestors().nth(2).unwrap_or(Path::new("/none"));
+    // The program itself has no name in the loader's list.
+    let name = library.name();
+    name.is_empty()
+        || library.path.starts_with(jdk_libraries)
+        || SYSTEM_LIBRARIES.iter().any(|start| name.starts_with(start))
+}
+
+fn find_handler(view: &View) -> Option<u64> {
+    let tid = thread_to_ask(view)?;
+    let find = || handler::find(view.pid(), tid, Signal::SIGQUIT);
+    for _ in 0..ATTEMPTS {
+        let found = match find() {
+            // Root without CAP_SYS_PTRACE may trace only as the JVM's user.
+            Err(Errno::EPERM) => view.identity().run(find).ok()?,
+            found => found,
+        };
+        match found {
+            Err(Errno::EPERM | Errno::EAGAIN) => std::thread::sleep(BETWEEN_ATTEMPTS),
+            found => return found.ok(),
+        }
+    }
+    None
+}
+
+/// The VM thread, which is the one that HotSpot lets take SIGQUIT. Old JDK 8 builds do not name it, and there it is
+/// the youngest thread that takes the signal and waits on a futex, a wait that anyone must be ready to repeat.
+fn thread_to_ask(view: &View) -> Option<u32> {
+    let process = view.process;
+    let takes_both = |&tid: &u32| {
+        let status = process.task_status(tid);
+        status.is_ok_and(|status| {
+            status.catches_quit && !status.blocks(Signal::SIGQUIT) && !status.blocks(handler::HARMLESS)
+        })
+    };
+    match process.task_named(VM_THREAD) {
+        Some(tid) => Some(tid).filter(takes_both),
+        None => {
+            process.task_ids().filter(takes_both).filter(|&tid| view.task_entry(tid, "wchan").contains("futex")).last()
+        }
+    }
+}
