@@ -13,12 +13,13 @@ use harness::{App, Jdk, Sandbox};
 use measure::{Contest, Line, median, millis, peak_megabytes, row, timed};
 use rattach::{Jvm, ThreadDumpOptions};
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: [(&str, fn()); 10] = [
     ("attach", attach),
     ("commands", commands),
     ("dumps", dumps),
     ("listing", listing),
     ("heap", heap),
+    ("pauses", pauses),
     ("analysis", analysis),
     ("force", force),
     ("watch", watch),
@@ -151,12 +152,38 @@ fn heap() {
     }
 }
 
+fn pauses() {
+    for version in [8, 17, 27] {
+        let jdk = Jdk::of(version);
+        let app = jdk.java().with("-Xmx2g -XX:+UseG1GC").start("small-objects:1024 lock-deadlock gc ticker");
+        let dir = app.sandbox.path("").display().to_string();
+        let pause = |line: &str| {
+            median(5, || {
+                let _ = fs::remove_file(app.sandbox.path("b.tar.gz"));
+                longest_pause(&app);
+                Line::new(line, &jdk, app.pid).time();
+                longest_pause(&app)
+            })
+        };
+        let theirs = pause("jstack -l PID");
+        for (name, options) in [
+            ("analyze", String::new()),
+            ("top", "--interval 100ms".into()),
+            ("collect", format!("-o {dir}/b.tar.gz")),
+            ("watch", format!("--deadlock --interval 100ms --max 1 -o {dir}")),
+        ] {
+            let ours = pause(&format!("rattach PID {name} {options}"));
+            measure::compare(&format!("Pause for `{name}`, JDK {version}"), ours, "jstack -l", theirs);
+        }
+    }
+}
+
 fn longest_pause(app: &App) -> Duration {
     Duration::from_micros(app.play("longest-pause").parse().unwrap())
 }
 
 fn analysis() {
-    let (jdk, sandbox) = (Jdk::of(25), Sandbox::new());
+    let (jdk, sandbox) = (Jdk::of(27), Sandbox::new());
     let analyze = |work: &str, text: &[u8]| {
         let file = sandbox.path("dump");
         fs::write(&file, text).unwrap();
