@@ -1,4 +1,4 @@
-//! Talk to running HotSpot JVMs, 8 to 25, with no JDK at hand.
+//! Talk to running HotSpot JVMs, 8 to 27, with no JDK at hand.
 //!
 //! ```no_run
 //! use rattach::{Jvm, ThreadDumpOptions};
@@ -19,7 +19,8 @@
 //! - Work as another user happens on a short-lived thread, so the caller's threads keep their ids.
 //!   Meanwhile the process is not dumpable; the flag is restored afterwards.
 //! - While there is something to tidy up, the calling thread holds back fatal signals: see [`HeldSignals`].
-//! - A heap dump or virtual thread dump forks a child, which tidies up if the caller is killed.
+//! - A heap dump or virtual thread dump forks children, which read the dump and tidy up if the caller is killed.
+//!   So does the check of a JVM that is near its user's limit on threads.
 
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("rattach needs 64-bit Linux");
