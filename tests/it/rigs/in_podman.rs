@@ -1,11 +1,13 @@
 //! The host and sidecar recipes, on a JVM with a read-only root and limits on memory and pids.
 
 use std::fs;
+use std::path::Path;
+use std::time::Duration;
 
 use procfs::process::Process;
 
-use super::assert_whole_hprof;
 use super::pod::{APP_MEMORY, APP_PIDS, PTRACING_ROOT, Pod, SAME_USER};
+use super::{GRACE, assert_whole_hprof, pause};
 use crate::collect::unpack;
 use crate::harness::*;
 
@@ -115,4 +117,88 @@ fn at_the_pids_limit(jdk: Jdk) {
 
 on_every_jdk!([on_jdk8 8, on_jdk27 27] fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk) {
     at_the_pids_limit(jdk)
+});
+
+#[test]
+#[ignore = "needs podman"]
+fn a_heap_that_is_larger_than_the_containers_tmp_leaves_it() {
+    let pod = Pod::sharing_pids(&Jdk::of(25));
+    let app = pod.start("", "heap:100");
+    let assert_arrived = |run: Run, name: &str| {
+        run.ok();
+        assert_whole_hprof(&fs::read(pod.sandbox().path("evidence").join(name)).unwrap(), 100_000_000);
+    };
+    assert_arrived(Caller::Host.run(&pod, &app, "dumpheap host.hprof"), "host.hprof");
+    for (options, name) in [(SAME_USER, "user.hprof"), (PTRACING_ROOT, "root.hprof")] {
+        let run = Caller::Sidecar(options).run(&pod, &app, &format!("dumpheap {name}"));
+        // Nothing ends a sidecar that version 1 has frozen, so there the JVM must not wait for one.
+        if Path::new("/sys/fs/cgroup/freezer").exists() {
+            run.fails(7, "could be frozen by cgroup v1");
+        } else {
+            assert_arrived(run, name);
+        }
+    }
+    app.assert_unharmed();
+}
+
+/// A JVM whose dump takes a while, and the pause of a twin on the host that writes its own dump to a disk.
+fn with_slow_dump(pod: &Pod, jdk: &Jdk, heap: &str) -> (App, Duration) {
+    let (options, scenes) = ("-Xlog:gc,gc+start", format!("{heap} ticker"));
+    let twin = jdk.java().with(options).start(&scenes);
+    twin.rattach("jcmd GC.heap_dump @/own.hprof").ok();
+    let own_need = pause(&twin.play("longest-pause"));
+    (pod.start(options, &scenes), own_need)
+}
+
+#[track_caller]
+fn assert_pause_was_within(app: &App, own_need: Duration) {
+    let paused = pause(&app.play("longest-pause"));
+    println!("paused for {paused:?}; its own dump takes {own_need:?}");
+    assert!(paused < own_need + GRACE);
+}
+
+fn killed_during_a_dump(jdk: Jdk) {
+    let pod = Pod::sharing_pids(&jdk).with_empty_volume();
+    let (app, own_need) = with_slow_dump(&pod, &jdk, "small-objects:100");
+    let collections = || app.log().matches("Heap Dump Initiated GC").count() as u64;
+    let megabytes_written = || Process::new(app.pid as i32).unwrap().io().unwrap().wchar >> 20;
+    let moments: [(&str, &dyn Fn() -> u64, u64); 2] =
+        [("the collection before the dump", &collections, 1), ("the dump to flow", &megabytes_written, 2)];
+    for (moment, progress, step) in moments {
+        let before = progress();
+        let mut sidecar = pod.spawn_sidecar(SAME_USER, "Fixture dumpheap heap.hprof");
+        until(moment, || {
+            assert!(sidecar.0.try_wait().unwrap().is_none(), "it ended before {moment}:\n{}", app.log());
+            progress() >= before + step
+        });
+        pod.kill_sidecar();
+        assert_eq!(sidecar.finish().code, 137);
+        assert_pause_was_within(&app, own_need);
+        // The listener answers only when the dump has ended.
+        app.rattach("printflag MaxHeapSize").ok();
+        assert_pause_was_within(&app, own_need);
+    }
+    assert_eq!(pod.sandbox().list("evidence"), [""; 0]);
+    Caller::Sidecar(SAME_USER).run(&pod, &app, "dumpheap heap.hprof").ok();
+    app.assert_unharmed();
+    assert_eq!(pod.sandbox().list("scratch"), [""; 0]);
+}
+
+on_every_jdk!([on_jdk17 17, on_jdk25 25] fn a_sidecar_that_is_killed_leaves_the_jvm_running(jdk) {
+    killed_during_a_dump(jdk)
+});
+
+fn throttled_during_a_dump(jdk: Jdk) {
+    let pod = Pod::sharing_pids(&jdk).with_empty_volume();
+    let (app, own_need) = with_slow_dump(&pod, &jdk, "heap:150");
+    let run = pod.spawn_sidecar(&format!("{SAME_USER} --cpus 0.05"), "-v Fixture dumpheap heap.hprof").finish();
+    assert_pause_was_within(&app, own_need);
+    run.ok();
+    assert_has(&run.stderr, "the JVM writes a file in /scratch");
+    assert_whole_hprof(&fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(), 150_000_000);
+    app.assert_unharmed();
+}
+
+on_every_jdk!([on_jdk17 17, on_jdk27 27] fn a_throttled_sidecar_does_not_prolong_the_pause(jdk) {
+    throttled_during_a_dump(jdk)
 });

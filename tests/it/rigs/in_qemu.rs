@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::io::Read;
 
-use super::assert_whole_hprof;
 use super::machine::{Machine, X86_64};
+use super::{GRACE, assert_whole_hprof, pause};
 use crate::harness::*;
 
 const POD: &str = "/sys/fs/cgroup/pod";
@@ -143,6 +143,36 @@ fn a_bundle_has_the_memory_figures(app: &Guest) {
     }
 }
 
+fn a_frozen_killed_or_throttled_dump_leaves_it_running(app: &Guest) {
+    app.play("heap:60");
+    app.play("ticker");
+    app.rattach("jcmd GC.heap_dump /tmp/own.hprof").ok();
+    app.machine.run("rm /tmp/own.hprof").ok();
+    let own_need = pause(&app.play("longest-pause"));
+
+    let written = format!("$(sed -n 's/wchar: //p' /proc/{}/io)", app.pid);
+    let restore = format!("cd {POD}/sidecar; echo 1 >cgroup.kill; echo 0 >cgroup.freeze; echo max >cpu.max");
+    for (control, value, codes) in
+        [("cgroup.freeze", "1", &[137][..]), ("cgroup.kill", "1", &[137]), ("cpu.max", "5000", &[7, 137])]
+    {
+        let before = app.machine.run(&format!("echo {written}")).ok();
+        app.spawn_rattach("dumpheap cut.hprof");
+        let flows = format!("test {written} -gt $(({} + 1000000))", before.trim());
+        app.machine.run(&format!("until {flows}; do :; done; echo {value} >{POD}/sidecar/{control}")).ok();
+        let paused = pause(&app.play("longest-pause"));
+        println!("{control}: paused for {paused:?}; its own dump takes {own_need:?}");
+        assert!(paused < own_need + GRACE);
+        assert_eq!(app.machine.run("test -e cut.hprof").code, 1, "the dump had ended");
+
+        app.machine.run(&restore).ok();
+        assert!(codes.contains(&app.finish_rattach().code));
+    }
+    // The next dump clears what those have left.
+    app.play("free");
+    app.rattach("dumpheap next.hprof").ok();
+    app.assert_unharmed();
+}
+
 fn a_hang_has_stacks_only_with_the_capability(app: &Guest) {
     app.spawn_rattach("watch --interval 1s --max 1");
     app.machine.until("grep -qs watching out");
@@ -168,7 +198,7 @@ fn yama_and_cgroup_v2() {
     for line in [
         "echo 1 >/proc/sys/kernel/yama/ptrace_scope".into(),
         format!("mkdir -p {POD}/app {POD}/sidecar"),
-        format!("for group in {POD}/.. {POD}; do echo +memory +pids >$group/cgroup.subtree_control; done"),
+        format!("for group in {POD}/.. {POD}; do echo +cpu +memory +pids >$group/cgroup.subtree_control; done"),
         format!("echo {APP_MEMORY} >{POD}/app/memory.max"),
     ] {
         machine.run(&line).ok();
@@ -178,5 +208,6 @@ fn yama_and_cgroup_v2() {
     its_user_can_attach(&app);
     only_the_capability_reads_memory(&app);
     a_bundle_has_the_memory_figures(&app);
+    a_frozen_killed_or_throttled_dump_leaves_it_running(&app);
     a_hang_has_stacks_only_with_the_capability(&app);
 }

@@ -7,6 +7,15 @@ mod machine;
 mod pod;
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+/// How much longer than the JVM's own dump a pause may last, whatever happens to rattach.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// The answer to the `longest-pause` scene.
+fn pause(micros: &str) -> Duration {
+    Duration::from_micros(micros.parse().unwrap())
+}
 
 /// Where `scripts/test` has put the JDKs and the kernel.
 fn matrix_dir() -> PathBuf {

@@ -3,10 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::{Process, all_processes};
+
 use super::image::Image;
 use crate::harness::*;
 
-pub const APP_MEMORY: u64 = 1500 << 20;
+pub const APP_MEMORY: u64 = 900 << 20;
 pub const APP_PIDS: u32 = 120;
 
 /// The options of the application's container, and of a sidecar that has its ids and no capability.
@@ -23,6 +27,7 @@ pub struct Pod {
     java: Launch,
     /// The options that put a container in the pod's pid namespace, if it has one.
     pid_namespace: &'static str,
+    app_volume: &'static str,
 }
 
 impl Pod {
@@ -34,7 +39,7 @@ impl Pod {
         app.add_file(&jar, &jar);
         app.add_libraries_of(jdk.tool("java"));
         app.add_libraries_of(jdk.libjvm());
-        Self { java, pid_namespace: "" }
+        Self { java, pid_namespace: "", app_volume: "" }
     }
 
     /// A pod whose pid 1 is a pause process, as with `shareProcessNamespace`.
@@ -48,16 +53,24 @@ impl Pod {
         pod
     }
 
+    /// Gives the JVM an empty volume on disk at /scratch: the sandbox's `scratch`.
+    pub fn with_empty_volume(mut self) -> Self {
+        self.sandbox().subdir("scratch");
+        self.app_volume = "--volume @/scratch:/scratch";
+        self
+    }
+
     pub fn sandbox(&self) -> &Sandbox {
         self.java.sandbox()
     }
 
-    /// Starts a JVM, in place of any earlier one. It can write only to /tmp and /dev/shm.
+    /// Starts a JVM, in place of any earlier one. Its /tmp and /dev/shm hold 64 MB each.
     pub fn start(&self, java_options: &str, scenes: &str) -> App {
         let options = format!(
             "--replace --interactive {APP_USER} --memory {APP_MEMORY} --pids-limit {APP_PIDS} \
-             --tmpfs /tmp:size=64m,mode=1777 --volume {0}:{0}:ro",
-            super::matrix_dir().display()
+             --tmpfs /tmp:size=64m,mode=1777 --volume {0}:{0}:ro {1}",
+            super::matrix_dir().display(),
+            self.app_volume
         );
         let java = self.java.clone().with(java_options).under(&self.run_line("app", &options, ""));
         let mut app = java.start(scenes);
@@ -71,6 +84,19 @@ impl Pod {
             format!("--rm {options} --memory 128m --pids-limit 30 --volume @/evidence:/evidence -w /evidence");
         // The quotes keep the sandbox from putting in its own rattach.
         self.sandbox().spawn(&self.run_line("sidecar", &options, &format!("'/rattach' {arguments}")))
+    }
+
+    /// Kills every process of the sidecar, as its end does. `podman kill` takes longer than a dump.
+    pub fn kill_sidecar(&self) {
+        let groups = |process: &Process| process.cgroups().ok().map(|groups| format!("{groups:?}"));
+        let sidecars = groups(&Process::new(self.pid_of("sidecar") as i32).unwrap()).unwrap();
+        let processes = all_processes().unwrap().flatten();
+        let mut pids: Vec<_> = processes.filter(|p| groups(p).as_ref() == Some(&sidecars)).map(|p| p.pid).collect();
+        // Children go first, so that none sees its parent die and tidies up.
+        pids.reverse();
+        for pid in pids {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
     }
 
     fn pid_of(&self, name: &str) -> u32 {
