@@ -66,8 +66,11 @@ impl Pod {
 
     /// Starts a JVM, in place of any earlier one. Its /tmp and /dev/shm hold 64 MB each.
     pub fn start(&self, java_options: &str, scenes: &str) -> App {
+        if self.pid_file("app").exists() {
+            assert!(self.remove("app"));
+        }
         let options = format!(
-            "--replace --interactive {APP_USER} --memory {APP_MEMORY} --pids-limit {APP_PIDS} \
+            "--interactive {APP_USER} --memory {APP_MEMORY} --pids-limit {APP_PIDS} \
              --tmpfs /tmp:size=64m,mode=1777 --volume {0}:{0}:ro {1}",
             super::matrix_dir().display(),
             self.app_volume
@@ -99,14 +102,29 @@ impl Pod {
         }
     }
 
+    /// Removing a container can fail while it is ending by itself, so this tries several times.
+    fn remove(&self, names: &str) -> bool {
+        for _ in 0..50 {
+            let run = self.sandbox().run(&format!("{PODMAN} rm --force --ignore --time 0 {names}"));
+            if run.code == 0 {
+                return true;
+            }
+            eprint!("{}", run.stderr);
+        }
+        false
+    }
+
+    fn pid_file(&self, name: &str) -> PathBuf {
+        self.sandbox().path(&format!("podman/{name}.pid"))
+    }
+
     fn pid_of(&self, name: &str) -> u32 {
-        let file = self.sandbox().path(&format!("podman/{name}.pid"));
-        eventually("a container's pid", || fs::read_to_string(&file).ok()?.trim().parse().ok())
+        eventually("a container's pid", || fs::read_to_string(self.pid_file(name)).ok()?.trim().parse().ok())
     }
 
     /// Forgets the last container of this name, and gives the command that runs the next from the image of that name.
     fn run_line(&self, name: &str, options: &str, command: &str) -> String {
-        let _ = fs::remove_file(self.sandbox().path(&format!("podman/{name}.pid")));
+        let _ = fs::remove_file(self.pid_file(name));
         // podman's default ulimits are above what some machines allow. The timeout is for a test that is killed.
         format!(
             "{PODMAN} run --name {name} --pidfile @/podman/{name}.pid --stop-timeout 0 --timeout 900 --network none \
@@ -125,13 +143,12 @@ impl Pod {
 impl Drop for Pod {
     fn drop(&mut self) {
         // The pause container cannot go while another is in its namespace.
-        for names in ["sidecar app", "pause"] {
-            let _ = self.sandbox().command(&format!("{PODMAN} rm --force --ignore --time 0 {names}")).output();
-        }
+        let are_gone = ["sidecar app", "pause"].map(|names| self.remove(names));
         // podman leaves the parent group, in every hierarchy.
         for group in directories_named(Path::new("/sys/fs/cgroup"), &self.cgroup_name()) {
             drop(Cgroup(group));
         }
+        assert!(are_gone == [true; 2] || std::thread::panicking(), "a container was left");
     }
 }
 
