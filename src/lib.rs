@@ -27,27 +27,23 @@ compile_error!("rattach needs 64-bit Linux");
 
 mod analysis;
 mod attach;
-mod discover;
-mod dump_files;
+mod detect;
 mod error;
 mod formats;
-mod hotspot;
 mod jvm;
+mod memory;
 mod options;
-mod pending_file;
 mod process;
 mod report;
+mod snapshot;
 mod sys;
-mod threads;
-mod vm;
-mod wait;
 
 pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool, StuckThread, Wait,
 };
-pub use discover::{JvmInfo, Target, list_jvms};
-pub use dump_files::read_dumps;
+pub use detect::discover::{JvmInfo, Target, list_jvms};
 pub use error::{Error, ErrorKind, Result};
+pub use formats::dump_files::read_dumps;
 pub use formats::flags::{Flag, FlagValue};
 pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
@@ -58,8 +54,8 @@ pub use jvm::{
     Objects, Outcome, RawReply, Step, ThreadDumpOptions, WatchOptions, Watcher,
 };
 pub use options::{Event, Observer, Options};
-pub use pending_file::PendingFile;
 pub use process::are_others_hidden;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
-pub use threads::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
-pub use wait::HeldSignals;
+pub use snapshot::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
+pub use sys::pending_file::PendingFile;
+pub use sys::wait::HeldSignals;

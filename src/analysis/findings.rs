@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::graph::{Blocker, Deadlock, Graph};
 use super::groups::{self, Pool};
 use super::{Analysis, count};
-use crate::threads::{Frame, LockRelation, Snapshot, Thread, ThreadKind};
+use crate::snapshot::{Frame, LockRelation, Snapshot, Thread, ThreadKind};
 
 /// Of a longer cycle, only this many waits are spelled out.
 const WAITS_SHOWN: usize = 6;
@@ -123,7 +123,7 @@ fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
         .iter()
         .enumerate()
         .filter_map(|(index, thread)| Some((thread, graph.unowned_wait(index, thread)?)));
-    let finding = |queue: Vec<(&Thread, &crate::threads::Lock)>| {
+    let finding = |queue: Vec<(&Thread, &crate::snapshot::Lock)>| {
         let (first, lock) = queue[0];
         let why = match lock.relation {
             // One thread at a monitor without an owner is just about to enter it.

@@ -4,7 +4,7 @@
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::threads::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadState};
+use crate::snapshot::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadState};
 
 /// Threads that wait for each other, and always will.
 #[derive(Clone, Debug, Serialize)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::threads::{Frame, Thread, ThreadState};
+use crate::snapshot::{Frame, Thread, ThreadState};
 
 /// Threads with the same state and stack.
 #[derive(Clone, Debug, Serialize)]

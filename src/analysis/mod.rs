@@ -14,7 +14,7 @@ pub use groups::{Group, Pool};
 pub(crate) use groups::{bucket, pool_key, pools};
 pub use progress::{GrowingPool, StuckThread};
 
-use crate::threads::{Snapshot, ThreadKind};
+use crate::snapshot::{Snapshot, ThreadKind};
 use graph::Graph;
 use progress::Progress;
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::graph::Graph;
 use super::groups::{pool_key, pools};
-use crate::threads::{Frame, Lock, Snapshot, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadKind, ThreadState};
 
 /// A waiting thread wakes now and then without getting anywhere. More CPU time than this means that it has worked.
 const IDLE_CPU_MILLIS: f64 = 2.0;

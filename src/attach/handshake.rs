@@ -13,7 +13,7 @@ use super::{Client, HANDSHAKE_TIMEOUT, leftovers, listener, socket};
 use crate::error::{Doing, Error, Result};
 use crate::options::LongWait;
 use crate::process::{Dir, View};
-use crate::wait::{self, Deadline, HeldSignals};
+use crate::sys::wait::{self, Deadline, HeldSignals};
 
 const USUAL_WAIT: Duration = Duration::from_millis(3);
 /// After this long without a socket, we look at what has become of the signal.

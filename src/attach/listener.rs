@@ -6,10 +6,10 @@ use bytesize::ByteSize;
 use nix::fcntl::OFlag;
 
 use super::{Survey, socket};
+use crate::detect::safepoint::{self, Safepoint};
+use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
 use crate::formats::stats::Stats;
-use crate::hotspot::safepoint::{self, Safepoint};
-use crate::hotspot::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::process::{Process, View};
 
 /// One for the socket, and one for a connection.
@@ -54,7 +54,7 @@ fn restarts_listener(version: &str) -> bool {
 
 fn is_listening(view: &View) -> bool {
     let process = view.process;
-    if process.task_named(hotspot::VM_THREAD).is_some() {
+    if process.task_named(detect::VM_THREAD).is_some() {
         return process.task_named(LISTENER_THREAD).is_some();
     }
     // Old JDK 8 builds do not name their threads.
@@ -83,7 +83,7 @@ fn has_socket(view: &View, inode: &str) -> bool {
 /// Another client's handshake may be starting the listener at this very moment.
 fn has_socket_file(survey: &Survey) -> Result<bool> {
     std::thread::sleep(QUIET);
-    Ok(survey.connect(crate::wait::Deadline::after(QUIET))?.is_some())
+    Ok(survey.connect(crate::sys::wait::Deadline::after(QUIET))?.is_some())
 }
 
 /// Whether a JVM that names its threads has no listener. The thread ends at its first failure.
@@ -146,7 +146,7 @@ fn obstacle(view: &View) -> Option<String> {
     }
     // The listener is a Java thread, and needs an object on the heap. A collector keeps room for itself, and G1
     // wastes up to half of its regions on large arrays, so a heap is full long before all of it is used.
-    let counters = hotspot::counters_of(view)?;
+    let counters = detect::counters_of(view)?;
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");

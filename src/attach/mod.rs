@@ -24,7 +24,7 @@ pub use wire::Request;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::process::Process;
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 use wire::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);

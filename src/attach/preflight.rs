@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 use nix::sys::stat::fstat;
 
 use super::{listener, quit_handler, socket, trigger};
+use crate::detect::{self, Runtime};
 use crate::error::{Error, Result, plain};
-use crate::hotspot::{self, Runtime};
 use crate::options::Options;
 use crate::process::{Dir, Process, Status, View};
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 
 /// A condition's name, and the test that describes what it found.
 pub type Condition<'a> = (&'static str, fn(&Survey<'a>) -> Result<String>);
@@ -97,9 +97,7 @@ impl<'a> Survey<'a> {
     pub fn hotspot(&self) -> Result<String> {
         match self.runtime().ensure_hotspot(self.process, &self.status) {
             Ok(()) => Ok("a HotSpot JVM".into()),
-            Err(Error::NotJvm { pid, name, .. }) => {
-                Err(Error::NotJvm { pid, name, children: hotspot::jvms_below(pid) })
-            }
+            Err(Error::NotJvm { pid, name, .. }) => Err(Error::NotJvm { pid, name, children: detect::jvms_below(pid) }),
             Err(error) => Err(error),
         }
     }
@@ -215,7 +213,7 @@ impl<'a> Survey<'a> {
             }
         }
         // A directory that only we were told of is no help if the JVM can use none of its own.
-        let own = hotspot::temp_dirs(&self.runtime().launch);
+        let own = detect::temp_dirs(&self.runtime().launch);
         match failure {
             Some(error) if !usable.iter().any(|dir| own.contains(&dir.path)) => Err(error),
             _ => Ok(usable),
@@ -245,7 +243,7 @@ impl<'a> Survey<'a> {
                 }
                 Ok(())
             };
-            let own = hotspot::temp_dirs(&self.runtime().launch);
+            let own = detect::temp_dirs(&self.runtime().launch);
             let found = own.iter().filter_map(|path| add(path).map_err(|error| failure = Some(error)).ok()).count();
             let _ = self.options.socket_dir.as_ref().map(add);
             failure.filter(|_| found == 0).map_or(Ok(dirs), Err)
@@ -258,7 +256,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn is_young(&self) -> bool {
-        hotspot::is_young(self.process)
+        detect::is_young(self.process)
     }
 }
 

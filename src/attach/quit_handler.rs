@@ -7,11 +7,11 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 
 use super::Survey;
+use crate::detect::{Libraries, VM_THREAD};
 use crate::error::{Error, Result};
-use crate::hotspot::{Libraries, VM_THREAD};
+use crate::memory::{self, LoadedLibrary};
 use crate::process::View;
 use crate::sys::handler;
-use crate::vm::{self, LoadedLibrary};
 
 /// Another client may be tracing the same thread.
 const ATTEMPTS: usize = 20;
@@ -36,7 +36,7 @@ const SYSTEM_LIBRARIES: &[&str] = &[
 /// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves it alone.
 pub fn ensure_hotspots(survey: &Survey) -> Result<()> {
     let (view, pid) = (survey.view()?, survey.process.pid());
-    let loaded = vm::loaded_libraries(survey.process, &survey.status);
+    let loaded = memory::loaded_libraries(survey.process, &survey.status);
     if let Some(libjvm) = loaded.iter().find(|library| library.name() == "libjvm.so") {
         let has_launcher = loaded.iter().any(|library| library.name() == "libjli.so");
         if has_launcher && loaded.iter().all(|library| comes_with(libjvm, library)) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Client, spool};
 use crate::error::{Doing, Error, Result};
 use crate::options::LongWait;
-use crate::wait::{self, Deadline};
+use crate::sys::wait::{self, Deadline};
 
 const CHUNK_BYTES: usize = 64 << 10;
 /// How much of each end of a body is kept for judging it.

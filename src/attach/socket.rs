@@ -9,7 +9,7 @@ use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockop
 
 use crate::error::{Doing, Error, Result};
 use crate::process::{Dir, Entry, View};
-use crate::wait::{self, Deadline};
+use crate::sys::wait::{self, Deadline};
 
 /// Connects, if the JVM is listening in `dir`. Nothing is sent to anyone else who listens there.
 pub fn connect(view: &View, dir: &Dir, deadline: Deadline) -> Result<Option<UnixStream>> {

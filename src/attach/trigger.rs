@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 use crate::error::{Doing, Error, Result, plain};
 use crate::options::{LongWait, Options};
 use crate::process::{Dir, View};
-use crate::wait::{self, Deadline};
+use crate::sys::wait::{self, Deadline};
 
 /// The sticky bit, which has no other meaning on a file, records that the signal has been sent.
 const SIGNALLED: u32 = 0o1000;

@@ -1,5 +1,6 @@
 //! Pure parsers for what a JVM writes.
 
+pub mod dump_files;
 pub mod flags;
 pub mod histogram;
 pub mod hprof;

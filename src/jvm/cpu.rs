@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Jvm;
 use crate::error::Result;
-use crate::threads::{Frame, Snapshot, ThreadState};
+use crate::snapshot::{Frame, Snapshot, ThreadState};
 
 /// A thread that has used CPU.
 #[derive(Clone, Debug, Serialize)]

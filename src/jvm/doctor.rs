@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Jvm;
 use crate::attach::{Request, Survey};
 use crate::error::{Error, ErrorKind, Result};
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 
 /// A listener that is well answers in under a millisecond.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);

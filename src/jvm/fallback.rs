@@ -6,7 +6,7 @@ use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::flags::{Flag, FlagValue};
-use crate::threads::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// How long the JVM has to answer before its memory is tried.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -7,10 +7,10 @@ use crate::analysis::Deadlock;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::thread_dump;
-use crate::threads::{LockRelation, Snapshot};
-pub(super) use crate::vm::LockOwner;
-use crate::vm::{Dump, Vm};
-use crate::wait::Deadline;
+pub(super) use crate::memory::LockOwner;
+use crate::memory::{Dump, Vm};
+use crate::snapshot::{LockRelation, Snapshot};
+use crate::sys::wait::Deadline;
 
 impl Jvm {
     /// Writes a thread dump in the JVM's own layout, read from its memory.

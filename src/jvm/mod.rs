@@ -31,14 +31,14 @@ pub use threads::ThreadDumpOptions;
 pub use watch::{Change, Health, WatchOptions, Watcher};
 
 use crate::attach::{Call, Client, Request, Survey};
-use crate::discover::Target;
+use crate::detect::discover::Target;
+use crate::detect::{CounterFile, Libraries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::perfdata::Counters;
 use crate::formats::stats::Stats;
-use crate::hotspot::{CounterFile, Libraries};
 use crate::options::{LongWait, Options};
 use crate::process::{Process, View};
-use crate::wait::{self, Deadline};
+use crate::sys::wait::{self, Deadline};
 
 /// A running JVM.
 ///

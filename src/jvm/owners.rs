@@ -10,7 +10,7 @@ use super::Jvm;
 use super::threads::PlainDump;
 use crate::attach::Call;
 use crate::error::{Error, Result};
-use crate::threads::{Lock, LockRelation, Snapshot, Thread};
+use crate::snapshot::{Lock, LockRelation, Snapshot, Thread};
 
 /// The most heap in use that a JVM walks in under 50 ms, at the 2 ms a megabyte of small objects on a busy machine.
 const BRIEF_WALK_BYTES: u64 = 24 << 20;

@@ -118,7 +118,7 @@ impl Jvm {
 
     /// The JVM's places for temporary files, the one with its socket first.
     pub(super) fn temp_paths(&self) -> Result<Vec<PathBuf>> {
-        let mut paths = crate::hotspot::temp_dirs(&self.survey()?.runtime().launch);
+        let mut paths = crate::detect::temp_dirs(&self.survey()?.runtime().launch);
         paths.push("/var/tmp".into());
         Ok(paths)
     }

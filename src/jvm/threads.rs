@@ -6,7 +6,7 @@ use super::Jvm;
 use crate::attach::{Call, Request, decouple};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
-use crate::threads::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// What a thread dump includes besides the stacks.
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,7 +7,7 @@ use super::{Jvm, jcmd, verdict};
 use crate::attach::{Call, Request};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
-use crate::threads::{LockRelation, Snapshot};
+use crate::snapshot::{LockRelation, Snapshot};
 
 /// In how many dumps in a row a cycle must stand, unchanged, to be a deadlock.
 const CONFIRMATIONS: usize = 3;

@@ -36,7 +36,7 @@ pub use view::View;
 use crate::error::{Doing, Error, Result};
 use crate::sys::directory::Names;
 use crate::sys::pidfd;
-use crate::wait::{self, Deadline};
+use crate::sys::wait::{self, Deadline};
 
 /// The most that we read of any one `/proc` file.
 const PROC_FILE_LIMIT: u64 = 256 << 20;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::analysis::bucket;
-use crate::threads::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// How often each stack of methods occurs. `Display` gives one `outer;inner count` line for each.
 #[derive(Debug, Default, serde::Serialize)]

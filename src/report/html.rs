@@ -11,7 +11,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::analysis::{Analysis, bucket, pool_key, pools};
-use crate::threads::{Frame, Lock, LockRelation, ThreadState};
+use crate::snapshot::{Frame, Lock, LockRelation, ThreadState};
 
 const SCRIPT: &str = include_str!("page.js");
 

@@ -8,6 +8,7 @@ pub mod directory;
 pub mod handler;
 mod helper;
 pub mod keeper;
+pub mod pending_file;
 pub mod pidfd;
 pub mod ptrace;
 pub mod readers;
@@ -15,6 +16,7 @@ pub mod signals;
 pub mod socket;
 pub mod tasks;
 mod timer;
+pub mod wait;
 
 /// Runs `work` on a new thread, whose state in the kernel ends with it.
 fn on_own_thread<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {

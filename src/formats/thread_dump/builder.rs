@@ -9,7 +9,7 @@ use super::header::{Header, Style};
 use super::limits::Usage;
 use super::stack_line::{LockLine, Owner, StackLine};
 use super::writer_last::WRITER_CLASS;
-use crate::threads::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 
 /// About what the allocator and a table's slot add to each thing that is kept.
 const OVERHEAD_BYTES: usize = 64;

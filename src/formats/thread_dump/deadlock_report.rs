@@ -8,7 +8,7 @@ use std::ops::Bound::{Included, Unbounded};
 use foldhash::{HashMap, HashSet};
 
 use super::stack_line::dotted;
-use crate::threads::{Lock, LockRelation, Thread};
+use crate::snapshot::{Lock, LockRelation, Thread};
 
 #[derive(Default)]
 pub struct DeadlockReport {

@@ -1,7 +1,7 @@
 //! The line that begins a thread, in each style.
 
 use super::stack_line::{LockLine, Owner};
-use crate::threads::{LockRelation, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {

@@ -10,7 +10,7 @@ use super::builder::Builder;
 use super::header::{Header, Style};
 use super::stack_line::{LockLine, Owner};
 use crate::formats::text;
-use crate::threads::{LockRelation, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
 
 /// Inside `threadDump` come the containers, and inside those the threads.
 const THREAD_DEPTH: usize = 3;

@@ -20,7 +20,7 @@ use std::io::{self, Write};
 use memchr::memmem;
 
 use crate::formats::text;
-use crate::threads::Snapshot;
+use crate::snapshot::Snapshot;
 use builder::Builder;
 use header::{Header, Style};
 use lines::{Prefix, Splitter};

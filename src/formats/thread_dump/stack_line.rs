@@ -1,7 +1,7 @@
 //! The lines under a thread's header.
 
 use super::header::Style;
-use crate::threads::{LockRelation, ThreadState};
+use crate::snapshot::{LockRelation, ThreadState};
 
 /// How a stack that was read from memory says that it stops early.
 pub const INCOMPLETE: &str = "... stack incomplete: ";

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::threads::{LockRelation, ThreadKind, ThreadState};
+use crate::snapshot::{LockRelation, ThreadKind, ThreadState};
 
 fn parse_in_pieces(text: &[u8], size: usize) -> Vec<Snapshot> {
     let mut dumps = Vec::new();

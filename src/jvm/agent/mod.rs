@@ -14,7 +14,7 @@ use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::process::View;
-use crate::wait::HeldSignals;
+use crate::sys::wait::HeldSignals;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {

@@ -8,16 +8,16 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{CollectOptions, Outcome, Step};
 use crate::attach::Call;
+use crate::detect::read_launch;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
 use crate::formats::thread_dump::parse_one;
 use crate::formats::{properties, text};
-use crate::hotspot::read_launch;
 use crate::jvm::{HotThread, Jvm, Objects};
 use crate::process::View;
-use crate::wait;
+use crate::sys::wait;
 
 const DUMPS: u32 = 3;
 const DUMP_INTERVAL: Duration = Duration::from_secs(1);

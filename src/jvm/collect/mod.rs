@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::Jvm;
 use crate::error::{Error, Result};
-use crate::pending_file::PendingFile;
-use crate::wait::HeldSignals;
+use crate::sys::pending_file::PendingFile;
+use crate::sys::wait::HeldSignals;
 use gather::Evidence;
 
 /// What goes into a bundle.

@@ -16,9 +16,9 @@ use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::formats::hprof;
 use crate::options::{Event, Options};
-use crate::pending_file::PendingFile;
 use crate::process::{Process, View};
-use crate::wait::{self, HeldSignals};
+use crate::sys::pending_file::PendingFile;
+use crate::sys::wait::{self, HeldSignals};
 
 const CANNOT_PIPE: &str = "this JDK cannot write to a pipe";
 

@@ -20,7 +20,7 @@ use crate::jvm::scratch::{Scratch, TICK};
 use crate::jvm::{Objects, jcmd, verdict};
 use crate::process::View;
 use crate::sys::readers::{self, Namespaces, Readers};
-use crate::wait;
+use crate::sys::wait;
 
 const MOST_WRITERS: i128 = 8;
 const NAME: &str = "heap";

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use crate::detect::CounterFile;
 use crate::error::Result;
 use crate::formats::stats::Stats;
-use crate::hotspot::CounterFile;
 use crate::jvm::Jvm;
 
 pub struct CpuGauge {

@@ -5,11 +5,11 @@
 use std::time::Duration;
 
 use crate::attach::{Pending, Request};
+use crate::detect::safepoint::{self, Safepoint};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
-use crate::hotspot::safepoint::{self, Safepoint};
 use crate::jvm::Jvm;
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 
 /// A first attach may take this long however short the interval is.
 const LEAST_HANDSHAKE: Duration = Duration::from_millis(500);

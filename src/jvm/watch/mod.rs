@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Jvm;
 use crate::error::{Error, Result};
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 use gauges::{CpuGauge, HeapGauge};
 use heartbeat::{Beat, Heartbeat};
 

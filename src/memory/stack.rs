@@ -5,8 +5,8 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::code::{Blob, Code, Place};
-use super::memory::Address;
 use super::objects::Objects;
+use super::pages::Address;
 use super::tables::Field;
 use super::x86_64::{self, Cpu, InterpreterSlots};
 use super::{Read, Vm, Why};

@@ -1,6 +1,6 @@
 //! ZGC's references. They carry a colour, and may lead to where an object was until the next collection repairs them.
 
-use super::memory::Address;
+use super::pages::Address;
 use super::tables::Field;
 use super::{Read, Vm};
 use crate::error::Result;

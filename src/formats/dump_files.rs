@@ -6,7 +6,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use crate::formats::thread_dump::Parser;
-use crate::threads::Snapshot;
+use crate::snapshot::Snapshot;
 
 /// How the files of a bundle that hold dumps are named.
 pub(crate) const THREADS_FILE: &str = "threads-";

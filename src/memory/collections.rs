@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Vm;
 use super::tables::Field;
 use crate::error::Result;
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 
 /// How long the heap is read again and again. It is enough for two full collections of a few gigabytes.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -2,7 +2,7 @@
 
 use super::classes::Classes;
 use super::flags::is_on;
-use super::memory::Address;
+use super::pages::Address;
 use super::tables::Field;
 use super::zgc::Zgc;
 use super::{Read, Vm};

@@ -1,6 +1,7 @@
 //! What can be learned about a JVM from outside, without attaching.
 
 mod counters;
+pub mod discover;
 mod launch;
 pub mod safepoint;
 

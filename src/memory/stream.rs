@@ -1,6 +1,6 @@
 //! HotSpot's streams of variable-length integers, which hold line numbers, scopes and field tables.
 
-use super::memory::Address;
+use super::pages::Address;
 use super::{Read, Vm};
 
 pub struct Stream<'a> {

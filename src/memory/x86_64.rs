@@ -1,7 +1,7 @@
 //! What the tables do not tell about x86-64: the interpreter's frame, and where a running thread's first frame is.
 
 use super::code::{Blob, Code};
-use super::memory::Address;
+use super::pages::Address;
 use super::stack::{Frame, Stack};
 use super::{Read, Vm};
 use crate::sys::ptrace::Registers;

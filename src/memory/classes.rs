@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 
-use super::memory::Address;
+use super::pages::Address;
 use super::stream::Stream;
 use super::tables::{Field, Tables};
 use super::{Read, Vm};

@@ -1,7 +1,7 @@
 //! What a thread's `java.lang.Thread` object says.
 
-use super::memory::Address;
 use super::objects::{MOVED, Object, Objects};
+use super::pages::Address;
 use super::tables::Field;
 use super::{Read, Vm};
 use crate::error::Result;

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Read;
-use super::memory::{Address, Memory};
+use super::pages::{Address, Memory};
 use super::symbols::Library;
 use crate::error::{Error, Result};
 

@@ -6,9 +6,9 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::detect;
 use crate::error::{Error, Result};
 use crate::formats::stats::Stats;
-use crate::hotspot;
 
 /// A running JVM, as seen without attaching.
 #[derive(Clone, Debug, Serialize)]
@@ -41,7 +41,7 @@ pub fn list_jvms() -> Result<Vec<JvmInfo>> {
     let users: HashMap<&str, &str> =
         passwd.lines().rev().filter_map(|line| Some((line.split(':').nth(2)?, line.split(':').next()?))).collect();
     let mut jvms = Vec::new();
-    hotspot::each_jvm(|process, status, view, runtime| {
+    detect::each_jvm(|process, status, view, runtime| {
         let uid = status.ids.uid.to_string();
         let stats = runtime.counters.as_ref().map(Stats::from).unwrap_or_default();
         jvms.push(JvmInfo {
@@ -75,7 +75,7 @@ impl Target {
             Self::Name(name) => name.clone(),
         };
         let mut matches = Vec::new();
-        hotspot::each_jvm(|process, status, _, runtime| matches.push((process.pid(), runtime.main(status))))?;
+        detect::each_jvm(|process, status, _, runtime| matches.push((process.pid(), runtime.main(status))))?;
         matches.retain(|(_, main)| main.to_lowercase().contains(&name.to_lowercase()));
         match matches[..] {
             [] => Err(Error::NoMatch { name }),

@@ -8,7 +8,7 @@ use object::elf::{FileHeader64, ProgramHeader64, Sym64};
 use object::{NativeEndian, Pod};
 
 use super::Read;
-use super::memory::{Address, Memory};
+use super::pages::{Address, Memory};
 
 const MOST_SYMBOLS: u64 = 200_000;
 const MOST_LIBRARIES: usize = 4096;

@@ -1,9 +1,9 @@
 //! Reading threads, each so that its stack, its locks and its object are of one moment.
 
 use super::collections::{Collections, Period};
-use super::memory::Address;
 use super::objects::{MOVED, Object, Objects};
 use super::owners::{MonitorOwner, OwnerMarks};
+use super::pages::Address;
 use super::sample::{CANNOT_STOP, DID_NOT_STOP, Record, Sample, Sampler};
 use super::stack::{IN_HEAP, TOO_DEEP, Trace, Walker};
 use super::tables::Field;

@@ -1,6 +1,6 @@
 //! The code cache: which code an address is in, and which methods a compiled frame stands for.
 
-use super::memory::Address;
+use super::pages::Address;
 use super::stream::Stream;
 use super::tables::Field;
 use super::{Read, Vm};

@@ -10,9 +10,9 @@ mod confirm;
 mod cycles;
 mod flags;
 mod lock_owners;
-mod memory;
 mod objects;
 mod owners;
+mod pages;
 mod reader;
 mod render;
 mod sample;
@@ -32,12 +32,12 @@ use std::time::Duration;
 
 use nix::fcntl::OFlag;
 
+use crate::detect::Libraries;
 use crate::error::{Error, Result};
-use crate::hotspot::Libraries;
 use crate::process::{Process, Status};
-use crate::wait::Deadline;
+use crate::sys::wait::Deadline;
 pub use lock_owners::LockOwner;
-use memory::Memory;
+use pages::Memory;
 pub use render::Dump;
 pub use symbols::LoadedLibrary;
 use tables::Tables;

@@ -1,6 +1,6 @@
 //! The table of flags.
 
-use super::memory::Address;
+use super::pages::Address;
 use super::{Read, Vm};
 use crate::error::Result;
 use crate::formats::flags::{Flag, FlagValue};

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use nix::errno::Errno;
 
-use super::memory::{Address, UNREADABLE};
+use super::pages::{Address, UNREADABLE};
 use super::stack::Stack;
 use super::tables::Field;
 use super::x86_64::Cpu;
