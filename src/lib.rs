@@ -27,9 +27,11 @@ compile_error!("rattach needs 64-bit Linux");
 
 mod analysis;
 mod attach;
+mod collect;
 mod detect;
 mod error;
 mod formats;
+mod inspect;
 mod jvm;
 mod memory;
 mod options;
@@ -37,10 +39,15 @@ mod process;
 mod report;
 mod snapshot;
 mod sys;
+mod transfer;
+mod watch;
 
 pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool, StuckThread, Wait,
 };
+pub use attach::doctor::{Check, Diagnosis};
+pub use attach::flags::FlagChange;
+pub use collect::{Bundle, CollectOptions, Outcome, Step};
 pub use detect::discover::{JvmInfo, Target, list_jvms};
 pub use error::{Error, ErrorKind, Result};
 pub use formats::dump_files::read_dumps;
@@ -49,13 +56,15 @@ pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use formats::text as decode_text;
-pub use jvm::{
-    Answer, Bundle, Change, Check, CollectOptions, Diagnosis, FlagChange, Health, HeapDumpOptions, HotThread, Jvm,
-    Objects, Outcome, RawReply, Step, ThreadDumpOptions, WatchOptions, Watcher,
-};
+pub use inspect::cpu::HotThread;
+pub use inspect::fallback::Answer;
+pub use inspect::threads::ThreadDumpOptions;
+pub use jvm::{Jvm, Objects, RawReply};
 pub use options::{Event, Observer, Options};
 pub use process::are_others_hidden;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
 pub use snapshot::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
 pub use sys::pending_file::PendingFile;
 pub use sys::wait::HeldSignals;
+pub use transfer::heap::HeapDumpOptions;
+pub use watch::{Change, Health, WatchOptions, Watcher};

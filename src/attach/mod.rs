@@ -1,6 +1,9 @@
 //! The attach protocol: checks, handshake, request and reply.
 
+pub mod doctor;
+pub mod flags;
 mod handshake;
+pub mod jcmd;
 pub mod leftovers;
 mod listener;
 mod preflight;
@@ -9,6 +12,7 @@ mod reply;
 mod socket;
 mod spool;
 mod trigger;
+pub mod verdict;
 mod wire;
 
 use std::io::Write;

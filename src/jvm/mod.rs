@@ -1,36 +1,13 @@
 //! The public face: one typed method for each operation.
 
-mod agent;
-mod collect;
-mod cpu;
-mod doctor;
-mod fallback;
-mod flags;
-mod forced;
-mod heap;
-mod jcmd;
 mod operations;
-mod owners;
-mod scratch;
-mod threads;
-mod verdict;
-mod virtual_threads;
-mod watch;
 
 use std::io::Write;
 use std::time::Duration;
 
-pub use collect::{Bundle, CollectOptions, Outcome, Step};
-pub use cpu::HotThread;
-pub use doctor::{Check, Diagnosis};
-pub use fallback::Answer;
-pub use flags::FlagChange;
-pub use heap::HeapDumpOptions;
 pub use operations::{Objects, RawReply};
-pub use threads::ThreadDumpOptions;
-pub use watch::{Change, Health, WatchOptions, Watcher};
 
-use crate::attach::{Call, Client, Request, Survey};
+use crate::attach::{Call, Client, Request, Survey, verdict};
 use crate::detect::discover::Target;
 use crate::detect::{CounterFile, Libraries};
 use crate::error::{Error, ErrorKind, Result};
@@ -46,7 +23,7 @@ use crate::sys::wait::{self, Deadline};
 /// between threads. `Ok` from any method means that the operation worked and that its output is whole.
 #[derive(Debug)]
 pub struct Jvm {
-    client: Client,
+    pub(crate) client: Client,
 }
 
 impl Jvm {
@@ -113,7 +90,7 @@ impl Jvm {
         self.counter_file()?.read()
     }
 
-    fn counter_file(&self) -> Result<CounterFile> {
+    pub(crate) fn counter_file(&self) -> Result<CounterFile> {
         let find = || {
             let view = self.view()?;
             CounterFile::mapped(&view, &Libraries::of(self.process(), &view.status)?)
@@ -132,22 +109,22 @@ impl Jvm {
         self.process().outlive(length)
     }
 
-    fn process(&self) -> &Process {
+    pub(crate) fn process(&self) -> &Process {
         &self.client.process
     }
 
-    fn view(&self) -> Result<View<'_>> {
+    pub(crate) fn view(&self) -> Result<View<'_>> {
         View::current(self.process())
     }
 
-    fn survey(&self) -> Result<Survey<'_>> {
+    pub(crate) fn survey(&self) -> Result<Survey<'_>> {
         Survey::new(self.process(), &self.client.options)
     }
 }
 
 impl Call<'_> {
     /// Runs a request and writes its result to `out`. A short reply that reports a failure is not written.
-    fn stream(&self, request: &Request, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
+    pub(crate) fn stream(&self, request: &Request, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
         let mut reply = self.send(request)?;
         let judge =
             |status, head: &[u8], tail: &[u8]| verdict::judge(self.client.process.pid(), request, status, head, tail);
@@ -164,11 +141,11 @@ impl Call<'_> {
         judge(0, &reply.head, &tail)
     }
 
-    fn bytes(&self, request: &Request) -> Result<Vec<u8>> {
+    pub(crate) fn bytes(&self, request: &Request) -> Result<Vec<u8>> {
         verdict::body(self.client.process.pid(), request, self.send(request)?)
     }
 
-    fn text(&self, name: &str, arguments: &[&str]) -> Result<String> {
+    pub(crate) fn text(&self, name: &str, arguments: &[&str]) -> Result<String> {
         Ok(crate::formats::text(&self.bytes(&Request::new(name, arguments))?).into_owned())
     }
 }

@@ -20,7 +20,7 @@ pub enum Objects {
 }
 
 impl Objects {
-    pub(super) fn argument(self) -> &'static str {
+    pub(crate) fn argument(self) -> &'static str {
         match self {
             Self::Live => "-live",
             Self::All => "-all",

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Jvm;
 use crate::attach::{Request, Survey};
 use crate::error::{Error, ErrorKind, Result};
+use crate::jvm::Jvm;
 use crate::sys::wait::Deadline;
 
 /// A listener that is well answers in under a millisecond.
@@ -59,7 +59,7 @@ impl Jvm {
         self.diagnose(true)
     }
 
-    pub(super) fn diagnose(&self, ask_listener: bool) -> Diagnosis {
+    pub(crate) fn diagnose(&self, ask_listener: bool) -> Diagnosis {
         let mut diagnosis = Diagnosis { checks: Vec::new() };
         let survey = match self.survey() {
             Ok(survey) => survey,

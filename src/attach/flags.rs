@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::formats::flags::{self, Flag, FlagValue, parse_size};
+use crate::jvm::Jvm;
 
 /// A flag before and after it was set.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -60,7 +60,7 @@ impl Flag {
 }
 
 impl Call<'_> {
-    pub(super) fn flag(&self, name: &str) -> Result<FlagValue> {
+    pub(crate) fn flag(&self, name: &str) -> Result<FlagValue> {
         match self.text("printflag", &[name]) {
             Ok(reply) => FlagValue::from_option(name, &reply)
                 .ok_or(Error::CutShort { pid: self.client.process.pid(), reason: "it is not a whole flag" }),
@@ -70,7 +70,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn flags(&self) -> Result<Vec<Flag>> {
+    pub(crate) fn flags(&self) -> Result<Vec<Flag>> {
         Ok(flags::parse_listing(&self.text("jcmd", &["VM.flags -all"])?))
     }
 }

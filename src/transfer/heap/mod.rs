@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{Jvm, Objects};
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::formats::hprof;
+use crate::jvm::{Jvm, Objects};
 use crate::options::{Event, Options};
 use crate::process::{Process, View};
 use crate::sys::pending_file::PendingFile;
@@ -73,7 +73,7 @@ impl Jvm {
     }
 
     /// A checked dump in an unnamed file, which is in `dir` if the JVM can pipe it.
-    pub(super) fn heap_in_file(&self, call: Call, dir: &Path, objects: Objects) -> Result<File> {
+    pub(crate) fn heap_in_file(&self, call: Call, dir: &Path, objects: Objects) -> Result<File> {
         let dump = Dump::plan(self, call, objects)?;
         room::first_with(&[dir.to_owned()], dump.least_size())?;
         dump.fetch(dir)
@@ -160,7 +160,7 @@ fn checked(mut dump: &File) -> Result<()> {
 }
 
 /// Copies a dump in steps, between which it shows progress and heeds Ctrl-C. Gives the size.
-pub(super) fn copy_dump(dump: &File, mut out: impl Write, stage: &'static str, options: &Options) -> Result<u64> {
+pub(crate) fn copy_dump(dump: &File, mut out: impl Write, stage: &'static str, options: &Options) -> Result<u64> {
     const STEP: u64 = 8 << 20;
     let size = dump.metadata().map_err(Error::Output)?.len();
     let mut dump = io::BufReader::with_capacity(256 << 10, dump);
@@ -178,7 +178,7 @@ pub(super) fn copy_dump(dump: &File, mut out: impl Write, stage: &'static str, o
 
 impl Call<'_> {
     /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
-    pub(super) fn heap_used(&self) -> Result<u64> {
+    pub(crate) fn heap_used(&self) -> Result<u64> {
         let used = match self.brief().text("jcmd", &["GC.heap_info"]) {
             Ok(info) => room::heap_used(&info),
             Err(Error::Refused { .. }) => None,

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
 use super::{Dump, room};
+use crate::attach::verdict;
 use crate::attach::{Request, leftovers};
 use crate::error::{Doing, Error, Result};
-use crate::jvm::scratch::{TICK, volumes};
-use crate::jvm::verdict;
 use crate::process::{Dir, View};
+use crate::transfer::scratch::{TICK, volumes};
 
 const NAME: &str = "heap.hprof";
 /// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if that is less.

@@ -5,8 +5,8 @@ mod heartbeat;
 
 use std::time::Duration;
 
-use super::Jvm;
 use crate::error::{Error, Result};
+use crate::jvm::Jvm;
 use crate::sys::wait::Deadline;
 use gauges::{CpuGauge, HeapGauge};
 use heartbeat::{Beat, Heartbeat};

@@ -16,8 +16,8 @@ use sha2::{Digest, Sha256};
 use super::{Kind, is_noexec};
 use crate::error::{Error, Result, plain};
 use crate::jvm::Jvm;
-use crate::jvm::scratch::{no_writable_dir, random_name};
 use crate::process::{Dir, View};
+use crate::transfer::scratch::{no_writable_dir, random_name};
 
 pub struct Copy {
     parent: Dir,

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::{FsFlags, fstatvfs};
 
-use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, Result};
+use crate::jvm::Jvm;
 use crate::process::View;
 use crate::sys::wait::HeldSignals;
 

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::Jvm;
 use crate::error::{Error, Result};
+use crate::jvm::Jvm;
 use crate::sys::pending_file::PendingFile;
 use crate::sys::wait::HeldSignals;
 use gather::Evidence;

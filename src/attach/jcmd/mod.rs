@@ -5,10 +5,10 @@ mod written_file;
 
 use std::io::Write;
 
-use super::Jvm;
 use crate::attach::{Call, Request};
 use crate::error::{Error, Result};
 use crate::formats::text;
+use crate::jvm::Jvm;
 use command::Command;
 use written_file::{Format, WrittenFile};
 

@@ -15,7 +15,8 @@ use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
 use crate::formats::thread_dump::parse_one;
 use crate::formats::{properties, text};
-use crate::jvm::{HotThread, Jvm, Objects};
+use crate::inspect::cpu::HotThread;
+use crate::jvm::{Jvm, Objects};
 use crate::process::View;
 use crate::sys::wait;
 
@@ -214,7 +215,7 @@ impl Sequence<'_> {
             Ok(_) => Outcome::Ok,
             Err(Error::NoCounters { .. } | Error::Interrupted) => Outcome::Skipped,
             Err(Error::UnsafeVirtualDump { .. } | Error::WouldPause { .. }) => Outcome::Skipped,
-            Err(error) if crate::jvm::verdict::is_not_offered(error) => Outcome::Skipped,
+            Err(error) if crate::attach::verdict::is_not_offered(error) => Outcome::Skipped,
             Err(_) => Outcome::Failed,
         };
         let millis = start.elapsed().as_millis() as u64;

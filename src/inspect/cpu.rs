@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::Jvm;
 use crate::error::Result;
+use crate::jvm::Jvm;
 use crate::snapshot::{Frame, Snapshot, ThreadState};
 
 /// A thread that has used CPU.
@@ -28,7 +28,7 @@ pub struct HotThread {
 }
 
 /// Each thread's CPU time at one moment.
-pub(super) struct CpuSample {
+pub(crate) struct CpuSample {
     taken: Instant,
     times: HashMap<u32, Duration>,
 }
@@ -45,7 +45,7 @@ impl Jvm {
         Ok(hot)
     }
 
-    pub(super) fn cpu_sample(&self) -> CpuSample {
+    pub(crate) fn cpu_sample(&self) -> CpuSample {
         let (process, taken) = (self.process(), Instant::now());
         CpuSample {
             taken,
@@ -53,7 +53,7 @@ impl Jvm {
         }
     }
 
-    pub(super) fn busy_since(&self, before: &CpuSample) -> Vec<HotThread> {
+    pub(crate) fn busy_since(&self, before: &CpuSample) -> Vec<HotThread> {
         let now = self.cpu_sample();
         let hot_thread = |(&tid, time): (&u32, &Duration)| {
             let used =
@@ -76,7 +76,7 @@ impl Jvm {
     }
 }
 
-pub(super) fn name_threads(hot: &mut [HotThread], snapshot: &Snapshot) {
+pub(crate) fn name_threads(hot: &mut [HotThread], snapshot: &Snapshot) {
     let by_nid: HashMap<_, _> = snapshot.threads.iter().filter_map(|thread| Some((thread.nid?, thread))).collect();
     for hot in hot {
         if let Some(thread) = by_nid.get(&hot.nid.into()) {

@@ -2,12 +2,12 @@
 
 use std::io::Write;
 
-use super::Jvm;
 use crate::analysis::Deadlock;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::thread_dump;
-pub(super) use crate::memory::LockOwner;
+use crate::jvm::Jvm;
+pub(crate) use crate::memory::LockOwner;
 use crate::memory::{Dump, Vm};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
@@ -33,7 +33,7 @@ impl Jvm {
     }
 
     /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
-    pub(super) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
+    pub(crate) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
         self.read_memory(|vm| vm.lock_owners())
     }
 

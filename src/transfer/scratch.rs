@@ -14,9 +14,9 @@ use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{mkfifoat, symlinkat};
 use procfs::process::MountInfo;
 
-use super::Jvm;
 use crate::attach::leftovers;
 use crate::error::{Doing, Error, Result};
+use crate::jvm::Jvm;
 use crate::process::{Dir, View};
 use crate::sys::keeper::Keeper;
 use crate::sys::readers::PIPE_BYTES;
@@ -65,7 +65,7 @@ impl Scratch {
 
 impl Jvm {
     /// Makes a scratch directory in `parent`.
-    pub(super) fn scratch_in(&self, view: &View, parent: &Dir) -> Result<Scratch> {
+    pub(crate) fn scratch_in(&self, view: &View, parent: &Dir) -> Result<Scratch> {
         let survey = self.survey()?;
         let socket_dir = survey.dirs()?.first();
         let name = random_name(&leftovers::prefix(view));
@@ -92,7 +92,7 @@ impl Jvm {
     }
 
     /// A scratch directory with these FIFOs: beside the JVM's socket, or else in the first place that will have them.
-    pub(super) fn fifos(&self, view: &View, names: &[String]) -> Result<(Scratch, Vec<File>)> {
+    pub(crate) fn fifos(&self, view: &View, names: &[String]) -> Result<(Scratch, Vec<File>)> {
         let mut first_failure = None;
         for parent in self.writable_dirs(view)? {
             leftovers::clear(view, &parent);
@@ -109,7 +109,7 @@ impl Jvm {
     }
 
     /// Directories in which the JVM can create small files, the usual ones first.
-    pub(super) fn writable_dirs(&self, view: &View) -> Result<Vec<Dir>> {
+    pub(crate) fn writable_dirs(&self, view: &View) -> Result<Vec<Dir>> {
         let mut paths = self.temp_paths()?;
         paths.extend(view.working_path());
         paths.extend(volumes(view));
@@ -117,7 +117,7 @@ impl Jvm {
     }
 
     /// The JVM's places for temporary files, the one with its socket first.
-    pub(super) fn temp_paths(&self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn temp_paths(&self) -> Result<Vec<PathBuf>> {
         let mut paths = crate::detect::temp_dirs(&self.survey()?.runtime().launch);
         paths.push("/var/tmp".into());
         Ok(paths)

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Jvm;
 use crate::attach::Call;
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::flags::{Flag, FlagValue};
+use crate::jvm::Jvm;
 use crate::snapshot::Snapshot;
 
 /// How long the JVM has to answer before its memory is tried.
@@ -43,7 +43,7 @@ impl Jvm {
     }
 
     /// Asks the JVM, and reads its memory if attach is impossible or goes unanswered.
-    pub(super) fn ask_or_read<'a, T>(
+    pub(crate) fn ask_or_read<'a, T>(
         &'a self,
         ask: impl Fn(&Call<'a>) -> Result<T>,
         read: impl FnOnce() -> Result<T>,
@@ -69,7 +69,7 @@ impl Jvm {
         }
     }
 
-    pub(super) fn note_memory_was_read(&self, why: &Error) {
+    pub(crate) fn note_memory_was_read(&self, why: &Error) {
         self.client.options.note(format_args!("{why}; read its memory instead"));
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
-use super::{Jvm, jcmd, verdict};
 use crate::attach::{Call, Request};
+use crate::attach::{jcmd, verdict};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
+use crate::jvm::Jvm;
 use crate::snapshot::{LockRelation, Snapshot};
 
 /// In how many dumps in a row a cycle must stand, unchanged, to be a deadlock.
@@ -18,7 +19,7 @@ type Wait = (Option<u64>, Box<str>);
 
 impl Jvm {
     /// Adds the virtual threads to an ordinary dump, if the JVM has any to list.
-    pub(super) fn add_virtual_threads(&self, call: &Call, ordinary: &mut Snapshot) -> Result<()> {
+    pub(crate) fn add_virtual_threads(&self, call: &Call, ordinary: &mut Snapshot) -> Result<()> {
         if ordinary.java_version().is_some_and(|version| version < 19) || !call.has_virtual_threads()? {
             return Ok(());
         }
@@ -32,7 +33,7 @@ impl Jvm {
     }
 
     /// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to `ordinary`.
-    pub(super) fn virtual_threads_text(&self, call: &Call, ordinary: &Snapshot) -> Result<String> {
+    pub(crate) fn virtual_threads_text(&self, call: &Call, ordinary: &Snapshot) -> Result<String> {
         let take = || {
             let mut bytes = Vec::new();
             self.all_threads(call, &mut bytes)?;
@@ -54,7 +55,7 @@ impl Jvm {
     }
 
     /// The plain format, because a control character in a thread's name aborts the JSON one.
-    pub(super) fn all_threads(&self, call: &Call, mut sink: impl Write) -> Result<()> {
+    pub(crate) fn all_threads(&self, call: &Call, mut sink: impl Write) -> Result<()> {
         let (scratch, fifos) = self.fifos(&self.view()?, &["threads".into()])?;
         let line = jcmd::line("Thread.dump_to_file", &["-overwrite", "-format=plain", &scratch.path("threads")])?;
         let request = Request::new("jcmd", &[&line]);
@@ -99,7 +100,7 @@ fn cycles(snapshot: &Snapshot) -> Vec<BTreeSet<Wait>> {
 
 impl Call<'_> {
     /// Whether the JVM has a command that lists its virtual threads. Fails if that command can crash it.
-    pub(super) fn has_virtual_threads(&self) -> Result<bool> {
+    pub(crate) fn has_virtual_threads(&self) -> Result<bool> {
         match self.text("jcmd", &["help Thread.dump_to_file"]) {
             Err(Error::Refused { .. }) => return Ok(false),
             help => help?,

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use super::Jvm;
 use crate::attach::{Call, Request, decouple};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
+use crate::jvm::Jvm;
 use crate::snapshot::Snapshot;
 
 /// What a thread dump includes besides the stacks.
@@ -21,7 +21,7 @@ pub struct ThreadDumpOptions {
 }
 
 /// An ordinary dump, as text and as a model.
-pub(super) struct PlainDump {
+pub(crate) struct PlainDump {
     pub text: String,
     pub snapshot: Snapshot,
 }
@@ -85,7 +85,7 @@ impl Call<'_> {
         Ok(Request::new("threaddump", &[argument]))
     }
 
-    pub(super) fn plain_dump(&self) -> Result<PlainDump> {
+    pub(crate) fn plain_dump(&self) -> Result<PlainDump> {
         self.text("threaddump", &[]).map(PlainDump::parse)
     }
 }

@@ -13,14 +13,15 @@ use nix::unistd::symlinkat;
 
 use super::{Dump, room};
 use crate::attach::Request;
+use crate::attach::{jcmd, verdict};
 use crate::error::{Doing, Error, Result};
 use crate::formats::flags::FlagValue;
 use crate::formats::hprof::END_RECORD;
-use crate::jvm::scratch::{Scratch, TICK};
-use crate::jvm::{Objects, jcmd, verdict};
+use crate::jvm::Objects;
 use crate::process::View;
 use crate::sys::readers::{self, Namespaces, Readers};
 use crate::sys::wait;
+use crate::transfer::scratch::{Scratch, TICK};
 
 const MOST_WRITERS: i128 = 8;
 const NAME: &str = "heap";

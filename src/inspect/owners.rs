@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::Jvm;
 use super::threads::PlainDump;
 use crate::attach::Call;
 use crate::error::{Error, Result};
+use crate::jvm::Jvm;
 use crate::snapshot::{Lock, LockRelation, Snapshot, Thread};
 
 /// The most heap in use that a JVM walks in under 50 ms, at the 2 ms a megabyte of small objects on a busy machine.
@@ -20,7 +20,7 @@ type Owned = BTreeMap<u64, BTreeSet<String>>;
 
 impl Jvm {
     /// The dump with the owners of the locks that its threads wait for, or as it is if they cannot be had cheaply.
-    pub(super) fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
+    pub(crate) fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
         if !dump.snapshot.threads.iter().any(|thread| awaited_lock(thread).is_some()) {
             return dump;
         }
@@ -66,7 +66,7 @@ impl Jvm {
 
 impl Call<'_> {
     /// Fails unless a walk over the heap, as for a histogram, would be a pause that nobody notices.
-    pub(super) fn ensure_brief_heap_walk(&self) -> Result<()> {
+    pub(crate) fn ensure_brief_heap_walk(&self) -> Result<()> {
         match self.heap_used()? {
             ..=BRIEF_WALK_BYTES => Ok(()),
             heap_used => Err(Error::WouldPause { heap_used }),

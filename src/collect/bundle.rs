@@ -16,10 +16,10 @@ use crate::formats::dump_files::{THREADS_FILE, VIRTUAL_THREADS_FILE};
 use crate::formats::perfdata::Counter;
 use crate::formats::stats::Stats;
 use crate::formats::thread_dump::parse_one;
-use crate::jvm::cpu::{HotThread, name_threads};
-use crate::jvm::heap::copy_dump;
+use crate::inspect::cpu::{HotThread, name_threads};
 use crate::options::Options;
 use crate::report::escape_controls;
+use crate::transfer::heap::copy_dump;
 
 const TAR_BLOCK: u64 = 512;
 
