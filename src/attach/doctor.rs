@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::attach::{Request, Survey};
+use crate::attach::{Preflight, Request};
 use crate::error::{Error, ErrorKind, Result};
 use crate::jvm::Jvm;
 use crate::sys::wait::Deadline;
@@ -61,21 +61,21 @@ impl Jvm {
 
     pub(crate) fn diagnose(&self, ask_listener: bool) -> Diagnosis {
         let mut diagnosis = Diagnosis { checks: Vec::new() };
-        let survey = match self.survey() {
-            Ok(survey) => survey,
+        let preflight = match self.preflight() {
+            Ok(preflight) => preflight,
             Err(error) => return Diagnosis { checks: vec![Check { name: "running", outcome: Err(error) }] },
         };
-        if !Survey::TO_CONNECT.iter().all(|(name, test)| diagnosis.add(name, test(&survey)))
-            || survey.running().is_err()
+        if !Preflight::TO_CONNECT.iter().all(|(name, test)| diagnosis.add(name, test(&preflight)))
+            || preflight.running().is_err()
         {
             return diagnosis;
         }
-        match survey.connect(Deadline::after(ANSWER_TIMEOUT)).map(|stream| stream.is_some()) {
+        match preflight.connect(Deadline::after(ANSWER_TIMEOUT)).map(|stream| stream.is_some()) {
             Ok(true) if ask_listener => drop(diagnosis.add("socket", self.ask_listener())),
             Ok(true) => {}
             other => {
                 diagnosis.add("socket", other.map(|_| "none yet, so the first attach sends SIGQUIT".into()));
-                let _ = Survey::TO_SIGNAL.iter().all(|(name, test)| diagnosis.add(name, test(&survey)));
+                let _ = Preflight::TO_SIGNAL.iter().all(|(name, test)| diagnosis.add(name, test(&preflight)));
             }
         }
         diagnosis

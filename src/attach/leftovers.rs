@@ -1,4 +1,4 @@
-//! Scratch directories whose client was killed together with its keeper.
+//! Scratch directories whose client was killed together with its cleaner.
 //!
 //! A client holds a lock on its directory, so one without a lock is abandoned. A link beside the JVM's socket names
 //! the directory's parent, so that every call can look for leftovers at the cost of one `stat`.
@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use nix::fcntl::{OFlag, readlinkat};
 
-use crate::process::{Dir, View};
-use crate::sys::keeper::Removal;
+use crate::process::{Dir, TargetFs};
+use crate::sys::cleaner::Removal;
 
 const PREFIX: &str = ".rattach-";
 /// Added to a directory's name when its removal begins.
@@ -24,12 +24,12 @@ const MOST_NAMES: usize = 1 << 20;
 const NEW: Duration = Duration::from_secs(10);
 
 /// The start of the name of a scratch directory for this JVM. Sixteen hexadecimal digits follow.
-pub fn prefix(view: &View) -> String {
-    format!("{PREFIX}{}-", view.status.inner_pid)
+pub fn prefix(target: &TargetFs) -> String {
+    format!("{PREFIX}{}-", target.status.inner_pid)
 }
 
-pub fn marker_name(view: &View) -> String {
-    prefix(view) + "place"
+pub fn marker_name(target: &TargetFs) -> String {
+    prefix(target) + "place"
 }
 
 pub fn removal<'a>(parent: &'a Dir, name: &str) -> io::Result<Removal<'a>> {
@@ -38,30 +38,30 @@ pub fn removal<'a>(parent: &'a Dir, name: &str) -> io::Result<Removal<'a>> {
 }
 
 /// Clears what a marker in the socket's directory points to, if there is one.
-pub fn clear_marked(view: &View, socket_dir: &Dir) {
-    let marker = marker_name(view);
+pub fn clear_marked(target: &TargetFs, socket_dir: &Dir) {
+    let marker = marker_name(target);
     let Ok(parent) = readlinkat(socket_dir, &*marker) else { return };
-    let is_in_use = match view.dir(Path::new(&parent)) {
-        Ok(Ok(parent)) => clear(view, &parent),
+    let is_in_use = match target.dir(Path::new(&parent)) {
+        Ok(Ok(parent)) => clear(target, &parent),
         _ => false,
     };
     if !is_in_use {
-        let _ = view.act(|| socket_dir.remove(&marker));
+        let _ = target.act(|| socket_dir.remove(&marker));
     }
 }
 
 /// Removes the abandoned scratch directories of the JVM's user from `parent`, and tells whether others remain.
-pub fn clear(view: &View, parent: &Dir) -> bool {
+pub fn clear(target: &TargetFs, parent: &Dir) -> bool {
     let clear_all = || {
         let mut is_in_use = false;
         for name in parent.names()?.take(MOST_NAMES) {
             if let Some(name) = scratch_name(&name) {
-                is_in_use |= remove_if_abandoned(parent, name, view.status.ids.uid).unwrap_or(false);
+                is_in_use |= remove_if_abandoned(parent, name, target.status.ids.uid).unwrap_or(false);
             }
         }
         Ok(is_in_use)
     };
-    matches!(view.act(clear_all), Ok(Ok(true)))
+    matches!(target.act(clear_all), Ok(Ok(true)))
 }
 
 fn scratch_name(name: &OsStr) -> Option<&str> {

@@ -5,37 +5,37 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use nix::fcntl::OFlag;
 
-use super::{Survey, socket};
+use super::{Preflight, socket};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
 use crate::formats::stats::Stats;
-use crate::process::{Process, View};
+use crate::process::{Process, TargetFs};
 
 /// One for the socket, and one for a connection.
 const DESCRIPTORS: u64 = 2;
 /// How long the Signal Dispatcher must sleep before it is taken to be done.
 const QUIET: Duration = Duration::from_millis(100);
 
-pub fn ensure_spare_descriptors(view: &View) -> Result<()> {
-    let spare = view.ensure_spare_descriptors(DESCRIPTORS);
-    spare.map_err(|shortage| Error::CannotListen { pid: view.pid(), reason: shortage.to_string() })
+pub fn ensure_spare_descriptors(target: &TargetFs) -> Result<()> {
+    let spare = target.ensure_spare_descriptors(DESCRIPTORS);
+    spare.map_err(|shortage| Error::CannotListen { pid: target.pid(), reason: shortage.to_string() })
 }
 
 /// A class that fails to initialize stays unusable, for the application too. `Properties.store` would do that to
 /// the time zones if it could not open their file.
 pub fn ensure_can_load_classes(process: &Process) -> Result<()> {
     // A waiting listener has reserved one, which looks free.
-    let spare = View::current(process)?.ensure_spare_descriptors(DESCRIPTORS + 2);
+    let spare = TargetFs::current(process)?.ensure_spare_descriptors(DESCRIPTORS + 2);
     spare.map_err(|shortage| Error::NoSpareDescriptor { pid: process.pid(), shortage: shortage.to_string() })
 }
 
 /// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with a thread dump.
-pub fn ensure_restartable(survey: &Survey) -> Result<()> {
-    let view = survey.view()?;
-    let Some(version) = survey.runtime().version(Some(view)) else { return Ok(()) };
-    if !restarts_listener(&version) && is_listening(view) && !has_socket_file(survey)? {
-        return Err(Error::SocketLost { pid: view.pid(), version });
+pub fn ensure_restartable(preflight: &Preflight) -> Result<()> {
+    let target = preflight.target_fs()?;
+    let Some(version) = preflight.runtime().version(Some(target)) else { return Ok(()) };
+    if !restarts_listener(&version) && is_listening(target) && !has_socket_file(preflight)? {
+        return Err(Error::SocketLost { pid: target.pid(), version });
     }
     Ok(())
 }
@@ -52,38 +52,38 @@ fn restarts_listener(version: &str) -> bool {
     }
 }
 
-fn is_listening(view: &View) -> bool {
-    let process = view.process;
+fn is_listening(target: &TargetFs) -> bool {
+    let process = target.process;
     if process.task_named(detect::VM_THREAD).is_some() {
         return process.task_named(LISTENER_THREAD).is_some();
     }
     // Old JDK 8 builds do not name their threads.
-    open_sockets(view) > 0
+    open_sockets(target) > 0
 }
 
 /// How many descriptors the JVM has of its attach socket and of connections that it has accepted there. The kernel
 /// remembers the name under which the socket was bound.
-fn open_sockets(view: &View) -> usize {
-    let sockets = view.process.read(&view.status.entry("net/unix")).unwrap_or_default();
-    let bound_name = format!("/{}.tmp", socket::name(view));
+fn open_sockets(target: &TargetFs) -> usize {
+    let sockets = target.process.read(&target.status.entry("net/unix")).unwrap_or_default();
+    let bound_name = format!("/{}.tmp", socket::name(target));
     let sockets = String::from_utf8_lossy(&sockets);
     let bound = sockets.lines().filter(|line| line.ends_with(&bound_name));
-    bound.filter(|line| line.split_whitespace().nth(6).is_some_and(|inode| has_socket(view, inode))).count()
+    bound.filter(|line| line.split_whitespace().nth(6).is_some_and(|inode| has_socket(target, inode))).count()
 }
 
-fn has_socket(view: &View, inode: &str) -> bool {
-    let Ok(dir) = view.process.open_guarded(&view.status, &view.status.entry("fd"), OFlag::O_DIRECTORY) else {
+fn has_socket(target: &TargetFs, inode: &str) -> bool {
+    let Ok(dir) = target.process.open_guarded(&target.status, &target.status.entry("fd"), OFlag::O_DIRECTORY) else {
         return false;
     };
     let wanted = format!("socket:[{inode}]");
     let mut names = crate::sys::directory::Names::new(dir.into());
-    names.any(|name| view.link(&format!("fd/{}", name.display())).is_ok_and(|target| target == *wanted))
+    names.any(|name| target.link(&format!("fd/{}", name.display())).is_ok_and(|link| link == *wanted))
 }
 
 /// Another client's handshake may be starting the listener at this very moment.
-fn has_socket_file(survey: &Survey) -> Result<bool> {
+fn has_socket_file(preflight: &Preflight) -> Result<bool> {
     std::thread::sleep(QUIET);
-    Ok(survey.connect(crate::sys::wait::Deadline::after(QUIET))?.is_some())
+    Ok(preflight.connect(crate::sys::wait::Deadline::after(QUIET))?.is_some())
 }
 
 /// Whether a JVM that names its threads has no listener. The thread ends at its first failure.
@@ -92,7 +92,7 @@ pub fn is_gone(process: &Process) -> bool {
         return false;
     }
     // An agent may rename the thread that loads it, and that thread then has a connection open.
-    View::current(process).is_ok_and(|view| open_sockets(&view) <= 1)
+    TargetFs::current(process).is_ok_and(|target| open_sockets(&target) <= 1)
 }
 
 /// Whether the JVM has no listener and will start none without another signal.
@@ -107,8 +107,8 @@ fn has_handled_signal(process: &Process) -> Result<bool> {
     let Some(dispatcher) = process.task_named(SIGNAL_THREAD) else { return Ok(false) };
     let before = process.task_status(dispatcher)?;
     for _ in 0..2 {
-        let view = View::current(process)?;
-        if view.status.has_quit_pending || safepoint::observe(&view)? != Safepoint::None {
+        let target = TargetFs::current(process)?;
+        if target.status.has_quit_pending || safepoint::observe(&target)? != Safepoint::None {
             return Ok(false);
         }
         std::thread::sleep(QUIET);
@@ -121,13 +121,13 @@ fn has_handled_signal(process: &Process) -> Result<bool> {
 pub fn why_not_started(process: &Process) -> Result<String> {
     let unknown = "it took the signal and started no listener, as it does when its heap is full; \
         JDK 8 never tries again after that";
-    Ok(obstacle(&View::current(process)?).unwrap_or_else(|| unknown.into()))
+    Ok(obstacle(&TargetFs::current(process)?).unwrap_or_else(|| unknown.into()))
 }
 
 /// The likeliest reason that a signal has brought no socket so far.
 pub fn why_unanswered(process: &Process) -> Result<String> {
-    let view = View::current(process)?;
-    Ok(match (safepoint::observe(&view)?, obstacle(&view)) {
+    let target = TargetFs::current(process)?;
+    Ok(match (safepoint::observe(&target)?, obstacle(&target)) {
         (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
         (Safepoint::Working, None) => "it is busy at a safepoint, as in a long collection".into(),
         (Safepoint::Working, Some(obstacle)) => format!("it is busy at a safepoint, and {obstacle}"),
@@ -140,13 +140,13 @@ pub fn why_unanswered(process: &Process) -> Result<String> {
 }
 
 /// What the JVM is seen to lack for its listener.
-fn obstacle(view: &View) -> Option<String> {
-    if let Err(shortage) = view.ensure_spare_descriptors(DESCRIPTORS) {
+fn obstacle(target: &TargetFs) -> Option<String> {
+    if let Err(shortage) = target.ensure_spare_descriptors(DESCRIPTORS) {
         return Some(shortage.to_string());
     }
     // The listener is a Java thread, and needs an object on the heap. A collector keeps room for itself, and G1
     // wastes up to half of its regions on large arrays, so a heap is full long before all of it is used.
-    let counters = detect::counters_of(view)?;
+    let counters = detect::counters_of(target)?;
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");

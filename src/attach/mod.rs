@@ -20,7 +20,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-pub use preflight::Survey;
+pub use preflight::Preflight;
 pub use reply::{Pending, Reply};
 pub use spool::decouple;
 pub use wire::Request;
@@ -60,8 +60,8 @@ impl Client {
 
     /// Removes a socket whose listener has ended, so that the next request begins with a handshake.
     fn forget_socket(&self) -> Result<()> {
-        let survey = Survey::new(&self.process, &self.options)?;
-        survey.dirs()?.iter().try_for_each(|dir| socket::remove_abandoned(survey.view()?, dir))
+        let preflight = Preflight::new(&self.process, &self.options)?;
+        preflight.dirs()?.iter().try_for_each(|dir| socket::remove_abandoned(preflight.target_fs()?, dir))
     }
 
     pub fn call(&self) -> Call<'_> {
@@ -108,7 +108,7 @@ impl<'a> Call<'a> {
     }
 
     /// Makes sure that the JVM listens, and that we know what it offers.
-    pub fn greet(&self, limit: Option<Duration>) -> Result<()> {
+    pub fn negotiate(&self, limit: Option<Duration>) -> Result<()> {
         match self.client.protocol.get() {
             Some(_) => Ok(()),
             None => self.learn_protocol(self.connect()?, limit),

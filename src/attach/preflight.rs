@@ -12,24 +12,24 @@ use super::{listener, quit_handler, socket, trigger};
 use crate::detect::{self, Runtime};
 use crate::error::{Error, Result, plain};
 use crate::options::Options;
-use crate::process::{Dir, Process, Status, View};
+use crate::process::{Dir, Process, Status, TargetFs};
 use crate::sys::wait::Deadline;
 
 /// A condition's name, and the test that describes what it found.
-pub type Condition<'a> = (&'static str, fn(&Survey<'a>) -> Result<String>);
+pub type Condition<'a> = (&'static str, fn(&Preflight<'a>) -> Result<String>);
 
 /// One look at a process. It changes nothing, and gathers each fact when it is first needed.
-pub struct Survey<'a> {
+pub struct Preflight<'a> {
     pub process: &'a Process,
     pub options: &'a Options,
     pub status: Status,
     taken: Instant,
-    view: OnceCell<View<'a>>,
+    target: OnceCell<TargetFs<'a>>,
     runtime: OnceCell<Runtime>,
     dirs: OnceCell<Vec<Dir>>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Preflight<'a> {
     pub const TO_CONNECT: [Condition<'a>; 5] = [
         ("running", Self::running),
         ("hotspot", Self::hotspot),
@@ -47,7 +47,7 @@ impl<'a> Survey<'a> {
             options,
             status,
             taken: Instant::now(),
-            view: OnceCell::new(),
+            target: OnceCell::new(),
             runtime: OnceCell::new(),
             dirs: OnceCell::new(),
         })
@@ -70,7 +70,7 @@ impl<'a> Survey<'a> {
 
     pub fn connect(&self, deadline: Deadline) -> Result<Option<UnixStream>> {
         for dir in self.dirs()? {
-            if let Some(stream) = socket::connect(self.view()?, dir, deadline)? {
+            if let Some(stream) = socket::connect(self.target_fs()?, dir, deadline)? {
                 self.options.step(format_args!("connected to the socket in {}", dir.path.display()));
                 return Ok(Some(stream));
             }
@@ -79,7 +79,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Whether this failure may only mean that the JVM has not finished starting.
-    pub fn may_outgrow(&self, error: &Error) -> bool {
+    pub fn may_be_starting(&self, error: &Error) -> bool {
         use Error::*;
         match error {
             NotJvm { children, .. } if !children.is_empty() => false,
@@ -91,7 +91,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn running(&self) -> Result<String> {
-        self.view()?.ensure_running().map(|()| "neither stopped nor frozen".into())
+        self.target_fs()?.ensure_running().map(|()| "neither stopped nor frozen".into())
     }
 
     pub fn hotspot(&self) -> Result<String> {
@@ -104,7 +104,7 @@ impl<'a> Survey<'a> {
 
     fn user(&self) -> Result<String> {
         let ids = &self.status.ids;
-        self.view()?.identity().run(|| format!("we can act as uid {} gid {}", ids.uid, ids.gid))
+        self.target_fs()?.identity().run(|| format!("we can act as uid {} gid {}", ids.uid, ids.gid))
     }
 
     fn reachable(&self) -> Result<String> {
@@ -145,35 +145,35 @@ impl<'a> Survey<'a> {
 
     /// HotSpot exits if it cannot start the listener's thread (`AttachListener::init`).
     pub fn limits(&self) -> Result<String> {
-        let (view, pid) = (self.view()?, self.process.pid());
-        if let Err(shortage) = view.ensure_spare_thread(self.runtime().thread_stack_size()) {
+        let (target, pid) = (self.target_fs()?, self.process.pid());
+        if let Err(shortage) = target.ensure_spare_thread(self.runtime().thread_stack_size()) {
             return Err(Error::NoSpareThread { pid, shortage: shortage.to_string() });
         }
-        listener::ensure_spare_descriptors(view)?;
+        listener::ensure_spare_descriptors(target)?;
         Ok("it can start a thread and open a socket".into())
     }
 
     /// The JVM looks in its working directory first, and a trigger there that it distrusts hides ours.
     fn trigger(&self) -> Result<String> {
-        let view = self.view()?;
-        let name = trigger::name(view);
-        if let Ok(working_dir) = view.working_dir()
-            && let Ok(entry) = view.peek(|| working_dir.entry(&name))?
+        let target = self.target_fs()?;
+        let name = trigger::name(target);
+        if let Ok(working_dir) = target.working_dir()
+            && let Ok(entry) = target.peek(|| working_dir.entry(&name))?
         {
-            let path = view.working_path()?.join(&name);
+            let path = target.working_path()?.join(&name);
             // The JVM follows a link, and moves on if it leads nowhere.
-            if let Ok(entry) = if entry.metadata.is_symlink() { view.find(&path)? } else { Ok(entry) } {
+            if let Ok(entry) = if entry.metadata.is_symlink() { target.find(&path)? } else { Ok(entry) } {
                 self.ensure_trusted(entry.metadata.uid(), path)?;
             }
         }
         for dir in self.trigger_dirs()? {
-            match view.peek(|| dir.entry(&name))? {
+            match target.peek(|| dir.entry(&name))? {
                 Ok(entry) if entry.metadata.is_file() => {
                     self.ensure_trusted(entry.metadata.uid(), dir.path.join(&name))?
                 }
                 Ok(entry) => {
                     return Err(Error::Obstructed {
-                        pid: view.pid(),
+                        pid: target.pid(),
                         path: dir.path.join(&name),
                         what: entry.describe(),
                     });
@@ -186,29 +186,29 @@ impl<'a> Survey<'a> {
 
     /// Fails unless the JVM accepts a trigger with this owner: its own user, or from JDK 11 on its own root.
     pub fn ensure_trusted(&self, owner: u32, path: PathBuf) -> Result<()> {
-        let view = self.view()?;
+        let target = self.target_fs()?;
         let accepts_root = || {
-            let version = self.runtime().version(Some(view));
+            let version = self.runtime().version(Some(target));
             version.is_some_and(|version| !version.starts_with("1."))
-                && view.identity().other_user_namespace().is_none()
+                && target.identity().other_user_namespace().is_none()
         };
         if owner == self.status.ids.uid || owner == 0 && accepts_root() {
             return Ok(());
         }
         let what = format!("owned by uid {owner}, and the JVM runs as uid {}", self.status.ids.uid);
-        Err(Error::Obstructed { pid: view.pid(), path, what })
+        Err(Error::Obstructed { pid: target.pid(), path, what })
     }
 
     /// Every directory in which the JVM may look for a trigger and can then make its socket.
     pub fn trigger_dirs(&self) -> Result<Vec<&Dir>> {
-        let view = self.view()?;
+        let target = self.target_fs()?;
         let (mut usable, mut failure) = (Vec::new(), None);
         for dir in self.dirs()? {
-            match view.act(|| has_room_for_socket(view, dir))? {
+            match target.act(|| has_room_for_socket(target, dir))? {
                 Ok(()) => usable.push(dir),
                 Err(cause) => {
                     failure =
-                        Some(Error::UnusableTemp { pid: view.pid(), dir: dir.path.clone(), reason: plain(&cause) })
+                        Some(Error::UnusableTemp { pid: target.pid(), dir: dir.path.clone(), reason: plain(&cause) })
                 }
             }
         }
@@ -220,24 +220,24 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn view(&self) -> Result<&View<'a>> {
-        once(&self.view, || View::new(self.process, self.status.clone()))
+    pub fn target_fs(&self) -> Result<&TargetFs<'a>> {
+        once(&self.target, || TargetFs::new(self.process, self.status.clone()))
     }
 
     pub fn runtime(&self) -> &Runtime {
-        self.runtime.get_or_init(|| Runtime::inspect(self.process, &self.status, self.view().ok()))
+        self.runtime.get_or_init(|| Runtime::inspect(self.process, &self.status, self.target_fs().ok()))
     }
 
     /// The directories in which the socket may be, each once.
     pub fn dirs(&self) -> Result<&Vec<Dir>> {
         once(&self.dirs, || {
-            let view = self.view()?;
+            let target = self.target_fs()?;
             let (mut dirs, mut failure) = (Vec::new(), None);
             let identity = |dir: &Dir| fstat(dir).map(|stat| (stat.st_dev, stat.st_ino));
             let mut add = |path: &PathBuf| {
                 let unusable =
-                    |cause| Error::UnusableTemp { pid: view.pid(), dir: path.clone(), reason: plain(&cause) };
-                let dir = view.dir(path)?.map_err(unusable)?;
+                    |cause| Error::UnusableTemp { pid: target.pid(), dir: path.clone(), reason: plain(&cause) };
+                let dir = target.dir(path)?.map_err(unusable)?;
                 if dirs.iter().all(|known| identity(known) != identity(&dir)) {
                     dirs.push(dir);
                 }
@@ -261,10 +261,10 @@ impl<'a> Survey<'a> {
 }
 
 /// A JVM that cannot bind its socket swallows the signal and says nothing.
-fn has_room_for_socket(view: &View, dir: &Dir) -> std::io::Result<()> {
+fn has_room_for_socket(target: &TargetFs, dir: &Dir) -> std::io::Result<()> {
     dir.ensure_writable()?;
     let file_system = dir.file_system()?;
-    let inodes_needed = 1 + u64::from(dir.entry(trigger::name(view)).is_err());
+    let inodes_needed = 1 + u64::from(dir.entry(trigger::name(target)).is_err());
     if file_system.files() > 0 && file_system.files_free() < inodes_needed {
         return Err(std::io::Error::other("it has no free inodes"));
     }

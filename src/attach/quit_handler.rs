@@ -6,11 +6,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::signal::Signal;
 
-use super::Survey;
+use super::Preflight;
 use crate::detect::{Libraries, VM_THREAD};
 use crate::error::{Error, Result};
 use crate::memory::{self, LoadedLibrary};
-use crate::process::View;
+use crate::process::TargetFs;
 use crate::sys::handler;
 
 /// Another client may be tracing the same thread.
@@ -34,26 +34,26 @@ const SYSTEM_LIBRARIES: &[&str] = &[
 ];
 
 /// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves it alone.
-pub fn ensure_hotspots(survey: &Survey) -> Result<()> {
-    let (view, pid) = (survey.view()?, survey.process.pid());
-    let loaded = memory::loaded_libraries(survey.process, &survey.status);
+pub fn ensure_hotspots(preflight: &Preflight) -> Result<()> {
+    let (target, pid) = (preflight.target_fs()?, preflight.process.pid());
+    let loaded = memory::loaded_libraries(preflight.process, &preflight.status);
     if let Some(libjvm) = loaded.iter().find(|library| library.name() == "libjvm.so") {
         let has_launcher = loaded.iter().any(|library| library.name() == "libjli.so");
         if has_launcher && loaded.iter().all(|library| comes_with(libjvm, library)) {
             return Ok(());
         }
-        match find_handler(view) {
+        match find_handler(target) {
             Some(address) if libjvm.has_code_at(address) => return Ok(()),
             Some(_) => return Err(Error::ForeignHandler { pid }),
             None => {}
         }
     }
-    let has_launcher = match &survey.runtime().libraries {
+    let has_launcher = match &preflight.runtime().libraries {
         Some(libraries) => libraries.launcher,
-        None if survey.status.name == "java" => true,
-        None => Libraries::of(survey.process, &survey.status).is_ok_and(|libraries| libraries.launcher),
+        None if preflight.status.name == "java" => true,
+        None => Libraries::of(preflight.process, &preflight.status).is_ok_and(|libraries| libraries.launcher),
     };
-    if has_launcher { Ok(()) } else { Err(Error::UnknownHandler { pid, host: survey.status.name.clone() }) }
+    if has_launcher { Ok(()) } else { Err(Error::UnknownHandler { pid, host: preflight.status.name.clone() }) }
 }
 
 fn comes_with(libjvm: &LoadedLibrary, library: &LoadedLibrary) -> bool {
@@ -65,13 +65,13 @@ fn comes_with(libjvm: &LoadedLibrary, library: &LoadedLibrary) -> bool {
         || SYSTEM_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
-fn find_handler(view: &View) -> Option<u64> {
-    let tid = thread_to_ask(view)?;
-    let find = || handler::find(view.pid(), tid, Signal::SIGQUIT);
+fn find_handler(target: &TargetFs) -> Option<u64> {
+    let tid = thread_to_ask(target)?;
+    let find = || handler::find(target.pid(), tid, Signal::SIGQUIT);
     for _ in 0..ATTEMPTS {
         let found = match find() {
             // Root without CAP_SYS_PTRACE may trace only as the JVM's user.
-            Err(Errno::EPERM) => view.identity().run(find).ok()?,
+            Err(Errno::EPERM) => target.identity().run(find).ok()?,
             found => found,
         };
         match found {
@@ -84,8 +84,8 @@ fn find_handler(view: &View) -> Option<u64> {
 
 /// The VM thread, which is the one that HotSpot lets take SIGQUIT. Old JDK 8 builds do not name it, and there it is
 /// the youngest thread that takes the signal and waits on a futex, a wait that anyone must be ready to repeat.
-fn thread_to_ask(view: &View) -> Option<u32> {
-    let process = view.process;
+fn thread_to_ask(target: &TargetFs) -> Option<u32> {
+    let process = target.process;
     let takes_both = |&tid: &u32| {
         let status = process.task_status(tid);
         status.is_ok_and(|status| {
@@ -94,8 +94,10 @@ fn thread_to_ask(view: &View) -> Option<u32> {
     };
     match process.task_named(VM_THREAD) {
         Some(tid) => Some(tid).filter(takes_both),
-        None => {
-            process.task_ids().filter(takes_both).filter(|&tid| view.task_entry(tid, "wchan").contains("futex")).last()
-        }
+        None => process
+            .task_ids()
+            .filter(takes_both)
+            .filter(|&tid| target.task_entry(tid, "wchan").contains("futex"))
+            .last(),
     }
 }

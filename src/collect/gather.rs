@@ -17,7 +17,7 @@ use crate::formats::thread_dump::parse_one;
 use crate::formats::{properties, text};
 use crate::inspect::cpu::HotThread;
 use crate::jvm::{Jvm, Objects};
-use crate::process::View;
+use crate::process::TargetFs;
 use crate::sys::wait;
 
 const DUMPS: u32 = 3;
@@ -95,15 +95,15 @@ struct Sequence<'a> {
 }
 
 pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Evidence> {
-    let (process, survey) = (jvm.process(), jvm.survey()?);
+    let (process, preflight) = (jvm.process(), jvm.preflight()?);
     let mut found = Evidence {
         pid: jvm.pid(),
-        main: survey.runtime().main(&survey.status),
-        version: survey.runtime().version(survey.view().ok()),
+        main: preflight.runtime().main(&preflight.status),
+        version: preflight.runtime().version(preflight.target_fs().ok()),
         started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         // Without the options from the counters, where a value with a space falls apart and could pass as harmless.
-        launch: read_launch(process, &survey.status, survey.view().ok()),
-        environment: process.environment(&survey.status).unwrap_or_default(),
+        launch: read_launch(process, &preflight.status, preflight.target_fs().ok()),
+        environment: process.environment(&preflight.status).unwrap_or_default(),
         ..Evidence::default()
     };
     let mut run = Sequence {
@@ -117,10 +117,12 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
 
     // What needs no answer comes first, and the stacks next, since the JVM may not last.
     for name in ["status", "limits"] {
-        let file = run.step(name, || process.read(&survey.status.entry(name)));
+        let file = run.step(name, || process.read(&preflight.status.entry(name)));
         found.figures.extend(file.map(|file| (name, String::from_utf8_lossy(&file).into_owned())));
     }
-    found.figures.extend(run.step("cgroup", || cgroup_figures(survey.view()?)).map(|figures| ("cgroup", figures)));
+    found
+        .figures
+        .extend(run.step("cgroup", || cgroup_figures(preflight.target_fs()?)).map(|figures| ("cgroup", figures)));
     found.counters = run.step("counters", || jvm.counters());
     found.properties =
         run.ask("properties", STEP_LIMIT, |call| call.text("properties", &[])).map(|reply| properties::parse(&reply));
@@ -169,10 +171,10 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
 }
 
 /// The control files of the process's own groups, and the limits of the groups above them.
-fn cgroup_figures(view: &View) -> Result<String> {
+fn cgroup_figures(target: &TargetFs) -> Result<String> {
     let mut figures = String::new();
     for controller in ["memory", "cpu", "pids"] {
-        for (levels_up, group) in view.cgroups(controller).iter().enumerate() {
+        for (levels_up, group) in target.cgroups(controller).iter().enumerate() {
             let has_limit = CGROUP_LIMITS.iter().any(|name| group.number(name).is_some_and(|limit| limit < 1 << 62));
             if levels_up > 0 && !has_limit {
                 continue;

@@ -74,7 +74,7 @@ impl Jvm {
     /// death or a fatal signal does, and what has been gathered is still written.
     pub fn collect(&self, path: &Path, options: CollectOptions) -> Result<Bundle> {
         self.ensure_hotspot()?;
-        self.view()?.identity().run(|| ())?;
+        self.target_fs()?.identity().run(|| ())?;
         let _held = HeldSignals::begin()?;
         let output = PendingFile::create(path, false)?;
         let mut evidence = gather::gather(self, options, output.dir())?;

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use super::Libraries;
 use crate::error::{Doing, Error, Result};
 use crate::formats::perfdata::Counters;
-use crate::process::View;
+use crate::process::TargetFs;
 
 /// The largest `PerfDataMemorySize` that HotSpot accepts.
 const SIZE_LIMIT: u64 = 2 << 20;
@@ -23,25 +23,25 @@ pub struct CounterFile(File);
 
 impl CounterFile {
     /// The very file that the JVM has mapped.
-    pub fn mapped(view: &View, libraries: &Libraries) -> Result<Self> {
-        let missing = || Error::NoCounters { pid: view.pid() };
+    pub fn mapped(target: &TargetFs, libraries: &Libraries) -> Result<Self> {
+        let missing = || Error::NoCounters { pid: target.pid() };
         let mapped = libraries.counters.as_ref().filter(|file| !file.deleted).ok_or_else(missing)?;
-        Ok(Self(view.open(&view.inner_path(&mapped.path))?.map_err(|_| missing())?))
+        Ok(Self(target.open(&target.inner_path(&mapped.path))?.map_err(|_| missing())?))
     }
 
     /// A file with the JVM's pid and uid that is not a leftover. Spares reading a long memory map, but can
     /// be misled by a JVM with the same pid in a shared directory.
-    pub fn search(view: &View, temp_dirs: &[PathBuf]) -> Option<Self> {
-        let forked = SystemTime::now() - view.process.age().ok()? - Duration::from_secs(1);
+    pub fn search(target: &TargetFs, temp_dirs: &[PathBuf]) -> Option<Self> {
+        let forked = SystemTime::now() - target.process.age().ok()? - Duration::from_secs(1);
         let is_current = |file: &Self| {
             let created = file.read().ok()?.number("sun.rt.createVmBeginTime")?;
-            let is_its_own = file.0.metadata().ok()?.uid() == view.status.ids.uid;
+            let is_its_own = file.0.metadata().ok()?.uid() == target.status.ids.uid;
             Some(is_its_own && (created == 0 || created as u128 >= forked.duration_since(UNIX_EPOCH).ok()?.as_millis()))
         };
         temp_dirs.iter().find_map(|path| {
-            let names = view.dir(path).ok()?.ok()?.names().ok()?.take(SEARCH_LIMIT);
+            let names = target.dir(path).ok()?.ok()?.names().ok()?.take(SEARCH_LIMIT);
             names.filter(|name| name.as_bytes().starts_with(DIR_PREFIX)).find_map(|name| {
-                let file = view.open(&path.join(name).join(view.status.inner_pid.to_string())).ok()?.ok()?;
+                let file = target.open(&path.join(name).join(target.status.inner_pid.to_string())).ok()?.ok()?;
                 Some(Self(file)).filter(|file| is_current(file) == Some(true))
             })
         })

@@ -41,13 +41,13 @@ pub fn list_jvms() -> Result<Vec<JvmInfo>> {
     let users: HashMap<&str, &str> =
         passwd.lines().rev().filter_map(|line| Some((line.split(':').nth(2)?, line.split(':').next()?))).collect();
     let mut jvms = Vec::new();
-    detect::each_jvm(|process, status, view, runtime| {
+    detect::each_jvm(|process, status, target, runtime| {
         let uid = status.ids.uid.to_string();
         let stats = runtime.counters.as_ref().map(Stats::from).unwrap_or_default();
         jvms.push(JvmInfo {
             pid: process.pid(),
             main: runtime.main(status),
-            version: runtime.version(view),
+            version: runtime.version(target),
             user: users.get(&*uid).map_or(uid.clone(), |&name| name.to_owned()),
             uptime_seconds: process.age().unwrap_or_default().as_secs(),
             heap_used: stats.heap_used,

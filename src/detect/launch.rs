@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::formats::launch::{Launch, flags_file_options, words};
-use crate::process::{Process, Status, View};
+use crate::process::{Process, Status, TargetFs};
 
 const OPTIONS_FILE_LIMIT: u64 = 4 << 20;
 /// The target chooses how many files it names.
@@ -13,8 +13,8 @@ const FILES_LIMIT: usize = 16;
 /// How far a file's time and the start of a process may be out of step.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
-pub fn read(process: &Process, status: &Status, view: Option<&View>) -> Launch {
-    let mut files = OptionFiles { view, opened: 0 };
+pub fn read(process: &Process, status: &Status, target: Option<&TargetFs>) -> Launch {
+    let mut files = OptionFiles { target, opened: 0 };
     let environment = process.environment(status).unwrap_or_default();
     let variable =
         |name: &str| words(environment.iter().find_map(|entry| entry.strip_prefix(name)).unwrap_or_default());
@@ -68,7 +68,7 @@ fn parse_command_line(process: &Process, words: impl Iterator<Item = String>, fi
 
 /// Reads the files that a JVM's options name.
 struct OptionFiles<'a> {
-    view: Option<&'a View<'a>>,
+    target: Option<&'a TargetFs<'a>>,
     opened: usize,
 }
 
@@ -83,7 +83,7 @@ impl OptionFiles<'_> {
         if self.opened > FILES_LIMIT {
             return None;
         }
-        let file = self.view?.open(Path::new(path)).ok()?.ok()?;
+        let file = self.target?.open(Path::new(path)).ok()?.ok()?;
         let metadata = file.metadata().ok().filter(|metadata| metadata.len() <= OPTIONS_FILE_LIMIT)?;
         let mut bytes = Vec::new();
         // Files in /proc and /sys have no size, and reading some of them has an effect.

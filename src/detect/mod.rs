@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::formats::flags::parse_size;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
-use crate::process::{MappedFile, Process, Status, View};
+use crate::process::{MappedFile, Process, Status, TargetFs};
 
 /// HotSpot's own threads.
 pub const VM_THREAD: &str = "VM Thread";
@@ -73,7 +73,7 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn inspect(process: &Process, status: &Status, view: Option<&View>) -> Self {
+    pub fn inspect(process: &Process, status: &Status, target: Option<&TargetFs>) -> Self {
         let short_map = process.mapped_files_within(status, SHORT_MAP_BYTES).ok().flatten();
         let libraries = short_map.map(|files| Libraries::among(&files, status));
         let is_ruled_out = libraries.as_ref().is_some_and(|found| found.libjvm.is_none() && found.counters.is_none());
@@ -85,10 +85,10 @@ impl Runtime {
             return Self { libraries, counters: None, launch: Launch::default(), vm_thread };
         }
 
-        let mut launch = launch::read(process, status, view);
-        let file = view.and_then(|view| match &libraries {
-            Some(libraries) => CounterFile::mapped(view, libraries).ok(),
-            None => CounterFile::search(view, &temp_dirs(&launch)),
+        let mut launch = launch::read(process, status, target);
+        let file = target.and_then(|target| match &libraries {
+            Some(libraries) => CounterFile::mapped(target, libraries).ok(),
+            None => CounterFile::search(target, &temp_dirs(&launch)),
         });
         let counters = file.and_then(|file| file.read().ok());
         // Only the counters show the options of an embedded JVM. They may be cut off, so they rank lowest.
@@ -159,17 +159,17 @@ impl Runtime {
     }
 
     /// The Java version: from the counters, the JDK's `release` file, or at least its layout.
-    pub fn version(&self, view: Option<&View>) -> Option<String> {
+    pub fn version(&self, target: Option<&TargetFs>) -> Option<String> {
         let published = self.counter_text("java.property.java.version").map(str::to_owned);
         let by_layout = || self.libraries.as_ref().filter(|found| found.is_jdk8()).map(|_| "1.8".to_owned());
-        published.or_else(|| self.released_version(view?)).or_else(by_layout)
+        published.or_else(|| self.released_version(target?)).or_else(by_layout)
     }
 
-    fn released_version(&self, view: &View) -> Option<String> {
+    fn released_version(&self, target: &TargetFs) -> Option<String> {
         let libjvm = self.libraries.as_ref().and_then(|found| found.libjvm.as_ref());
-        let part_of_jdk = libjvm.map(|libjvm| libjvm.path.clone()).or_else(|| view.link("exe").ok())?;
-        view.inner_path(&part_of_jdk).ancestors().skip(2).take(4).find_map(|home| {
-            let release = view.read(&home.join("release"), 64 << 10)?;
+        let part_of_jdk = libjvm.map(|libjvm| libjvm.path.clone()).or_else(|| target.link("exe").ok())?;
+        target.inner_path(&part_of_jdk).ancestors().skip(2).take(4).find_map(|home| {
+            let release = target.read(&home.join("release"), 64 << 10)?;
             let text = String::from_utf8_lossy(&release);
             text.lines().find_map(|line| Some(line.strip_prefix("JAVA_VERSION=")?.trim_matches('"').to_owned()))
         })
@@ -189,23 +189,23 @@ impl Runtime {
 }
 
 /// The JVM's counters as they are now, if it publishes any.
-pub fn counters_of(view: &View) -> Option<Counters> {
-    Runtime::inspect(view.process, &view.status, Some(view)).counters
+pub fn counters_of(target: &TargetFs) -> Option<Counters> {
+    Runtime::inspect(target.process, &target.status, Some(target)).counters
 }
 
 /// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
-pub fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&View>, &Runtime)) -> Result<()> {
+pub fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&TargetFs>, &Runtime)) -> Result<()> {
     // The cheapest tests come first, since most processes are not JVMs.
     for process in Process::with_many_threads()? {
         if let Some(status) = process.status().ok().filter(|status| status.catches_like_a_jvm) {
-            let view = View::new(&process, status.clone()).ok();
-            let runtime = Runtime::inspect(&process, &status, view.as_ref());
+            let target = TargetFs::new(&process, status.clone()).ok();
+            let runtime = Runtime::inspect(&process, &status, target.as_ref());
             // A permission error means a process called java that we may not look into.
             if runtime
                 .ensure_hotspot(&process, &status)
                 .map_or_else(|error| error.kind() == ErrorKind::Permission, |()| true)
             {
-                visit(&process, &status, view.as_ref(), &runtime);
+                visit(&process, &status, target.as_ref(), &runtime);
             }
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::VM_THREAD;
 use crate::error::Result;
-use crate::process::{Process, View};
+use crate::process::{Process, TargetFs};
 
 const LOOKS: usize = 10;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
@@ -35,28 +35,28 @@ enum Activity {
 }
 
 /// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always give `None`.
-pub fn observe(view: &View) -> Result<Safepoint> {
-    let process = view.process;
+pub fn observe(target: &TargetFs) -> Result<Safepoint> {
+    let process = target.process;
     let Some(vm_thread) = process.task_named(VM_THREAD) else { return Ok(Safepoint::None) };
     let mut workers = None;
     let (before, written_before, cpu_before) =
-        (process.task_stat(vm_thread)?, written(view, vm_thread), process.cpu_time()?);
+        (process.task_stat(vm_thread)?, written(target, vm_thread), process.cpu_time()?);
     let mut seen = Vec::new();
     for _ in 0..LOOKS {
-        let mut now = activity(view, vm_thread)?;
+        let mut now = activity(target, vm_thread)?;
         if now == Activity::Idle {
             let workers = workers.get_or_insert_with(|| gc_workers(process));
-            let mut activities = workers.iter().filter_map(|&tid| activity(view, tid).ok());
+            let mut activities = workers.iter().filter_map(|&tid| activity(target, tid).ok());
             now = activities.find(|&found| matches!(found, Activity::Running | Activity::Blocked)).unwrap_or(now);
         }
-        if now == Activity::Idle && !is_collecting(view) {
+        if now == Activity::Idle && !is_collecting(target) {
             return Ok(Safepoint::None);
         }
         seen.push(now);
         std::thread::sleep(BETWEEN_LOOKS);
     }
     let after = process.task_stat(vm_thread)?;
-    let has_written = written(view, vm_thread) != written_before;
+    let has_written = written(target, vm_thread) != written_before;
     let is_stuck = if seen.contains(&Activity::Napping) {
         true
     } else if seen.contains(&Activity::Running) {
@@ -72,15 +72,15 @@ pub fn observe(view: &View) -> Result<Safepoint> {
     Ok(if is_stuck { Safepoint::Stuck } else { Safepoint::Working })
 }
 
-fn activity(view: &View, tid: u32) -> Result<Activity> {
-    let state = view.process.task_stat(tid)?.state;
-    let place = view.task_entry(tid, "wchan");
+fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
+    let state = target.process.task_stat(tid)?.state;
+    let place = target.task_entry(tid, "wchan");
     Ok(match &*place {
         _ if place.contains("nanosleep") => Activity::Napping,
         _ if place.contains("futex") => Activity::Idle,
         _ if state == 'R' => Activity::Running,
         // The kernel names no place for a thread that has just woken, nor to a reader without the right.
-        "0" | "" if view.process.task_stat(tid)?.state == 'R' || view.task_entry(tid, "wchan").len() > 1 => {
+        "0" | "" if target.process.task_stat(tid)?.state == 'R' || target.task_entry(tid, "wchan").len() > 1 => {
             Activity::Running
         }
         "0" | "" => Activity::Idle,
@@ -89,8 +89,8 @@ fn activity(view: &View, tid: u32) -> Result<Activity> {
 }
 
 /// The line of a thread's `io` that counts what it has written.
-fn written(view: &View, tid: u32) -> Option<String> {
-    view.task_entry(tid, "io").lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
+fn written(target: &TargetFs, tid: u32) -> Option<String> {
+    target.task_entry(tid, "io").lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
 }
 
 fn gc_workers(process: &Process) -> Vec<u32> {
@@ -98,6 +98,7 @@ fn gc_workers(process: &Process) -> Vec<u32> {
     process.task_ids().filter(|&tid| process.task_name(tid).is_some_and(is_worker)).collect()
 }
 
-fn is_collecting(view: &View) -> bool {
-    super::counters_of(view).is_some_and(|counters| counters.text("sun.gc.cause").is_some_and(|cause| cause != "No GC"))
+fn is_collecting(target: &TargetFs) -> bool {
+    super::counters_of(target)
+        .is_some_and(|counters| counters.text("sun.gc.cause").is_some_and(|cause| cause != "No GC"))
 }

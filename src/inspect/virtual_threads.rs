@@ -56,7 +56,7 @@ impl Jvm {
 
     /// The plain format, because a control character in a thread's name aborts the JSON one.
     pub(crate) fn all_threads(&self, call: &Call, mut sink: impl Write) -> Result<()> {
-        let (scratch, fifos) = self.fifos(&self.view()?, &["threads".into()])?;
+        let (scratch, fifos) = self.fifos(&self.target_fs()?, &["threads".into()])?;
         let line = jcmd::line("Thread.dump_to_file", &["-overwrite", "-format=plain", &scratch.path("threads")])?;
         let request = Request::new("jcmd", &[&line]);
         let mut pending = call.submit(&request)?;

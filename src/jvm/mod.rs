@@ -7,14 +7,14 @@ use std::time::Duration;
 
 pub use operations::{Objects, RawReply};
 
-use crate::attach::{Call, Client, Request, Survey, verdict};
+use crate::attach::{Call, Client, Preflight, Request, verdict};
 use crate::detect::discover::Target;
 use crate::detect::{CounterFile, Libraries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::perfdata::Counters;
 use crate::formats::stats::Stats;
 use crate::options::{LongWait, Options};
-use crate::process::{Process, View};
+use crate::process::{Process, TargetFs};
 use crate::sys::wait::{self, Deadline};
 
 /// A running JVM.
@@ -70,16 +70,18 @@ impl Jvm {
 
     /// The main class or jar, or the program that embeds the JVM.
     pub fn main(&self) -> Result<String> {
-        let survey = self.survey()?;
-        Ok(survey.runtime().main(&survey.status))
+        let preflight = self.preflight()?;
+        Ok(preflight.runtime().main(&preflight.status))
     }
 
     /// Fails unless the process is a HotSpot JVM. Does not attach.
     pub fn ensure_hotspot(&self) -> Result<()> {
         loop {
-            let survey = self.survey()?;
-            match survey.hotspot() {
-                Err(error) if survey.may_outgrow(&error) && survey.is_young() => wait::pause(Duration::from_millis(5))?,
+            let preflight = self.preflight()?;
+            match preflight.hotspot() {
+                Err(error) if preflight.may_be_starting(&error) && preflight.is_young() => {
+                    wait::pause(Duration::from_millis(5))?
+                }
                 outcome => return outcome.map(drop).map_err(|error| self.process().unless_exited(error)),
             }
         }
@@ -92,8 +94,8 @@ impl Jvm {
 
     pub(crate) fn counter_file(&self) -> Result<CounterFile> {
         let find = || {
-            let view = self.view()?;
-            CounterFile::mapped(&view, &Libraries::of(self.process(), &view.status)?)
+            let target = self.target_fs()?;
+            CounterFile::mapped(&target, &Libraries::of(self.process(), &target.status)?)
         };
         // A process that is no JVM is called that, and one that is about to be gets its moment.
         find().or_else(|_| self.ensure_hotspot().and_then(|()| find()))
@@ -106,19 +108,19 @@ impl Jvm {
 
     /// Sleeps for `length`, and fails as soon as the JVM exits.
     pub fn sleep(&self, length: Duration) -> Result<()> {
-        self.process().outlive(length)
+        self.process().sleep_unless_exited(length)
     }
 
     pub(crate) fn process(&self) -> &Process {
         &self.client.process
     }
 
-    pub(crate) fn view(&self) -> Result<View<'_>> {
-        View::current(self.process())
+    pub(crate) fn target_fs(&self) -> Result<TargetFs<'_>> {
+        TargetFs::current(self.process())
     }
 
-    pub(crate) fn survey(&self) -> Result<Survey<'_>> {
-        Survey::new(self.process(), &self.client.options)
+    pub(crate) fn preflight(&self) -> Result<Preflight<'_>> {
+        Preflight::new(self.process(), &self.client.options)
     }
 }
 

@@ -9,7 +9,7 @@ use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
 use procfs::process::MountInfo;
 use procfs::{FromRead, ProcessCGroup, ProcessCGroups};
 
-use super::{Dir, Process, View, mounts};
+use super::{Dir, Process, TargetFs, mounts};
 
 const USUAL_MOUNT: &str = "/sys/fs/cgroup";
 const CONTROL_FILE_LIMIT: u64 = 64 << 10;
@@ -68,7 +68,7 @@ impl Cgroup {
     }
 }
 
-impl View<'_> {
+impl TargetFs<'_> {
     /// The process's group for a controller such as `memory`, and then each visible group above it.
     pub fn cgroups(&self, controller: &str) -> Vec<Cgroup> {
         let memberships = self.process.memberships();

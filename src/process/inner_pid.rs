@@ -7,24 +7,24 @@ use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use procfs::FromRead;
 use procfs::process::Stat;
 
-use super::{Process, Status, View};
+use super::{Process, Status, TargetFs};
 
 impl Process {
     /// Gives `None` if the process is in another pid namespace, and has no `/proc` there that shows it.
     pub(super) fn find_inner_pid(&self, status: &Status) -> Option<u32> {
-        let view = View::new(self, status.clone()).ok()?;
+        let target = TargetFs::new(self, status.clone()).ok()?;
         let ours = std::fs::read_link("/proc/self/ns/pid").ok();
-        let theirs = view.peek(|| Ok(readlinkat(&self.dir, &*status.entry("ns/pid"))?)).ok().and_then(Result::ok);
+        let theirs = target.peek(|| Ok(readlinkat(&self.dir, &*status.entry("ns/pid"))?)).ok().and_then(Result::ok);
         match (ours, theirs) {
-            (Some(ours), Some(theirs)) if ours != theirs => self.pid_in_own_proc(&view),
+            (Some(ours), Some(theirs)) if ours != theirs => self.pid_in_own_proc(&target),
             // A process that is closed to us is refused for that reason.
             _ => Some(self.pid),
         }
     }
 
     /// Its own `/proc` must list it once, with the same start and stack.
-    fn pid_in_own_proc(&self, view: &View) -> Option<u32> {
-        let proc = view.dir(Path::new("/proc")).ok()?.ok()?;
+    fn pid_in_own_proc(&self, target: &TargetFs) -> Option<u32> {
+        let proc = target.dir(Path::new("/proc")).ok()?.ok()?;
         if fstatfs(&proc).ok()?.filesystem_type() != PROC_SUPER_MAGIC {
             return None;
         }

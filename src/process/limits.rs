@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use procfs::process::{LimitValue, Limits};
 use procfs::{Current, FromRead, LoadAverage, Meminfo};
 
-use super::{Process, View, numbers_in};
+use super::{Process, TargetFs, numbers_in};
 use crate::sys::tasks::{self, TaskLimit};
 
 // The application goes on taking these while we look, so each includes a margin.
@@ -40,7 +40,7 @@ fn ensure_spare(used: u64, spare: u64, limit: u64, what: &str, setting: impl fmt
     Err(Shortage { usage: format!("{used} of {limit} {what} are in use"), setting: setting.to_string() })
 }
 
-impl View<'_> {
+impl TargetFs<'_> {
     /// Fails if a new thread with this much stack may not start. A limit that cannot be read is taken to be far away.
     pub fn ensure_spare_thread(&self, stack_bytes: u64) -> Result<(), Shortage> {
         let all_threads = LoadAverage::current().ok().map(|load| u64::from(load.max));

@@ -12,7 +12,7 @@ use crate::error::Result;
 /// A file's first mapping.
 #[derive(Clone, Debug)]
 pub struct MappedFile {
-    /// As `/proc` shows it: see [`super::View::inner_path`].
+    /// As `/proc` shows it: see [`super::TargetFs::inner_path`].
     pub path: PathBuf,
     pub start: u64,
     pub deleted: bool,

@@ -8,8 +8,8 @@ mod limits;
 mod maps;
 mod mounts;
 mod status;
+mod target_fs;
 mod tasks;
-mod view;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -31,7 +31,7 @@ pub use dir::{Dir, Entry};
 pub use identity::Identity;
 pub use maps::MappedFile;
 pub use status::Status;
-pub use view::View;
+pub use target_fs::TargetFs;
 
 use crate::error::{Doing, Error, Result};
 use crate::sys::directory::Names;
@@ -173,7 +173,7 @@ impl Process {
     }
 
     /// Sleeps for `length`, and fails as soon as the process exits.
-    pub fn outlive(&self, length: Duration) -> Result<()> {
+    pub fn sleep_unless_exited(&self, length: Duration) -> Result<()> {
         let deadline = Deadline::after(length);
         let exit = pidfd::open(self.pid);
         loop {

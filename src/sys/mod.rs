@@ -3,11 +3,11 @@
 
 pub mod capture;
 mod child;
+pub mod cleaner;
 pub mod credentials;
 pub mod directory;
 pub mod handler;
 mod helper;
-pub mod keeper;
 pub mod pending_file;
 pub mod pidfd;
 pub mod ptrace;

@@ -17,18 +17,18 @@ use procfs::process::MountInfo;
 use crate::attach::leftovers;
 use crate::error::{Doing, Error, Result};
 use crate::jvm::Jvm;
-use crate::process::{Dir, View};
-use crate::sys::keeper::Keeper;
+use crate::process::{Dir, TargetFs};
+use crate::sys::cleaner::Cleaner;
 use crate::sys::readers::PIPE_BYTES;
 
 pub const TICK: Duration = Duration::from_millis(50);
 const MOST_VOLUMES: usize = 64;
 
-/// The directory goes when this value does. If we are killed, a keeper process removes it, and if that is killed
+/// The directory goes when this value does. If we are killed, a cleaner process removes it, and if that is killed
 /// too, the next call does.
 pub struct Scratch {
     pub dir: Dir,
-    keeper: Keeper,
+    cleaner: Cleaner,
 }
 
 pub fn random_name(prefix: &str) -> String {
@@ -42,7 +42,7 @@ impl Scratch {
     }
 
     /// Makes FIFOs and opens them, for writing too, so that they never report an end: the JVM's reply does that.
-    pub fn make_fifos(&self, view: &View, names: &[String]) -> Result<Vec<File>> {
+    pub fn make_fifos(&self, target: &TargetFs, names: &[String]) -> Result<Vec<File>> {
         let make = |name: &String| {
             mkfifoat(&self.dir, name.as_str(), Mode::S_IRUSR | Mode::S_IWUSR)?;
             let entry = self.dir.entry(name)?;
@@ -53,25 +53,25 @@ impl Scratch {
             let _ = fcntl(&fifo, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
             Ok(fifo)
         };
-        let made = view.act(|| names.iter().map(make).collect())?;
-        made.doing(format_args!("make a FIFO in {} of JVM {}", self.dir.path.display(), view.pid()))
+        let made = target.act(|| names.iter().map(make).collect())?;
+        made.doing(format_args!("make a FIFO in {} of JVM {}", self.dir.path.display(), target.pid()))
     }
 
     /// Removes the directory without the wait that a JVM needs which may be opening a file in it.
     pub fn remove_unused(self) {
-        self.keeper.mark_unused();
+        self.cleaner.mark_unused();
     }
 }
 
 impl Jvm {
     /// Makes a scratch directory in `parent`.
-    pub(crate) fn scratch_in(&self, view: &View, parent: &Dir) -> Result<Scratch> {
-        let survey = self.survey()?;
-        let socket_dir = survey.dirs()?.first();
-        let name = random_name(&leftovers::prefix(view));
+    pub(crate) fn scratch_in(&self, target: &TargetFs, parent: &Dir) -> Result<Scratch> {
+        let preflight = self.preflight()?;
+        let socket_dir = preflight.dirs()?.first();
+        let name = random_name(&leftovers::prefix(target));
         let create = || {
             let mut removal = leftovers::removal(parent, &name)?;
-            let marker = CString::new(leftovers::marker_name(view))?;
+            let marker = CString::new(leftovers::marker_name(target))?;
             if let Some(socket_dir) = socket_dir
                 && symlinkat(&parent.path, socket_dir, &*marker).is_ok()
             {
@@ -83,21 +83,21 @@ impl Jvm {
                 let lock = dir.open(".", OFlag::O_DIRECTORY)?;
                 // Where there are no locks, no other client can take one and call the directory abandoned.
                 let _ = lock.try_lock();
-                let keeper = Keeper::start(&removal, lock)?;
-                io::Result::Ok(Scratch { dir, keeper })
+                let cleaner = Cleaner::start(&removal, lock)?;
+                io::Result::Ok(Scratch { dir, cleaner })
             };
             make().inspect_err(|_| removal.run(false))
         };
-        view.act(create)?.doing(format_args!("make a directory in {} of JVM {}", parent.path.display(), view.pid()))
+        target.act(create)?.doing(format_args!("make a directory in {} of JVM {}", parent.path.display(), target.pid()))
     }
 
     /// A scratch directory with these FIFOs: beside the JVM's socket, or else in the first place that will have them.
-    pub(crate) fn fifos(&self, view: &View, names: &[String]) -> Result<(Scratch, Vec<File>)> {
+    pub(crate) fn fifos(&self, target: &TargetFs, names: &[String]) -> Result<(Scratch, Vec<File>)> {
         let mut first_failure = None;
-        for parent in self.writable_dirs(view)? {
-            leftovers::clear(view, &parent);
-            let made = self.scratch_in(view, &parent).and_then(|scratch| {
-                let fifos = scratch.make_fifos(view, names)?;
+        for parent in self.writable_dirs(target)? {
+            leftovers::clear(target, &parent);
+            let made = self.scratch_in(target, &parent).and_then(|scratch| {
+                let fifos = scratch.make_fifos(target, names)?;
                 Ok((scratch, fifos))
             });
             match made {
@@ -105,37 +105,37 @@ impl Jvm {
                 Err(error) => first_failure = first_failure.or(Some(error)),
             }
         }
-        Err(first_failure.unwrap_or_else(|| no_writable_dir(view)))
+        Err(first_failure.unwrap_or_else(|| no_writable_dir(target)))
     }
 
     /// Directories in which the JVM can create small files, the usual ones first.
-    pub(crate) fn writable_dirs(&self, view: &View) -> Result<Vec<Dir>> {
+    pub(crate) fn writable_dirs(&self, target: &TargetFs) -> Result<Vec<Dir>> {
         let mut paths = self.temp_paths()?;
-        paths.extend(view.working_path());
-        paths.extend(volumes(view));
-        view.writable_dirs(&paths)
+        paths.extend(target.working_path());
+        paths.extend(volumes(target));
+        target.writable_dirs(&paths)
     }
 
     /// The JVM's places for temporary files, the one with its socket first.
     pub(crate) fn temp_paths(&self) -> Result<Vec<PathBuf>> {
-        let mut paths = crate::detect::temp_dirs(&self.survey()?.runtime().launch);
+        let mut paths = crate::detect::temp_dirs(&self.preflight()?.runtime().launch);
         paths.push("/var/tmp".into());
         Ok(paths)
     }
 }
 
 /// The JVM's writable mounts of local file systems. A network mount may hang whoever touches it.
-pub fn volumes(view: &View) -> Vec<PathBuf> {
+pub fn volumes(target: &TargetFs) -> Vec<PathBuf> {
     let is_volume = |mount: &MountInfo| {
         let is_of_kernel = ["/proc", "/sys", "/dev"].iter().any(|dir| mount.mount_point.starts_with(dir));
         let is_local = ["ext4", "xfs", "btrfs", "zfs", "overlay", "tmpfs"].contains(&&*mount.fs_type);
         mount.mount_options.contains_key("rw") && is_local && !is_of_kernel
     };
-    let mounts = view.process.mounts(&view.status);
+    let mounts = target.process.mounts(&target.status);
     mounts.into_iter().filter(is_volume).map(|mount| mount.mount_point).take(MOST_VOLUMES).collect()
 }
 
-pub fn no_writable_dir(view: &View) -> Error {
+pub fn no_writable_dir(target: &TargetFs) -> Error {
     let reason = "it can write neither there nor anywhere else".into();
-    Error::UnusableTemp { pid: view.pid(), dir: "/tmp".into(), reason }
+    Error::UnusableTemp { pid: target.pid(), dir: "/tmp".into(), reason }
 }

@@ -73,11 +73,11 @@ impl<'a> Heartbeat<'a> {
 
     /// A heartbeat for a JVM that cannot be asked.
     fn look_from_outside(&self) -> Result<Beat> {
-        let view = self.jvm.view()?;
-        if let Err(halted) = view.ensure_running() {
+        let target = self.jvm.target_fs()?;
+        if let Err(halted) = target.ensure_running() {
             return Ok(Beat::Missed(halted.to_string()));
         }
-        if safepoint::observe(&view)? != Safepoint::None {
+        if safepoint::observe(&target)? != Safepoint::None {
             return Ok(Beat::Missed(UNANSWERED.into()));
         }
         let dump = self.wants_dumps.then(|| self.jvm.forced_threads().ok()).flatten();
@@ -96,19 +96,19 @@ impl<'a> Heartbeat<'a> {
         if !pending.arrives_within(left())? {
             let was_taken = pending.was_taken();
             self.outstanding = Some(pending);
-            self.jvm.view()?.ensure_running()?;
+            self.jvm.target_fs()?.ensure_running()?;
             return if was_taken { Ok(Beat::Missed(UNANSWERED.into())) } else { self.behind_another() };
         }
         let body = pending.with_limit(left().max(LEAST_HANDSHAKE)).reply()?.into_bytes()?;
         let deadlocks = self.takes_dumps.then(|| thread_dump::parse_one(&body).deadlocks().len());
-        self.takes_dumps = self.wants_dumps && call().greet(None).is_ok();
+        self.takes_dumps = self.wants_dumps && call().negotiate(None).is_ok();
         Ok(Beat::Answered { deadlocks })
     }
 
     /// The listener is serving someone else. That is a hang only if their request, or any other, is stuck at or
     /// before its safepoint.
     fn behind_another(&self) -> Result<Beat> {
-        Ok(if safepoint::observe(&self.jvm.view()?)? == Safepoint::Stuck {
+        Ok(if safepoint::observe(&self.jvm.target_fs()?)? == Safepoint::Stuck {
             Beat::Missed(UNANSWERED.into())
         } else {
             Beat::Busy

@@ -47,9 +47,9 @@ impl Jvm {
     }
 
     fn ensure_written(&self, command: &Command, format: Format, reply: &[u8]) -> Result<()> {
-        let view = self.view()?;
-        match WrittenFile::of(format, command, &text(reply), view.status.inner_pid) {
-            Some(file) if file.is_cut(&view) => Err(Error::Refused {
+        let target = self.target_fs()?;
+        match WrittenFile::of(format, command, &text(reply), target.status.inner_pid) {
+            Some(file) if file.is_cut(&target) => Err(Error::Refused {
                 operation: command.name().into(),
                 reason: format!("{} was not written to its end; its disk may be full", file.path.display()),
             }),

@@ -9,7 +9,7 @@ use nix::sys::statvfs::fstatvfs;
 
 use super::Command;
 use crate::formats::{hprof, jfr};
-use crate::process::View;
+use crate::process::TargetFs;
 
 /// A file that a command claims to have written.
 pub struct WrittenFile {
@@ -70,12 +70,12 @@ impl WrittenFile {
     }
 
     /// Whether the file is known to be missing or to lack its end. Nothing is known of a pipe, or of a file that we cannot open.
-    pub fn is_cut(&self, view: &View) -> bool {
+    pub fn is_cut(&self, target: &TargetFs) -> bool {
         // These links would lead to our own descriptors, not to the JVM's.
         if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|links| self.path.starts_with(links)) {
             return false;
         }
-        let entry = match view.find(&self.path) {
+        let entry = match target.find(&self.path) {
             Ok(Ok(entry)) => entry,
             // The JVM's locale may have spelled a name outside ASCII differently on disk.
             Ok(Err(cause)) => return cause.kind() == io::ErrorKind::NotFound && self.path.as_os_str().is_ascii(),
@@ -85,7 +85,7 @@ impl WrittenFile {
             let dev_full = libc::makedev(1, 7);
             return entry.metadata.rdev() == dev_full;
         }
-        let Ok(Ok(file)) = view.open(&self.path) else { return false };
+        let Ok(Ok(file)) = target.open(&self.path) else { return false };
         self.is_whole(&file).is_ok_and(|is_whole| !is_whole)
     }
 

@@ -8,18 +8,18 @@ use nix::fcntl::OFlag;
 use object::{Object, ObjectSymbol, ReadCache};
 
 use super::Kind;
-use crate::process::View;
+use crate::process::TargetFs;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 /// Only the manifest's first section matters.
 const MANIFEST_LIMIT: u64 = 1 << 20;
 
-pub fn agent(file: &File, view: &View) -> io::Result<Kind> {
+pub fn agent(file: &File, target: &TargetFs) -> io::Result<Kind> {
     if file.metadata()?.len() > SIZE_LIMIT {
         return Err(io::Error::other("it is larger than 1 GiB"));
     }
     match machine(file) {
-        Some(machine) => native(file, machine, view).map(|()| Kind::Native),
+        Some(machine) => native(file, machine, target).map(|()| Kind::Native),
         None => jar(file).map(|()| Kind::Jar),
     }
     .map_err(io::Error::other)
@@ -45,8 +45,8 @@ fn jar(file: &File) -> Result<(), String> {
     }
 }
 
-fn native(file: &File, its_machine: Machine, view: &View) -> Result<(), String> {
-    let program = view.process.open_guarded(&view.status, &view.status.entry("exe"), OFlag::O_RDONLY).ok();
+fn native(file: &File, its_machine: Machine, target: &TargetFs) -> Result<(), String> {
+    let program = target.process.open_guarded(&target.status, &target.status.entry("exe"), OFlag::O_RDONLY).ok();
     if let Some(wanted) = program.as_ref().and_then(machine).filter(|&wanted| wanted != its_machine) {
         return Err(format!(
             "it is built for another architecture: {}, and the JVM for {}",

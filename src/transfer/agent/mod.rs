@@ -13,7 +13,7 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::jvm::Jvm;
-use crate::process::View;
+use crate::process::TargetFs;
 use crate::sys::wait::HeldSignals;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,14 +30,14 @@ impl Jvm {
         let bad = |cause| Error::BadFile { path: agent.to_owned(), cause };
         let call = self.client.call();
         // Once the JVM answers, it is past its start, and its root and user are settled.
-        call.greet(None)?;
-        let view = self.view()?;
-        let (file, path) = locate(&view, agent).map_err(bad)?;
-        let kind = check::agent(&file, &view).map_err(bad)?;
+        call.negotiate(None)?;
+        let target = self.target_fs()?;
+        let (file, path) = locate(&target, agent).map_err(bad)?;
+        let kind = check::agent(&file, &target).map_err(bad)?;
 
         let _held = HeldSignals::begin()?;
         let mut copy = None;
-        let path = match path.and_then(|path| Some((as_the_jvm_opens(&view, &path, &file, kind)?, path))) {
+        let path = match path.and_then(|path| Some((as_the_jvm_opens(&target, &path, &file, kind)?, path))) {
             Some((theirs, path)) if kind == Kind::Native && is_noexec(&theirs) => {
                 return Err(Error::AgentFailed {
                     path,
@@ -45,7 +45,7 @@ impl Jvm {
                 });
             }
             Some((_, path)) => path,
-            None => copy.insert(stage::copy_in(self, &view, &file, agent, kind)?).path(),
+            None => copy.insert(stage::copy_in(self, &target, &file, agent, kind)?).path(),
         };
         let name = path.to_string_lossy();
         let outcome = match kind {
@@ -55,7 +55,7 @@ impl Jvm {
         };
         // After a timeout the JVM may still come to load the copy.
         if let Some(copy) = copy.filter(|_| !matches!(outcome, Ok(()) | Err(Error::ReplyTimeout { .. }))) {
-            copy.remove(&view);
+            copy.remove(&target);
         }
         outcome.map(|()| path)
     }
@@ -74,23 +74,23 @@ fn load(call: &Call, agent: &Path, arguments: [&str; 3]) -> Result<()> {
 }
 
 /// Opens the agent, and gives the absolute path under which the JVM may know it.
-fn locate(view: &View, agent: &Path) -> io::Result<(File, Option<PathBuf>)> {
+fn locate(target: &TargetFs, agent: &Path) -> io::Result<(File, Option<PathBuf>)> {
     match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(agent) {
         Ok(file) if file.metadata()?.is_file() => Ok((file, agent.canonicalize().ok())),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
         Err(ours) => {
-            let path = view.working_path().unwrap_or_default().join(agent);
-            Ok((view.open(&path).ok().and_then(io::Result::ok).ok_or(ours)?, Some(path)))
+            let path = target.working_path().unwrap_or_default().join(agent);
+            Ok((target.open(&path).ok().and_then(io::Result::ok).ok_or(ours)?, Some(path)))
         }
     }
 }
 
 /// The agent, if the JVM can read this very file under `path` and can be told that path.
-fn as_the_jvm_opens(view: &View, path: &Path, ours: &File, kind: Kind) -> Option<File> {
+fn as_the_jvm_opens(target: &TargetFs, path: &Path, ours: &File, kind: Kind) -> Option<File> {
     let identity = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
     // The JVM takes the first "=" for the start of a Java agent's options.
     path.to_str().filter(|path| kind == Kind::Native || !path.contains('='))?;
-    view.open(path).ok()?.ok().filter(|theirs| identity(theirs) == identity(ours))
+    target.open(path).ok()?.ok().filter(|theirs| identity(theirs) == identity(ours))
 }
 
 fn is_noexec(file: impl std::os::fd::AsFd) -> bool {

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::{Kind, is_noexec};
 use crate::error::{Error, Result, plain};
 use crate::jvm::Jvm;
-use crate::process::{Dir, View};
+use crate::process::{Dir, TargetFs};
 use crate::transfer::scratch::{no_writable_dir, random_name};
 
 pub struct Copy {
@@ -27,23 +27,23 @@ pub struct Copy {
     is_new: bool,
 }
 
-pub fn copy_in(jvm: &Jvm, view: &View, file: &File, agent: &Path, kind: Kind) -> Result<Copy> {
+pub fn copy_in(jvm: &Jvm, target: &TargetFs, file: &File, agent: &Path, kind: Kind) -> Result<Copy> {
     let hash = hash(file).map_err(|cause| Error::BadFile { path: agent.to_owned(), cause })?;
-    let dir_name = format!(".rattach-agent-{}-{}", view.status.ids.uid, &hash[..32]);
+    let dir_name = format!(".rattach-agent-{}-{}", target.status.ids.uid, &hash[..32]);
     let name = agent.file_name().unwrap_or_default().to_string_lossy().replace('=', "_");
     let mut failure = None;
-    for parent in jvm.writable_dirs(view)?.into_iter().filter(|dir| !dir.path.to_string_lossy().contains('=')) {
+    for parent in jvm.writable_dirs(target)?.into_iter().filter(|dir| !dir.path.to_string_lossy().contains('=')) {
         let mut copy = Copy { parent, dir_name: dir_name.clone(), name: name.clone(), is_new: false };
         let outcome = match kind == Kind::Native && is_noexec(&copy.parent) {
             true => Err(io::Error::other("it is mounted noexec")),
-            false => copy.write(view, file, &hash),
+            false => copy.write(target, file, &hash),
         };
         let Err(cause) = outcome else { return Ok(copy) };
         let reason = format!("it cannot be copied to the JVM's {}: {}", copy.parent.path.display(), plain(&cause));
         failure.get_or_insert(Error::AgentFailed { path: agent.to_owned(), reason });
-        copy.remove(view);
+        copy.remove(target);
     }
-    Err(failure.unwrap_or_else(|| no_writable_dir(view)))
+    Err(failure.unwrap_or_else(|| no_writable_dir(target)))
 }
 
 impl Copy {
@@ -52,16 +52,16 @@ impl Copy {
     }
 
     /// Removes the copy, unless an earlier load made it.
-    pub fn remove(self, view: &View) {
+    pub fn remove(self, target: &TargetFs) {
         if self.is_new {
-            let _ = view.act(|| {
+            let _ = target.act(|| {
                 let _ = self.parent.subdir(&self.dir_name)?.remove(&self.name);
                 Ok(unlinkat(&self.parent, &*self.dir_name, UnlinkatFlags::RemoveDir)?)
             });
         }
     }
 
-    fn write(&mut self, view: &View, mut file: &File, wanted: &str) -> io::Result<()> {
+    fn write(&mut self, target: &TargetFs, mut file: &File, wanted: &str) -> io::Result<()> {
         let work = || {
             self.is_new = mkdirat(&self.parent, &*self.dir_name, Mode::S_IRWXU).is_ok();
             let entry = self.parent.entry(&self.dir_name)?;
@@ -90,7 +90,7 @@ impl Copy {
                 .and_then(|_| Ok(renameat(&dir, &*part, &dir, &*self.name)?))
                 .inspect_err(|_| drop(dir.remove(&part)))
         };
-        view.act(work).map_err(io::Error::other)?
+        target.act(work).map_err(io::Error::other)?
     }
 }
 

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::formats::hprof;
 use crate::jvm::{Jvm, Objects};
 use crate::options::{Event, Options};
-use crate::process::{Process, View};
+use crate::process::{Process, TargetFs};
 use crate::sys::pending_file::PendingFile;
 use crate::sys::wait::{self, HeldSignals};
 
@@ -122,7 +122,7 @@ impl<'a> Dump<'a> {
         if this.can_be_frozen_without(self.jvm.process()) {
             return self.stage("rattach could be frozen by cgroup v1 with the JVM paused", dir).map(Some);
         }
-        if View::current(&this)?.cpu_limit().is_some_and(|cores| cores < 1.0) {
+        if TargetFs::current(&this)?.cpu_limit().is_some_and(|cores| cores < 1.0) {
             match self.stage("rattach is limited to less than one core", dir) {
                 // A pipe is slower, and its readers give up before they have cost the JVM much.
                 Err(Error::NoStagingRoom { .. }) => {}

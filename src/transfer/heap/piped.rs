@@ -18,7 +18,7 @@ use crate::error::{Doing, Error, Result};
 use crate::formats::flags::FlagValue;
 use crate::formats::hprof::END_RECORD;
 use crate::jvm::Objects;
-use crate::process::View;
+use crate::process::TargetFs;
 use crate::sys::readers::{self, Namespaces, Readers};
 use crate::sys::wait;
 use crate::transfer::scratch::{Scratch, TICK};
@@ -44,10 +44,10 @@ impl Dump<'_> {
     }
 
     fn receive(&self, file: &File, parts: &[File]) -> Result<bool> {
-        let view = self.jvm.view()?;
+        let target = self.jvm.target_fs()?;
         let sinks: Vec<&File> = [file].into_iter().chain(parts).collect();
         let has_parts = !parts.is_empty();
-        let Some((scratch, readers)) = self.start_readers(&view, &sinks)? else { return Ok(false) };
+        let Some((scratch, readers)) = self.start_readers(&target, &sinks)? else { return Ok(false) };
 
         let (path, parallel) = (scratch.path(NAME), format!("-parallel={}", parts.len()));
         let mut arguments = vec!["-overwrite"];
@@ -62,7 +62,7 @@ impl Dump<'_> {
                 self.progress("dumping", received(), self.heap_used);
                 if readers.has_failed() { Err(Error::Interrupted) } else { Ok(()) }
             })?;
-            verdict::body(view.pid(), &request, pending.reply()?)
+            verdict::body(target.pid(), &request, pending.reply()?)
         });
 
         // The directory goes first, so that the JVM never opens a FIFO whose reader has ended.
@@ -74,8 +74,8 @@ impl Dump<'_> {
         if outcome.is_ok() || readers.has_failed() {
             readers.finish().map_err(|cause| match cause.kind() {
                 // The end of a container kills the readers in it.
-                io::ErrorKind::UnexpectedEof if view.process.status().is_err() => Error::Died { pid: view.pid() },
-                io::ErrorKind::UnexpectedEof => Error::DumpAbandoned { pid: view.pid() },
+                io::ErrorKind::UnexpectedEof if target.process.status().is_err() => Error::Died { pid: target.pid() },
+                io::ErrorKind::UnexpectedEof => Error::DumpAbandoned { pid: target.pid() },
                 _ => Error::Output(cause),
             })?;
         }
@@ -86,30 +86,30 @@ impl Dump<'_> {
         }
     }
 
-    fn start_readers(&self, view: &View, sinks: &[&File]) -> Result<Option<(Scratch, Readers)>> {
+    fn start_readers(&self, target: &TargetFs, sinks: &[&File]) -> Result<Option<(Scratch, Readers)>> {
         if let [_] = sinks {
-            let (scratch, fifos) = self.jvm.fifos(view, &[NAME.into()])?;
+            let (scratch, fifos) = self.jvm.fifos(target, &[NAME.into()])?;
             return Ok(Some((scratch, Readers::start(fifos, sinks, None).doing("start a process")?)));
         }
-        let namespaces = match view.process.other_namespace(&view.status, "pid") {
-            Some(_) if view.status.may_trace_but_not_administer => return Ok(None),
-            Some(pid) => Some(Namespaces { pid, user: view.identity().other_user_namespace() }),
+        let namespaces = match target.process.other_namespace(&target.status, "pid") {
+            Some(_) if target.status.may_trace_but_not_administer => return Ok(None),
+            Some(pid) => Some(Namespaces { pid, user: target.identity().other_user_namespace() }),
             None => None,
         };
         let fifo_names: Vec<_> = (0..sinks.len()).map(|index| format!("fifo{index}")).collect();
-        let (scratch, fifos) = self.jvm.fifos(view, &fifo_names)?;
+        let (scratch, fifos) = self.jvm.fifos(target, &fifo_names)?;
         let readers = match Readers::start(fifos, sinks, namespaces.as_ref()) {
             Err(_) if namespaces.is_some() => return Ok(None),
             readers => readers.doing("start a process")?,
         };
         for (index, &pid) in readers.pids.iter().enumerate() {
-            if !is_reader(view, pid) {
+            if !is_reader(target, pid) {
                 return Ok(None);
             }
             // Anyone may pass through a process's `net`, and nobody can once that process has ended.
-            let target = format!("/proc/{pid}/net/stat/../../../..{}", scratch.path(&fifo_names[index]));
+            let guarded = format!("/proc/{pid}/net/stat/../../../..{}", scratch.path(&fifo_names[index]));
             let name = if index == 0 { NAME.into() } else { format!("{NAME}.p{}", index - 1) };
-            view.act(|| Ok(symlinkat(target.as_str(), &scratch.dir, name.as_str())?))?.doing("make a link")?;
+            target.act(|| Ok(symlinkat(guarded.as_str(), &scratch.dir, name.as_str())?))?.doing("make a link")?;
         }
         Ok(Some((scratch, readers)))
     }
@@ -153,7 +153,7 @@ impl Dump<'_> {
 }
 
 /// Whether the JVM's `/proc` shows one of our readers under this pid.
-fn is_reader(view: &View, pid: u32) -> bool {
-    let Ok(Ok(file)) = view.open(Path::new(&format!("/proc/{pid}/comm"))) else { return false };
+fn is_reader(target: &TargetFs, pid: u32) -> bool {
+    let Ok(Ok(file)) = target.open(Path::new(&format!("/proc/{pid}/comm"))) else { return false };
     io::read_to_string(file.take(64)).is_ok_and(|name| name.trim_end().as_bytes() == readers::NAME.to_bytes())
 }

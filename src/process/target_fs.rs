@@ -11,7 +11,7 @@ use crate::error::{Doing, Error, Result};
 
 /// A process's root and ids at one moment. Whatever is opened or changed through it is done as its user.
 #[derive(Debug)]
-pub struct View<'a> {
+pub struct TargetFs<'a> {
     pub process: &'a Process,
     pub status: Status,
     root: Dir,
@@ -19,7 +19,7 @@ pub struct View<'a> {
     borrowed: bool,
 }
 
-impl<'a> View<'a> {
+impl<'a> TargetFs<'a> {
     pub fn new(process: &'a Process, status: Status) -> Result<Self> {
         let (root, borrowed) = match process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH) {
             Err(Error::Unreachable { .. }) => (File::open("/").doing("open /")?, true),

@@ -69,13 +69,13 @@ fn empty(mut names: Names) {
 
 /// A child that waits until this value is dropped or our process dies, then runs a [`Removal`] and exits.
 #[derive(Debug)]
-pub struct Keeper {
+pub struct Cleaner {
     child: Pid,
     lifeline: UnixStream,
     _lock: File,
 }
 
-impl Keeper {
+impl Cleaner {
     /// Starts the child with the calling thread's credentials. `lock` stays open until both of us are done.
     pub fn start(removal: &Removal, lock: File) -> io::Result<Self> {
         let (lifeline, theirs) = UnixStream::pair()?;
@@ -103,7 +103,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Cleaner {
     fn drop(&mut self) {
         let _ = self.lifeline.shutdown(Shutdown::Write);
         // The end of the stream tells that it is done, even if it is a grandchild that we cannot reap.
