@@ -27,6 +27,9 @@ compile_error!("rattach needs 64-bit Linux");
 
 mod analysis;
 mod attach;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod collect;
 mod detect;
 mod error;

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::mem::ManuallyDrop;
 use std::time::Duration;
 
+use crate::Target;
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use rattach::Target;
 
 use super::commands::Command;
 use super::failure::Usage;

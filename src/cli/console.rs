@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use crate::Event;
 use indicatif::{ProgressBar, ProgressStyle};
-use rattach::Event;
 
 use super::args::Global;
 use super::output::one_line;

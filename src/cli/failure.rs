@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rattach::{Error, ErrorKind};
+use crate::{Error, ErrorKind};
 use serde_json::json;
 
 use super::output::one_line;

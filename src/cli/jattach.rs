@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
-use rattach::{Error, ErrorKind, Jvm, Options};
+use crate::{Error, ErrorKind, Jvm, Options};
 
 use super::failure;
 use super::output::Output;
@@ -41,7 +41,7 @@ pub fn main(words: &[OsString]) -> u8 {
     })
 }
 
-fn run(pid: u32, verb: &str, arguments: &[&str]) -> rattach::Result<u8> {
+fn run(pid: u32, verb: &str, arguments: &[&str]) -> crate::Result<u8> {
     let (own, joined) = arguments.split_at(if verb == "jcmd" { 0 } else { arguments.len().min(2) });
     let joined = joined.join(" ");
     let mut given = own.iter().copied().chain([&*joined]);
@@ -56,7 +56,7 @@ fn run(pid: u32, verb: &str, arguments: &[&str]) -> rattach::Result<u8> {
         reply.copy_to(&mut body)?;
         out.write_all(&body).map_err(Error::Output)?;
         if code == 0 {
-            code = rattach::decode_text(&body).trim().trim_start_matches("return code: ").parse().unwrap_or(-1);
+            code = crate::decode_text(&body).trim().trim_start_matches("return code: ").parse().unwrap_or(-1);
         }
     } else {
         reply.copy_to(&mut out)?;

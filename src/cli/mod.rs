@@ -12,8 +12,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::{Jvm, Options, Target};
 use anyhow::Result;
-use rattach::{Jvm, Options, Target};
 
 use args::{Cli, Global};
 use console::Console;

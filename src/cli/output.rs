@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
+use crate::escape_controls;
 use anstyle::Style;
-use rattach::escape_controls;
 use tabwriter::TabWriter;
 
 /// The control characters that a terminal gets as they are.
@@ -57,7 +57,7 @@ impl Output {
 
     fn write_escaped(&mut self) -> io::Result<()> {
         let line = self.line.as_mut().map(std::mem::take).unwrap_or_default();
-        self.file.write_all(escape_controls(&rattach::decode_text(&line), LAYOUT).as_bytes())
+        self.file.write_all(escape_controls(&crate::decode_text(&line), LAYOUT).as_bytes())
     }
 }
 

@@ -2,9 +2,9 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::{Analyzer, Emphasis, Error, FoldedStacks, PendingFile, Snapshot};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
-use rattach::{Analyzer, Emphasis, Error, FoldedStacks, PendingFile, Snapshot};
 use serde_json::json;
 
 use crate::cli::Context;
@@ -93,7 +93,7 @@ impl Args {
         for path in &self.files {
             let mut found = false;
             let read = open(path).and_then(|input| {
-                rattach::read_dumps(input, |dump| {
+                crate::read_dumps(input, |dump| {
                     found = true;
                     each(dump);
                 })
@@ -118,7 +118,7 @@ fn open(path: &Path) -> io::Result<Box<dyn Read>> {
 }
 
 /// Replaces an earlier page, but nothing else: in `analyze --html *.txt` the first file is a dump.
-fn create_page(path: &Path) -> rattach::Result<PendingFile> {
+fn create_page(path: &Path) -> crate::Result<PendingFile> {
     let is_page = path
         .extension()
         .is_some_and(|extension| extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm"));

@@ -1,8 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::{CollectOptions, Error, HeldSignals, Outcome};
 use anyhow::Result;
-use rattach::{CollectOptions, Error, HeldSignals, Outcome};
 use serde_json::json;
 
 use crate::cli::Context;

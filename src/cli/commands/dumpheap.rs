@@ -1,8 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::HeapDumpOptions;
 use anyhow::{Result, bail};
-use rattach::HeapDumpOptions;
 use serde_json::json;
 
 use crate::cli::Context;

@@ -1,7 +1,7 @@
 use std::io::Write;
 
+use crate::{Counter, Jvm};
 use anyhow::Result;
-use rattach::{Counter, Jvm};
 use serde_json::json;
 
 use crate::cli::Context;
@@ -23,7 +23,7 @@ impl Args {
         }
         let mut output = Vec::new();
         self.write(&jvm, &mut output)?;
-        Ok(context.out.json(&json!({"output": rattach::decode_text(&output)}))?)
+        Ok(context.out.json(&json!({"output": crate::decode_text(&output)}))?)
     }
 
     fn write(&self, jvm: &Jvm, mut out: impl Write + Send) -> Result<()> {

@@ -18,8 +18,8 @@ mod threaddump;
 mod top;
 mod watch;
 
+use crate::{Jvm, Objects};
 use anyhow::Result;
-use rattach::{Jvm, Objects};
 
 use super::Context;
 

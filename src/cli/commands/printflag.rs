@@ -1,7 +1,7 @@
 use std::io::Write;
 
+use crate::{Flag, FlagValue};
 use anyhow::Result;
-use rattach::{Flag, FlagValue};
 use serde_json::{Map, json};
 
 use crate::cli::Context;

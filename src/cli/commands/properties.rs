@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
+use crate::{Error, Jvm};
 use anyhow::Result;
-use rattach::{Error, Jvm};
 use serde_json::json;
 
 use crate::cli::Context;
@@ -15,11 +15,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(
-        self,
-        context: &mut Context,
-        fetch: fn(&Jvm) -> rattach::Result<BTreeMap<String, String>>,
-    ) -> Result<()> {
+    pub fn run(self, context: &mut Context, fetch: fn(&Jvm) -> crate::Result<BTreeMap<String, String>>) -> Result<()> {
         let all = fetch(&context.jvm()?)?;
         let Some(key) = self.key else {
             return context.print(json!({"properties": all}), |out| {

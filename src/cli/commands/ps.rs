@@ -1,7 +1,7 @@
 use std::io::Write;
 
+use crate::JvmInfo;
 use anyhow::{Result, bail};
-use rattach::JvmInfo;
 use serde_json::json;
 
 use crate::cli::Context;
@@ -20,8 +20,8 @@ impl Args {
         if context.target.is_some() {
             bail!(Usage::new("ps takes no target", "run `rattach ps`"));
         }
-        let jvms = rattach::list_jvms()?;
-        if rattach::are_others_hidden() {
+        let jvms = crate::list_jvms()?;
+        if crate::are_others_hidden() {
             context.console.note("/proc is mounted with hidepid, so other users' JVMs are missing");
         }
         let entry = |jvm: &JvmInfo| {

@@ -2,8 +2,8 @@ use std::io::Write;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use crate::Stats;
 use anyhow::Result;
-use rattach::Stats;
 
 use crate::cli::output::{or_dash, size};
 use crate::cli::{Context, args};
@@ -35,7 +35,7 @@ impl Args {
                 .filter(|_| self.count.is_none_or(|count| line < count.get()))
                 .map(|interval| jvm.sleep(interval))
             {
-                Some(Err(rattach::Error::Exited { .. })) if self.count.is_none() => break,
+                Some(Err(crate::Error::Exited { .. })) if self.count.is_none() => break,
                 Some(slept) => slept?,
                 None => break,
             }

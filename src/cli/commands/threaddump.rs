@@ -1,5 +1,5 @@
+use crate::{Deadlock, Thread, ThreadDumpOptions};
 use anyhow::Result;
-use rattach::{Deadlock, Thread, ThreadDumpOptions};
 use serde::Serialize;
 
 use crate::cli::Context;

@@ -2,8 +2,8 @@ use std::io::Write;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use crate::HotThread;
 use anyhow::Result;
-use rattach::HotThread;
 use serde_json::json;
 
 use crate::cli::{Context, args};

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
+use crate::{CollectOptions, Error, Health, Jvm, PendingFile, Target, WatchOptions};
 use anyhow::Result;
-use rattach::{CollectOptions, Error, Health, Jvm, PendingFile, Target, WatchOptions};
 use serde_json::json;
 
 use crate::cli::output::one_line;
