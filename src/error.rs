@@ -21,18 +21,31 @@ pub enum Error {
     #[error("process {pid} has exited")]
     Exited { pid: u32 },
     #[error("process {pid} ({name}) is not a JVM")]
-    NotJvm { pid: u32, name: String, children: Vec<u32> },
+    NotJvm {
+        pid: u32,
+        name: String,
+        children: Vec<u32>,
+    },
     #[error("process {pid} has loaded libjvm.so but is not running a JVM")]
     NoVm { pid: u32 },
     #[error("no JVM has a main class or jar that matches '{name}'")]
     NoMatch { name: String },
     #[error("'{name}' matches several JVMs: {}", list(matches))]
-    Ambiguous { name: String, matches: Vec<(u32, String)> },
+    Ambiguous {
+        name: String,
+        matches: Vec<(u32, String)>,
+    },
 
     #[error("permission denied: process {pid} runs as uid {} gid {}, and you are uid {} gid {}",
         theirs.0, theirs.1, ours.0, ours.1)]
-    WrongUser { pid: u32, theirs: (u32, u32), ours: (u32, u32) },
-    #[error("permission denied: process {pid} belongs to another user, and /proc is mounted with hidepid")]
+    WrongUser {
+        pid: u32,
+        theirs: (u32, u32),
+        ours: (u32, u32),
+    },
+    #[error(
+        "permission denied: process {pid} belongs to another user, and /proc is mounted with hidepid"
+    )]
     Hidden { pid: u32 },
     #[error("permission denied: looking inside process {pid} needs CAP_SYS_PTRACE")]
     Unreachable { pid: u32 },
@@ -50,48 +63,86 @@ pub enum Error {
     Disabled { pid: u32 },
     #[error("JVM {pid} runs with -Xrs and has lost its attach socket, which cannot be recovered")]
     ReducedSignals { pid: u32 },
-    #[error("JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs")]
+    #[error(
+        "JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs"
+    )]
     NotReady { pid: u32 },
-    #[error("SIGQUIT would not reach JVM {pid}: native code in its process has installed another handler")]
+    #[error(
+        "SIGQUIT would not reach JVM {pid}: native code in its process has installed another handler"
+    )]
     ForeignHandler { pid: u32 },
-    #[error("JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace on x86-64 could tell")]
+    #[error(
+        "JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace on x86-64 could tell"
+    )]
     UnknownHandler { pid: u32, host: String },
     #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]
     NoSocket { pid: u32 },
     #[error("JVM {pid} would exit if it could not start its attach thread, and {shortage}")]
     NoSpareThread { pid: u32, shortage: String },
-    #[error("this request could leave classes of JVM {pid} unusable if it failed to open a file, and {shortage}")]
+    #[error(
+        "this request could leave classes of JVM {pid} unusable if it failed to open a file, and {shortage}"
+    )]
     NoSpareDescriptor { pid: u32, shortage: String },
     #[error("JVM {pid} cannot open its attach socket: {reason}")]
     CannotListen { pid: u32, reason: String },
     #[error("JVM {pid} has lost its attach socket, which Java {version} cannot make again")]
     SocketLost { pid: u32, version: String },
-    #[error("the pid that JVM {pid} has in its container is unknown: this kernel does not tell, and it has no /proc")]
+    #[error(
+        "the pid that JVM {pid} has in its container is unknown: this kernel does not tell, and it has no /proc"
+    )]
     UnknownInnerPid { pid: u32 },
     #[error("JVM {pid} cannot use its {}: {reason}", dir.display())]
-    UnusableTemp { pid: u32, dir: PathBuf, reason: String },
+    UnusableTemp {
+        pid: u32,
+        dir: PathBuf,
+        reason: String,
+    },
     #[error("{} of JVM {pid} is in the way of attach: it is {what}", path.display())]
-    Obstructed { pid: u32, path: PathBuf, what: String },
+    Obstructed {
+        pid: u32,
+        path: PathBuf,
+        what: String,
+    },
     #[error("{} belongs to another process ({}), not to JVM {pid}", path.display(),
         owner.map_or("in another pid namespace".into(), |owner| format!("pid {owner}")))]
-    ForeignSocket { pid: u32, path: PathBuf, owner: Option<u32> },
-    #[error("listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343")]
+    ForeignSocket {
+        pid: u32,
+        path: PathBuf,
+        owner: Option<u32>,
+    },
+    #[error(
+        "listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343"
+    )]
     UnsafeVirtualDump { pid: u32, version: String },
-    #[error("JVM {pid} publishes no counters: its hsperfdata file is switched off, deleted or could not be made")]
+    #[error(
+        "JVM {pid} publishes no counters: its hsperfdata file is switched off, deleted or could not be made"
+    )]
     NoCounters { pid: u32 },
     #[error("cannot read the memory of JVM {pid}: {what}")]
     UnknownLayout { pid: u32, what: String },
 
     #[error("timed out after {}: JVM {pid} did not open its attach socket: {cause}", brief(*waited))]
-    HandshakeTimeout { pid: u32, waited: Duration, cause: String, trigger: Option<PathBuf> },
+    HandshakeTimeout {
+        pid: u32,
+        waited: Duration,
+        cause: String,
+        trigger: Option<PathBuf>,
+    },
     #[error("timed out after {}: JVM {pid} is not answering; the request was not sent", brief(*waited))]
     ListenerTimeout { pid: u32, waited: Duration },
     #[error("timed out after {}: JVM {pid} has not answered {operation}, which may still run", brief(*waited))]
-    ReplyTimeout { pid: u32, waited: Duration, operation: String },
+    ReplyTimeout {
+        pid: u32,
+        waited: Duration,
+        operation: String,
+    },
     #[error("timed out after {}: the memory of JVM {pid} has not been read to the end", brief(*waited))]
     MemoryTimeout { pid: u32, waited: Duration },
     #[error("{attach}; and {memory}")]
-    NoWayIn { attach: Box<Error>, memory: Box<Error> },
+    NoWayIn {
+        attach: Box<Error>,
+        memory: Box<Error>,
+    },
     #[error("interrupted")]
     Interrupted,
 
@@ -100,7 +151,10 @@ pub enum Error {
     #[error("a walk over {} of heap could pause the JVM for more than 50 ms, and was not asked for", ByteSize(*heap_used))]
     WouldPause { heap_used: u64 },
     #[error("no such flag '{name}'")]
-    UnknownFlag { name: String, similar: Option<String> },
+    UnknownFlag {
+        name: String,
+        similar: Option<String>,
+    },
     #[error("no such property '{key}'")]
     UnknownProperty { key: String },
     #[error("the agent {} was not loaded: {reason}", path.display())]
@@ -126,11 +180,22 @@ pub enum Error {
     #[error("{} has no stacks: {cause}", path.display())]
     NoStacks { path: PathBuf, cause: Box<Error> },
     #[error("no room for the heap dump in {place}: it needs about {}, and {} is free", ByteSize(*needed), ByteSize(*free))]
-    NoRoom { place: String, needed: u64, free: u64 },
+    NoRoom {
+        place: String,
+        needed: u64,
+        free: u64,
+    },
     #[error("no room for the heap dump in the directories of JVM {pid}, which must write it there first because {why}: \
         it needs about {}, and {} can be spared", ByteSize(*needed), ByteSize(*free))]
-    NoStagingRoom { pid: u32, why: &'static str, needed: u64, free: u64 },
-    #[error("the heap dump was given up so that JVM {pid} could run on: rattach or its disk was held up for seconds")]
+    NoStagingRoom {
+        pid: u32,
+        why: &'static str,
+        needed: u64,
+        free: u64,
+    },
+    #[error(
+        "the heap dump was given up so that JVM {pid} could run on: rattach or its disk was held up for seconds"
+    )]
     DumpAbandoned { pid: u32 },
     #[error("cannot write the output: {}", plain(.0))]
     Output(io::Error),
@@ -167,7 +232,9 @@ impl Error {
         match self {
             NoProcess { .. } | Exited { .. } | NotJvm { .. } | NoVm { .. } => ErrorKind::NoJvm,
             NoMatch { .. } | Ambiguous { .. } => ErrorKind::NoJvm,
-            WrongUser { .. } | Hidden { .. } | Unreachable { .. } | PtraceDenied { .. } => ErrorKind::Permission,
+            WrongUser { .. } | Hidden { .. } | Unreachable { .. } | PtraceDenied { .. } => {
+                ErrorKind::Permission
+            }
             OpenJ9 { .. }
             | Stopped { .. }
             | Frozen { .. }
@@ -188,19 +255,28 @@ impl Error {
             | UnsafeVirtualDump { .. }
             | NoCounters { .. }
             | UnknownLayout { .. } => ErrorKind::Unattachable,
-            HandshakeTimeout { .. } | ListenerTimeout { .. } | ReplyTimeout { .. } | MemoryTimeout { .. } => {
-                ErrorKind::Timeout
-            }
+            HandshakeTimeout { .. }
+            | ListenerTimeout { .. }
+            | ReplyTimeout { .. }
+            | MemoryTimeout { .. } => ErrorKind::Timeout,
             NoWayIn { attach, .. } => attach.kind(),
             Interrupted => ErrorKind::Interrupted,
-            Refused { .. } | UnknownFlag { .. } | UnknownProperty { .. } | AgentFailed { .. } | Malformed { .. } => {
-                ErrorKind::Failed
-            }
+            Refused { .. }
+            | UnknownFlag { .. }
+            | UnknownProperty { .. }
+            | AgentFailed { .. }
+            | Malformed { .. } => ErrorKind::Failed,
             WouldPause { .. } => ErrorKind::Failed,
-            BadArgument(_) | TooLong { .. } | BadFile { .. } | Exists { .. } | NoThreadDump { .. } => ErrorKind::Usage,
+            BadArgument(_)
+            | TooLong { .. }
+            | BadFile { .. }
+            | Exists { .. }
+            | NoThreadDump { .. } => ErrorKind::Usage,
             Died { .. } | CutShort { .. } | NoStacks { .. } | Output(_) => ErrorKind::LostOutput,
             NoRoom { .. } | NoStagingRoom { .. } | DumpAbandoned { .. } => ErrorKind::LostOutput,
-            System { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => ErrorKind::Permission,
+            System { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied => {
+                ErrorKind::Permission
+            }
             System { .. } => ErrorKind::Failed,
         }
     }
@@ -219,8 +295,17 @@ impl Error {
     pub fn memory_would_answer(&self) -> bool {
         use Error::*;
         matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable)
-            && !matches!(self, OpenJ9 { .. } | NoCounters { .. } | UnsafeVirtualDump { .. } | NoSpareDescriptor { .. })
-            && !matches!(self, UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. })
+            && !matches!(
+                self,
+                OpenJ9 { .. }
+                    | NoCounters { .. }
+                    | UnsafeVirtualDump { .. }
+                    | NoSpareDescriptor { .. }
+            )
+            && !matches!(
+                self,
+                UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. }
+            )
     }
 
     fn remedy(&self) -> Option<String> {
@@ -241,34 +326,61 @@ impl Error {
                 "`rattach ps` lists the running JVMs".into()
             }
             Ambiguous { .. } => "give a pid, or more of the name".into(),
-            WrongUser { theirs: (uid, gid), .. } => format!("run as root, or as uid {uid} and gid {gid}"),
-            Unreachable { .. } => "run as root with that capability (docker: --cap-add SYS_PTRACE)".into(),
-            PtraceDenied { .. } => "run as root with that capability (docker: --cap-add SYS_PTRACE), \
+            WrongUser {
+                theirs: (uid, gid), ..
+            } => format!("run as root, or as uid {uid} and gid {gid}"),
+            Unreachable { .. } => {
+                "run as root with that capability (docker: --cap-add SYS_PTRACE)".into()
+            }
+            PtraceDenied { .. } => {
+                "run as root with that capability (docker: --cap-add SYS_PTRACE), \
                 or as the JVM's user where kernel.yama.ptrace_scope is 0"
-                .into(),
+                    .into()
+            }
             OpenJ9 { .. } => "use the jcmd that comes with OpenJ9".into(),
             Stopped { pid } => format!("resume it with `kill -CONT {pid}`"),
             Frozen { .. } => "thaw it, for instance with `docker unpause`".into(),
             Disabled { .. } | ReducedSignals { .. } => "restart it without that option".into(),
             ForeignHandler { .. } => "start the JVM with -XX:+StartAttachListener".into(),
-            UnknownHandler { .. } => "add --signal if you know that it leaves SIGQUIT to the JVM".into(),
+            UnknownHandler { .. } => {
+                "add --signal if you know that it leaves SIGQUIT to the JVM".into()
+            }
             NotReady { .. } => "if it is starting, use --wait".into(),
-            NoSocket { .. } => "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into(),
-            UnusableTemp { .. } => "give the JVM a writable directory there, with free inodes".into(),
+            NoSocket { .. } => {
+                "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into()
+            }
+            UnusableTemp { .. } => {
+                "give the JVM a writable directory there, with free inodes".into()
+            }
             Obstructed { .. } => "remove that file".into(),
-            ForeignSocket { .. } => "two JVMs with the same pid share that directory: give each its own".into(),
-            UnsafeVirtualDump { .. } => "a plain `threaddump` is safe, and shows those that are running; \
+            ForeignSocket { .. } => {
+                "two JVMs with the same pid share that directory: give each its own".into()
+            }
+            UnsafeVirtualDump { .. } => {
+                "a plain `threaddump` is safe, and shows those that are running; \
                 `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
-                .into(),
-            NoStagingRoom { .. } => "name one of its directories that has room with `setflag HeapDumpPath DIR`".into(),
+                    .into()
+            }
+            NoStagingRoom { .. } => {
+                "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
+            }
             NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
-            HandshakeTimeout { trigger: Some(trigger), .. } => {
-                format!("{} stays, so that the signal does no harm when it recovers", trigger.display())
+            HandshakeTimeout {
+                trigger: Some(trigger),
+                ..
+            } => {
+                format!(
+                    "{} stays, so that the signal does no harm when it recovers",
+                    trigger.display()
+                )
             }
             ListenerTimeout { .. } | ReplyTimeout { .. } => {
                 "it may be busy with another request or stuck before a safepoint".into()
             }
-            UnknownFlag { similar: Some(name), .. } => format!("did you mean {name}?"),
+            UnknownFlag {
+                similar: Some(name),
+                ..
+            } => format!("did you mean {name}?"),
             Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
             _ => return None,
         })
@@ -282,14 +394,20 @@ pub(crate) trait Doing<T> {
 
 impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
     fn doing(self, action: impl std::fmt::Display) -> Result<T> {
-        self.map_err(|cause| Error::System { action: action.to_string(), cause: cause.into() })
+        self.map_err(|cause| Error::System {
+            action: action.to_string(),
+            cause: cause.into(),
+        })
     }
 }
 
 /// An I/O error's words, without the errno.
 pub(crate) fn plain(error: &io::Error) -> String {
     let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_owned()
+    text.split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn brief(duration: Duration) -> String {
@@ -297,6 +415,9 @@ fn brief(duration: Duration) -> String {
 }
 
 fn list(matches: &[(u32, String)]) -> String {
-    let entries: Vec<_> = matches.iter().map(|(pid, main)| format!("{pid} ({main})")).collect();
+    let entries: Vec<_> = matches
+        .iter()
+        .map(|(pid, main)| format!("{pid} ({main})"))
+        .collect();
     entries.join(", ")
 }

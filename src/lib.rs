@@ -46,7 +46,8 @@ mod transfer;
 mod watch;
 
 pub use analysis::{
-    Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool, StuckThread, Wait,
+    Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool,
+    StuckThread, Wait,
 };
 pub use attach::doctor::{Check, Diagnosis};
 pub use attach::flags::FlagChange;
@@ -66,7 +67,9 @@ pub use jvm::{Jvm, Objects, RawReply};
 pub use options::{Event, Observer, Options};
 pub use process::are_others_hidden;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
-pub use snapshot::{Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
+pub use snapshot::{
+    Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState,
+};
 pub use sys::pending_file::PendingFile;
 pub use sys::wait::HeldSignals;
 pub use transfer::heap::HeapDumpOptions;

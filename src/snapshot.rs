@@ -129,10 +129,15 @@ impl Snapshot {
     pub fn java_version(&self) -> Option<u32> {
         let vm = self.vm.as_deref()?;
         let version = vm.rsplit_once('(').map_or(vm, |(_, version)| version);
-        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().ok());
+        let mut numbers = version
+            .split(|c: char| !c.is_ascii_digit())
+            .map(|number| number.parse().ok());
         // Up to Java 8 HotSpot had versions of its own: two numbers and a build, such as 25.472-b08.
         let is_hotspots_own = version.split_once("-b").is_some_and(|(release, _)| {
-            release.split('.').count() == 2 && release.bytes().all(|byte| byte == b'.' || byte.is_ascii_digit())
+            release.split('.').count() == 2
+                && release
+                    .bytes()
+                    .all(|byte| byte == b'.' || byte.is_ascii_digit())
         });
         match numbers.next()?? {
             1 => numbers.next()?,
@@ -148,14 +153,29 @@ impl Snapshot {
     /// That dump names locks by hash and not by address, so a platform thread gets those of its locks
     /// a second time that it shares with a virtual thread.
     pub fn add_virtual_threads(&mut self, all: Self) {
-        let (virtuals, platform): (Vec<_>, Vec<_>) =
-            all.threads.into_iter().partition(|thread| thread.kind == ThreadKind::Virtual);
-        let shared: foldhash::HashSet<_> =
-            virtuals.iter().flat_map(|thread| &thread.locks).map(|lock| &lock.id).collect();
-        let mut later: foldhash::HashMap<_, _> = platform.into_iter().map(|thread| (thread.id, thread.locks)).collect();
+        let (virtuals, platform): (Vec<_>, Vec<_>) = all
+            .threads
+            .into_iter()
+            .partition(|thread| thread.kind == ThreadKind::Virtual);
+        let shared: foldhash::HashSet<_> = virtuals
+            .iter()
+            .flat_map(|thread| &thread.locks)
+            .map(|lock| &lock.id)
+            .collect();
+        let mut later: foldhash::HashMap<_, _> = platform
+            .into_iter()
+            .map(|thread| (thread.id, thread.locks))
+            .collect();
         for thread in &mut self.threads {
-            let locks = later.remove(&thread.id).into_iter().flatten().filter(|lock| shared.contains(&lock.id));
-            thread.locks.extend(locks.map(|lock| Lock { frame: None, ..lock }));
+            let locks = later
+                .remove(&thread.id)
+                .into_iter()
+                .flatten()
+                .filter(|lock| shared.contains(&lock.id));
+            thread.locks.extend(locks.map(|lock| Lock {
+                frame: None,
+                ..lock
+            }));
         }
         self.threads.extend(virtuals);
         self.incomplete |= all.incomplete;
@@ -174,7 +194,10 @@ impl Thread {
 
     /// The innermost frame that is not the JDK's, or else the innermost.
     pub fn own_frame(&self) -> Option<&Frame> {
-        self.frames.iter().find(|frame| !frame.is_jdk()).or(self.frames.first())
+        self.frames
+            .iter()
+            .find(|frame| !frame.is_jdk())
+            .or(self.frames.first())
     }
 }
 
@@ -189,7 +212,10 @@ impl ThreadState {
     ];
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::NAMES.iter().find(|(_, known)| *known == name).map(|(state, _)| *state)
+        Self::NAMES
+            .iter()
+            .find(|(_, known)| *known == name)
+            .map(|(state, _)| *state)
     }
 }
 
@@ -204,15 +230,21 @@ impl Frame {
     pub fn method(&self) -> &str {
         let qualified = &self.0[..memchr::memchr(b'(', self.0.as_bytes()).unwrap_or(self.0.len())];
         // A class loader and a module may come first, each with a slash. A lambda's slash is followed by a number.
-        let starts_name = |at: &usize| !qualified[at + 1..].starts_with(|c: char| c.is_ascii_digit());
-        memchr::memrchr_iter(b'/', qualified.as_bytes()).find(starts_name).map_or(qualified, |at| &qualified[at + 1..])
+        let starts_name =
+            |at: &usize| !qualified[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+        memchr::memrchr_iter(b'/', qualified.as_bytes())
+            .find(starts_name)
+            .map_or(qualified, |at| &qualified[at + 1..])
     }
 
     /// The file and line, or `Native Method` or `Unknown Source`.
     pub fn location(&self) -> &str {
-        let inner =
-            self.0.split_once('(').map_or("", |(_, rest)| rest.rsplit_once(')').map_or(rest, |(inner, _)| inner));
-        inner.rsplit_once('/').map_or(inner, |(_, location)| location)
+        let inner = self.0.split_once('(').map_or("", |(_, rest)| {
+            rest.rsplit_once(')').map_or(rest, |(inner, _)| inner)
+        });
+        inner
+            .rsplit_once('/')
+            .map_or(inner, |(_, location)| location)
     }
 
     /// Whether the method is native.
@@ -223,7 +255,9 @@ impl Frame {
     /// Whether the class belongs to the JDK.
     pub fn is_jdk(&self) -> bool {
         let method = self.method();
-        ["java.", "javax.", "jdk.", "sun.", "com.sun."].iter().any(|package| method.starts_with(package))
+        ["java.", "javax.", "jdk.", "sun.", "com.sun."]
+            .iter()
+            .any(|package| method.starts_with(package))
     }
 }
 
@@ -239,7 +273,10 @@ impl Lock {
         match self.relation {
             LockRelation::Enters | LockRelation::AwaitsClass => true,
             LockRelation::ParksOn => {
-                ["Lock$", "Mutex"].iter().any(|part| self.class.contains(part)) || self.class.ends_with("StampedLock")
+                ["Lock$", "Mutex"]
+                    .iter()
+                    .any(|part| self.class.contains(part))
+                    || self.class.ends_with("StampedLock")
             }
             LockRelation::Holds | LockRelation::WaitsOn => false,
         }
@@ -251,7 +288,14 @@ impl fmt::Display for Lock {
         let class = self.class.trim_start_matches("java.util.concurrent.locks.");
         match self.relation {
             LockRelation::AwaitsClass => write!(f, "the initialisation of {}", self.id),
-            _ => write!(f, "{} <{}>", class.trim_end_matches("$NonfairSync").trim_end_matches("$FairSync"), self.id),
+            _ => write!(
+                f,
+                "{} <{}>",
+                class
+                    .trim_end_matches("$NonfairSync")
+                    .trim_end_matches("$FairSync"),
+                self.id
+            ),
         }
     }
 }
@@ -262,7 +306,12 @@ mod tests {
 
     #[test]
     fn a_frame_reads_the_same_with_any_module_notation() {
-        for text in ["a.B.c(B.java:1)", "a.B.c(mod@1.0/B.java:1)", "mod@1.0/a.B.c(B.java:1)", "app//a.B.c(B.java:1)"] {
+        for text in [
+            "a.B.c(B.java:1)",
+            "a.B.c(mod@1.0/B.java:1)",
+            "mod@1.0/a.B.c(B.java:1)",
+            "app//a.B.c(B.java:1)",
+        ] {
             assert_eq!(Frame(text.into()).to_string(), "a.B.c(B.java:1)");
         }
         assert_eq!(
@@ -288,7 +337,15 @@ mod tests {
             ("21.0.10-internal", 21),
             ("VM (17.0.6+10-b829.9 mixed mode)", 17),
         ] {
-            assert_eq!(Snapshot { vm: Some(vm.into()), ..Snapshot::default() }.java_version(), Some(version), "{vm}");
+            assert_eq!(
+                Snapshot {
+                    vm: Some(vm.into()),
+                    ..Snapshot::default()
+                }
+                .java_version(),
+                Some(version),
+                "{vm}"
+            );
         }
     }
 }

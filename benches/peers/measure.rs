@@ -29,7 +29,11 @@ impl Line {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.0[0]);
         // Cargo's library path would slow down every dynamic program.
-        command.args(&self.0[1..]).env_remove("LD_LIBRARY_PATH").stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(&self.0[1..])
+            .env_remove("LD_LIBRARY_PATH")
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         command
     }
 
@@ -57,7 +61,9 @@ impl<'a> Contest<'a> {
     /// Against one JVM that is already listening.
     pub fn on(&self, work: &str, rounds: usize, app: &App) {
         app.rattach("threaddump").ok();
-        self.run(work, rounds, |line| Line::new(line, self.jdk, app.pid).time());
+        self.run(work, rounds, |line| {
+            Line::new(line, self.jdk, app.pid).time()
+        });
     }
 
     /// Against a new JVM each time, once its compilers have settled.
@@ -76,7 +82,9 @@ impl<'a> Contest<'a> {
             for index in (0..times.len()).map(|turn| (turn + round) % self.lines.len()) {
                 let is_jdk_tool = !self.lines[index].contains("attach ");
                 if !(is_jdk_tool
-                    && SLOW.iter().any(|&(slow, most)| times[index].len() >= most && times[index][0] > slow))
+                    && SLOW
+                        .iter()
+                        .any(|&(slow, most)| times[index].len() >= most && times[index][0] > slow))
                 {
                     times[index].push(time(self.lines[index]));
                 }
@@ -87,7 +95,12 @@ impl<'a> Contest<'a> {
             row(work, &millis(alone), "", "");
         }
         for (index, line) in self.lines.iter().enumerate().skip(1) {
-            compare(if index == 1 { work } else { "" }, medians[0], line.split(' ').next().unwrap(), medians[index]);
+            compare(
+                if index == 1 { work } else { "" },
+                medians[0],
+                line.split(' ').next().unwrap(),
+                medians[index],
+            );
         }
     }
 }
@@ -109,7 +122,13 @@ pub fn middle(times: impl IntoIterator<Item = Duration>) -> Duration {
 }
 
 pub fn cpu_time_of_children(work: impl FnOnce()) -> Duration {
-    let ticks = || Process::myself().unwrap().stat().map(|stat| (stat.cutime + stat.cstime) as u64).unwrap();
+    let ticks = || {
+        Process::myself()
+            .unwrap()
+            .stat()
+            .map(|stat| (stat.cutime + stat.cstime) as u64)
+            .unwrap()
+    };
     let before = ticks();
     work();
     Duration::from_millis((ticks() - before) * 1000 / procfs::ticks_per_second())
@@ -117,14 +136,34 @@ pub fn cpu_time_of_children(work: impl FnOnce()) -> Duration {
 
 /// The peak resident memory of rattach, while the shell command `reader` takes its output.
 pub fn peak_megabytes(arguments: &str, reader: &str) -> String {
-    let script = format!("/usr/bin/time -f %M \"$RATTACH_STATIC\" {arguments} | ({reader}) >/dev/null");
-    let report = Command::new("sh").args(["-c", &script]).output().unwrap().stderr;
-    format!("{:.1} MB", String::from_utf8(report).unwrap().trim().parse::<f64>().unwrap() * 1024e-6)
+    let script =
+        format!("/usr/bin/time -f %M \"$RATTACH_STATIC\" {arguments} | ({reader}) >/dev/null");
+    let report = Command::new("sh")
+        .args(["-c", &script])
+        .output()
+        .unwrap()
+        .stderr;
+    format!(
+        "{:.1} MB",
+        String::from_utf8(report)
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            * 1024e-6
+    )
 }
 
 pub fn millis(time: Duration) -> String {
     let millis = time.as_secs_f64() * 1e3;
-    format!("{millis:.*} ms", if millis < 10.0 { 2 } else { usize::from(millis < 100.0) })
+    format!(
+        "{millis:.*} ms",
+        if millis < 10.0 {
+            2
+        } else {
+            usize::from(millis < 100.0)
+        }
+    )
 }
 
 pub fn compare(work: &str, ours: Duration, peer: &str, theirs: Duration) {
@@ -135,7 +174,11 @@ pub fn compare(work: &str, ours: Duration, peer: &str, theirs: Duration) {
     };
     row(
         work,
-        &if work.is_empty() { String::new() } else { millis(ours) },
+        &if work.is_empty() {
+            String::new()
+        } else {
+            millis(ours)
+        },
         &format!("{peer} {}", millis(theirs)),
         &ratio,
     );

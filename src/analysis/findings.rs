@@ -52,7 +52,11 @@ impl FindingKind {
 
 pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
     let threads = &analysis.last.threads;
-    let mut findings: Vec<_> = analysis.deadlocks.iter().map(|found| deadlock(found, analysis.dumps)).collect();
+    let mut findings: Vec<_> = analysis
+        .deadlocks
+        .iter()
+        .map(|found| deadlock(found, analysis.dumps))
+        .collect();
 
     let mut waiters = vec![Vec::new(); threads.len()];
     threads
@@ -60,9 +64,18 @@ pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
         .zip(&analysis.blocked_by)
         .for_each(|(thread, owner)| owner.iter().for_each(|&owner| waiters[owner].push(thread)));
     // A blocker that itself waits for another is part of that one's story.
-    let roots = analysis.blockers.iter().filter(|blocker| graph.owner(blocker.index).is_none());
-    let mut queues: Vec<_> =
-        roots.map(|root| (root.blocks, blocker(root, &threads[root.index], &waiters[root.index]))).collect();
+    let roots = analysis
+        .blockers
+        .iter()
+        .filter(|blocker| graph.owner(blocker.index).is_none());
+    let mut queues: Vec<_> = roots
+        .map(|root| {
+            (
+                root.blocks,
+                blocker(root, &threads[root.index], &waiters[root.index]),
+            )
+        })
+        .collect();
     queues.extend(contention(&analysis.last, graph));
     queues.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
     findings.extend(queues.into_iter().map(|(_, finding)| finding));
@@ -72,7 +85,10 @@ pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
         kind: FindingKind::Growth,
         title: format!(
             "{} grew from {} to {}",
-            Pool { name: pool.pool.clone(), count: 1 },
+            Pool {
+                name: pool.pool.clone(),
+                count: 1
+            },
             pool.from,
             count(pool.to, "thread")
         ),
@@ -85,36 +101,74 @@ fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {
     let mut title = match &deadlock.threads[..] {
         [only] => format!("\"{only}\" waits for a lock that it holds itself"),
         [first, second] => format!("\"{first}\" and \"{second}\" wait for each other"),
-        all => format!("{} wait for each other in a circle", count(all.len(), "thread")),
+        all => format!(
+            "{} wait for each other in a circle",
+            count(all.len(), "thread")
+        ),
     };
     if deadlock.blocks > 0 {
-        title += &format!(", with {} stuck behind", count(deadlock.blocks, "more thread"));
+        title += &format!(
+            ", with {} stuck behind",
+            count(deadlock.blocks, "more thread")
+        );
     }
     if deadlock.dump < dumps {
         title += &format!(" (in dump {} of {dumps})", deadlock.dump);
     }
     let mut details = Vec::new();
     for wait in deadlock.waits.iter().take(WAITS_SHOWN) {
-        details.push(format!("\"{}\" wants {}, held by \"{}\"", wait.thread, wait.lock, wait.owner));
+        details.push(format!(
+            "\"{}\" wants {}, held by \"{}\"",
+            wait.thread, wait.lock, wait.owner
+        ));
         details.extend(wait.frame.iter().map(|frame| format!("    at {frame}")));
     }
     details.extend(
-        (deadlock.waits.len() > WAITS_SHOWN).then(|| format!("and {} more", deadlock.waits.len() - WAITS_SHOWN)),
+        (deadlock.waits.len() > WAITS_SHOWN)
+            .then(|| format!("and {} more", deadlock.waits.len() - WAITS_SHOWN)),
     );
-    Finding { kind: FindingKind::Deadlock, title, details }
+    Finding {
+        kind: FindingKind::Deadlock,
+        title,
+        details,
+    }
 }
 
 fn blocker(blocker: &Blocker, thread: &Thread, waiters: &[&Thread]) -> Finding {
-    let place = blocker.frame.as_ref().map(|frame| format!(", in {frame},")).unwrap_or_default();
-    let mut title = format!("\"{}\"{place} blocks {}", blocker.thread, count(blocker.blocks, "thread"));
+    let place = blocker
+        .frame
+        .as_ref()
+        .map(|frame| format!(", in {frame},"))
+        .unwrap_or_default();
+    let mut title = format!(
+        "\"{}\"{place} blocks {}",
+        blocker.thread,
+        count(blocker.blocks, "thread")
+    );
     if blocker.directly < blocker.blocks {
         title += &format!(" ({} directly)", blocker.directly);
     }
-    let since = blocker.locked_in.as_ref().map(|frame| format!(" since {frame}")).unwrap_or_default();
+    let since = blocker
+        .locked_in
+        .as_ref()
+        .map(|frame| format!(" since {frame}"))
+        .unwrap_or_default();
     let mut details = vec![format!("it holds {}{since}", blocker.lock)];
-    details.extend(thread.state.zip(thread.frames.first()).map(|(state, top)| format!("it is {state} at {top}")));
-    details.push(format!("waiting: {}", Pool::list(&groups::pools(waiters.iter().copied()))));
-    Finding { kind: FindingKind::Blocker, title, details }
+    details.extend(
+        thread
+            .state
+            .zip(thread.frames.first())
+            .map(|(state, top)| format!("it is {state} at {top}")),
+    );
+    details.push(format!(
+        "waiting: {}",
+        Pool::list(&groups::pools(waiters.iter().copied()))
+    ));
+    Finding {
+        kind: FindingKind::Blocker,
+        title,
+        details,
+    }
 }
 
 fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
@@ -129,7 +183,9 @@ fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
             // One thread at a monitor without an owner is just about to enter it.
             LockRelation::Enters if queue.len() == 1 => return None,
             LockRelation::Enters => "it was changing hands, or its owner is not in the dump",
-            LockRelation::AwaitsClass => "the thread that initialises it may itself be waiting for a superclass",
+            LockRelation::AwaitsClass => {
+                "the thread that initialises it may itself be waiting for a superclass"
+            }
             _ if !snapshot.coverage.lock_owners || first.kind == ThreadKind::Virtual => {
                 "this dump does not list the owners of such locks"
             }
@@ -138,9 +194,16 @@ fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
             }
             _ => "it was changing hands, or its owner is a virtual thread or has ended",
         };
-        let mut details: Vec<_> = first.own_frame().iter().map(|frame| format!("at {frame}")).collect();
+        let mut details: Vec<_> = first
+            .own_frame()
+            .iter()
+            .map(|frame| format!("at {frame}"))
+            .collect();
         details.push(format!("the owner is unknown: {why}"));
-        details.push(format!("waiting: {}", Pool::list(&groups::pools(queue.iter().map(|(thread, _)| *thread)))));
+        details.push(format!(
+            "waiting: {}",
+            Pool::list(&groups::pools(queue.iter().map(|(thread, _)| *thread)))
+        ));
         Some((
             queue.len(),
             Finding {
@@ -150,20 +213,39 @@ fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
             },
         ))
     };
-    groups::bucket(waits, |(_, lock)| &lock.id).into_iter().filter_map(finding).collect()
+    groups::bucket(waits, |(_, lock)| &lock.id)
+        .into_iter()
+        .filter_map(finding)
+        .collect()
 }
 
 /// Threads that wait for a known owner have been explained already.
 fn stuck(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
     let threads = &analysis.last.threads;
-    let unexplained = analysis.stuck.iter().filter(|stuck| graph.owner(stuck.index).is_none());
-    let mut alike = groups::bucket(unexplained, |stuck| (stuck.state, threads[stuck.index].frames.as_ptr()));
+    let unexplained = analysis
+        .stuck
+        .iter()
+        .filter(|stuck| graph.owner(stuck.index).is_none());
+    let mut alike = groups::bucket(unexplained, |stuck| {
+        (stuck.state, threads[stuck.index].frames.as_ptr())
+    });
     alike.sort_by_key(|alike| std::cmp::Reverse(alike.len()));
     let finding = |alike: &Vec<&super::StuckThread>| {
-        let (first, dumps) = (&threads[alike[0].index], alike.iter().map(|stuck| stuck.dumps).min().unwrap_or(0));
-        let names = Pool::list(&groups::pools(alike.iter().map(|stuck| &threads[stuck.index])));
-        let details = outline(&first.frames).iter().map(|frame| format!("at {frame}")).collect();
-        let state = first.state.map(|state| format!(" {state}")).unwrap_or_default();
+        let (first, dumps) = (
+            &threads[alike[0].index],
+            alike.iter().map(|stuck| stuck.dumps).min().unwrap_or(0),
+        );
+        let names = Pool::list(&groups::pools(
+            alike.iter().map(|stuck| &threads[stuck.index]),
+        ));
+        let details = outline(&first.frames)
+            .iter()
+            .map(|frame| format!("at {frame}"))
+            .collect();
+        let state = first
+            .state
+            .map(|state| format!(" {state}"))
+            .unwrap_or_default();
         Finding {
             kind: FindingKind::Stuck,
             title: format!("{names} stayed{state} at the same place through {dumps} dumps"),
@@ -186,21 +268,40 @@ pub(crate) fn outline(frames: &[Frame]) -> Vec<&Frame> {
     ];
     let own = frames.iter().position(|frame| !frame.is_jdk());
     // In a stack that is all JDK, the frame beneath the machinery of waiting says most.
-    let telling =
-        own.or_else(|| frames.iter().position(|frame| !waiting.iter().any(|part| frame.method().contains(part))));
-    frames.first().into_iter().chain(telling.filter(|&index| index > 0).map(|index| &frames[index])).collect()
+    let telling = own.or_else(|| {
+        frames
+            .iter()
+            .position(|frame| !waiting.iter().any(|part| frame.method().contains(part)))
+    });
+    frames
+        .first()
+        .into_iter()
+        .chain(
+            telling
+                .filter(|&index| index > 0)
+                .map(|index| &frames[index]),
+        )
+        .collect()
 }
 
 pub fn unchecked(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     let (coverage, version) = (snapshot.coverage, snapshot.java_version());
     let any = |test: &dyn Fn(&Thread) -> bool| snapshot.threads.iter().any(test);
     let has_virtual = any(&|thread| thread.kind == ThreadKind::Virtual);
-    let mut unowned =
-        snapshot.threads.iter().enumerate().filter_map(|(index, thread)| graph.unowned_wait(index, thread));
+    let mut unowned = snapshot
+        .threads
+        .iter()
+        .enumerate()
+        .filter_map(|(index, thread)| graph.unowned_wait(index, thread));
     let gaps = [
-        (!coverage.monitors, "locks: this kind of dump does not show them"),
         (
-            coverage.monitors && !coverage.lock_owners && unowned.any(|lock| lock.relation == LockRelation::ParksOn),
+            !coverage.monitors,
+            "locks: this kind of dump does not show them",
+        ),
+        (
+            coverage.monitors
+                && !coverage.lock_owners
+                && unowned.any(|lock| lock.relation == LockRelation::ParksOn),
             "java.util.concurrent locks: their owners are only in a dump taken with -l",
         ),
         (
@@ -219,7 +320,13 @@ pub fn unchecked(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
             has_virtual && version == Some(25),
             "java.util.concurrent locks held by virtual threads: the JVM does not name their owners",
         ),
-        (any(&|thread| thread.truncated.is_some()), "locks in the frames that some stacks lack"),
+        (
+            any(&|thread| thread.truncated.is_some()),
+            "locks in the frames that some stacks lack",
+        ),
     ];
-    gaps.iter().filter(|(applies, _)| *applies).map(|(_, gap)| (*gap).to_owned()).collect()
+    gaps.iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, gap)| (*gap).to_owned())
+        .collect()
 }

@@ -90,8 +90,13 @@ impl Graph {
         let edges: Vec<_> = threads.iter().enumerate().map(edge).collect();
 
         let mut unpeeled = vec![0; edges.len()];
-        edges.iter().flatten().for_each(|&(owner, _)| unpeeled[owner] += 1);
-        let mut leaves: Vec<_> = (0..edges.len()).filter(|&thread| unpeeled[thread] == 0).collect();
+        edges
+            .iter()
+            .flatten()
+            .for_each(|&(owner, _)| unpeeled[owner] += 1);
+        let mut leaves: Vec<_> = (0..edges.len())
+            .filter(|&thread| unpeeled[thread] == 0)
+            .collect();
         let mut behind = vec![0; edges.len()];
         while let Some(leaf) = leaves.pop() {
             if let Some((owner, _)) = edges[leaf] {
@@ -100,7 +105,11 @@ impl Graph {
                 leaves.extend((unpeeled[owner] == 0).then_some(owner));
             }
         }
-        Self { edges, behind, in_cycle: unpeeled.iter().map(|&waiters| waiters > 0).collect() }
+        Self {
+            edges,
+            behind,
+            in_cycle: unpeeled.iter().map(|&waiters| waiters > 0).collect(),
+        }
     }
 
     pub fn owner(&self, thread: usize) -> Option<usize> {
@@ -113,7 +122,10 @@ impl Graph {
 
     /// What a thread cannot go on without, if the dump does not show who has it.
     pub fn unowned_wait<'a>(&self, index: usize, thread: &'a Thread) -> Option<&'a Lock> {
-        thread.locks.first().filter(|lock| self.edges[index].is_none() && lock.is_contended())
+        thread
+            .locks
+            .first()
+            .filter(|lock| self.edges[index].is_none() && lock.is_contended())
     }
 
     pub fn deadlocks(&self, snapshot: &Snapshot, dump: usize) -> Vec<Deadlock> {
@@ -121,7 +133,9 @@ impl Graph {
         let mut deadlocks = Vec::new();
         for start in 0..unvisited.len() {
             let (mut waits, mut blocks, mut at) = (Vec::new(), 0, start);
-            while let Some((owner, place)) = self.edges[at].filter(|_| std::mem::take(&mut unvisited[at])) {
+            while let Some((owner, place)) =
+                self.edges[at].filter(|_| std::mem::take(&mut unvisited[at]))
+            {
                 let thread = &snapshot.threads[at];
                 let frame = thread.own_frame().map(Frame::to_string);
                 waits.push(Wait {
@@ -148,7 +162,8 @@ impl Graph {
             blocks: 0,
             dump,
         }));
-        deadlocks.sort_by_key(|deadlock| std::cmp::Reverse(deadlock.blocks + deadlock.threads.len()));
+        deadlocks
+            .sort_by_key(|deadlock| std::cmp::Reverse(deadlock.blocks + deadlock.threads.len()));
         deadlocks
     }
 
@@ -157,17 +172,29 @@ impl Graph {
         let mut queues: HashMap<(usize, &str), usize> = HashMap::default();
         let mut directly = vec![0; self.edges.len()];
         let mut worst: Vec<Option<(usize, &Lock)>> = vec![None; self.edges.len()];
-        for (waiter, edge) in self.edges.iter().enumerate().filter(|(waiter, _)| !self.in_cycle[*waiter]) {
-            let Some((owner, place)) = *edge else { continue };
+        for (waiter, edge) in self
+            .edges
+            .iter()
+            .enumerate()
+            .filter(|(waiter, _)| !self.in_cycle[*waiter])
+        {
+            let Some((owner, place)) = *edge else {
+                continue;
+            };
             let lock = &snapshot.threads[waiter].locks[place];
             let queue = queues.entry((owner, &lock.id)).or_default();
             *queue += self.behind[waiter] + 1;
             directly[owner] += 1;
-            worst[owner] = worst[owner].filter(|(length, _)| length >= queue).or(Some((*queue, lock)));
+            worst[owner] = worst[owner]
+                .filter(|(length, _)| length >= queue)
+                .or(Some((*queue, lock)));
         }
         let blocker = |(index, thread): (usize, &Thread)| {
             let (_, lock) = worst[index]?;
-            let held = thread.locks.iter().rfind(|held| held.relation == LockRelation::Holds && held.id == lock.id);
+            let held = thread
+                .locks
+                .iter()
+                .rfind(|held| held.relation == LockRelation::Holds && held.id == lock.id);
             Some(Blocker {
                 thread: thread.label(),
                 blocks: self.behind[index],
@@ -175,11 +202,18 @@ impl Graph {
                 state: thread.state,
                 frame: thread.own_frame().map(Frame::to_string),
                 lock: lock.to_string(),
-                locked_in: held.and_then(|held| thread.frames.get(held.frame?)).map(Frame::to_string),
+                locked_in: held
+                    .and_then(|held| thread.frames.get(held.frame?))
+                    .map(Frame::to_string),
                 index,
             })
         };
-        let mut blockers: Vec<_> = snapshot.threads.iter().enumerate().filter_map(blocker).collect();
+        let mut blockers: Vec<_> = snapshot
+            .threads
+            .iter()
+            .enumerate()
+            .filter_map(blocker)
+            .collect();
         blockers.sort_by_key(|blocker| std::cmp::Reverse(blocker.blocks));
         blockers
     }
@@ -187,26 +221,40 @@ impl Graph {
 
 /// Who has each lock, and whether as a monitor. An id may be a short hash, so the class is part of the key.
 fn owners(threads: &[Thread]) -> HashMap<(&str, &str), (usize, bool)> {
-    let awaits_class =
-        threads.iter().flat_map(|thread| &thread.locks).any(|lock| lock.relation == LockRelation::AwaitsClass);
+    let awaits_class = threads
+        .iter()
+        .flat_map(|thread| &thread.locks)
+        .any(|lock| lock.relation == LockRelation::AwaitsClass);
     let mut owners = HashMap::default();
     for (index, thread) in threads.iter().enumerate() {
         // Old JVMs sometimes print "locked" for the very monitor that a thread is blocked on.
         let is_doubtful = thread.state == Some(ThreadState::Blocked)
-            && thread.locks.first().is_some_and(|lock| lock.relation == LockRelation::Holds);
-        for lock in thread.locks.iter().filter(|lock| lock.relation == LockRelation::Holds) {
+            && thread
+                .locks
+                .first()
+                .is_some_and(|lock| lock.relation == LockRelation::Holds);
+        for lock in thread
+            .locks
+            .iter()
+            .filter(|lock| lock.relation == LockRelation::Holds)
+        {
             let claim = (index, lock.frame.is_some());
             let owner = owners.entry((&*lock.id, &*lock.class)).or_insert(claim);
             if !is_doubtful {
                 *owner = claim;
             }
         }
-        let initialising =
-            thread.frames.iter().take_while(|_| awaits_class).filter(|frame| frame.0.contains("<clinit>"));
-        owners.extend(
-            initialising
-                .filter_map(|frame| Some(((frame.method().strip_suffix(".<clinit>")?, "<clinit>"), (index, false)))),
-        );
+        let initialising = thread
+            .frames
+            .iter()
+            .take_while(|_| awaits_class)
+            .filter(|frame| frame.0.contains("<clinit>"));
+        owners.extend(initialising.filter_map(|frame| {
+            Some((
+                (frame.method().strip_suffix(".<clinit>")?, "<clinit>"),
+                (index, false),
+            ))
+        }));
     }
     owners
 }

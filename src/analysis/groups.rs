@@ -32,8 +32,16 @@ pub struct Pool {
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let name = if self.name.is_empty() { "(unnamed)" } else { &self.name };
-        if self.count == 1 { f.write_str(name) } else { write!(f, "{name} ×{}", self.count) }
+        let name = if self.name.is_empty() {
+            "(unnamed)"
+        } else {
+            &self.name
+        };
+        if self.count == 1 {
+            f.write_str(name)
+        } else {
+            write!(f, "{name} ×{}", self.count)
+        }
     }
 }
 
@@ -48,7 +56,9 @@ impl Pool {
 }
 
 pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group> {
-    let with_frames = threads.into_iter().filter(|thread| !thread.frames.is_empty());
+    let with_frames = threads
+        .into_iter()
+        .filter(|thread| !thread.frames.is_empty());
     let group = |threads: Vec<&Thread>| Group {
         count: threads.len(),
         state: threads[0].state,
@@ -56,9 +66,16 @@ pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group>
         pools: pools(threads),
     };
     // Equal stacks are shared, so their addresses tell.
-    let mut groups: Vec<_> =
-        bucket(with_frames, |thread| (thread.state, thread.frames.as_ptr())).into_iter().map(group).collect();
-    groups.sort_by_cached_key(|group| (std::cmp::Reverse(group.count), group.frames.iter().all(Frame::is_jdk)));
+    let mut groups: Vec<_> = bucket(with_frames, |thread| (thread.state, thread.frames.as_ptr()))
+        .into_iter()
+        .map(group)
+        .collect();
+    groups.sort_by_cached_key(|group| {
+        (
+            std::cmp::Reverse(group.count),
+            group.frames.iter().all(Frame::is_jdk),
+        )
+    });
     groups
 }
 
@@ -66,7 +83,10 @@ pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group>
 pub fn pools<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Pool> {
     let threads: Vec<_> = threads.into_iter().collect();
     if let [only] = threads[..] {
-        return vec![Pool { name: only.name.clone(), count: 1 }];
+        return vec![Pool {
+            name: only.name.clone(),
+            count: 1,
+        }];
     }
     let pool = |threads: Vec<&Thread>| {
         let mut parts: Vec<_> = runs(&threads[0].name).collect();
@@ -77,24 +97,43 @@ pub fn pools<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Pool> {
                 .filter(|(part, other)| *part != other)
                 .for_each(|(part, _)| *part = b"*");
         }
-        Pool { name: String::from_utf8_lossy(&parts.concat()).into_owned(), count: threads.len() }
+        Pool {
+            name: String::from_utf8_lossy(&parts.concat()).into_owned(),
+            count: threads.len(),
+        }
     };
-    let mut pools: Vec<_> = bucket(threads, |thread| pool_key(&thread.name)).into_iter().map(pool).collect();
+    let mut pools: Vec<_> = bucket(threads, |thread| pool_key(&thread.name))
+        .into_iter()
+        .map(pool)
+        .collect();
     pools.sort_by_key(|pool| std::cmp::Reverse(pool.count));
     pools
 }
 
 /// A name with each of its numbers replaced.
 pub fn pool_key(name: &str) -> Vec<u8> {
-    runs(name).flat_map(|run| if run[0].is_ascii_digit() || run == b"*" { b"0" } else { run }).copied().collect()
+    runs(name)
+        .flat_map(|run| {
+            if run[0].is_ascii_digit() || run == b"*" {
+                b"0"
+            } else {
+                run
+            }
+        })
+        .copied()
+        .collect()
 }
 
 fn runs(name: &str) -> impl Iterator<Item = &[u8]> {
-    name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit() && *a != b'*' && *b != b'*')
+    name.as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit() && *a != b'*' && *b != b'*')
 }
 
 /// Groups items by key, in the order in which the keys first appear.
-pub fn bucket<T, K: Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn bucket<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
     let (mut places, mut buckets) = (HashMap::default(), Vec::new());
     for item in items {
         let place = *places.entry(key(&item)).or_insert(buckets.len());
@@ -110,8 +149,14 @@ mod tests {
 
     #[test]
     fn only_the_numbers_that_differ_are_folded() {
-        let threads = ["main", "http-8080-exec-1", "http-8080-exec-20", "é1", "é2"]
-            .map(|name| Thread { name: name.into(), ..Thread::default() });
-        assert_eq!(Pool::list(&pools(&threads)), "http-8080-exec-* ×2, é* ×2, main");
+        let threads =
+            ["main", "http-8080-exec-1", "http-8080-exec-20", "é1", "é2"].map(|name| Thread {
+                name: name.into(),
+                ..Thread::default()
+            });
+        assert_eq!(
+            Pool::list(&pools(&threads)),
+            "http-8080-exec-* ×2, é* ×2, main"
+        );
     }
 }

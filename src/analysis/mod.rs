@@ -73,7 +73,8 @@ impl Analyzer {
         if !deadlocks.is_empty() {
             self.deadlocks = deadlocks;
         }
-        self.progress.advance(self.last.as_ref().map(|(earlier, _)| earlier), &snapshot);
+        self.progress
+            .advance(self.last.as_ref().map(|(earlier, _)| earlier), &snapshot);
         self.last = Some((snapshot, graph));
     }
 
@@ -88,9 +89,16 @@ impl Analyzer {
         let mut analysis = Analysis {
             dumps: self.dumps,
             threads: last.threads.len(),
-            virtual_threads: last.threads.iter().filter(|thread| thread.kind == ThreadKind::Virtual).count(),
+            virtual_threads: last
+                .threads
+                .iter()
+                .filter(|thread| thread.kind == ThreadKind::Virtual)
+                .count(),
             incomplete: self.incomplete,
-            from_memory: last.vm.as_ref().is_some_and(|vm| vm.starts_with(crate::formats::thread_dump::FROM_MEMORY)),
+            from_memory: last
+                .vm
+                .as_ref()
+                .is_some_and(|vm| vm.starts_with(crate::formats::thread_dump::FROM_MEMORY)),
             findings: Vec::new(),
             unchecked: findings::unchecked(&last, &graph),
             deadlocks: self.deadlocks,
@@ -98,7 +106,9 @@ impl Analyzer {
             stuck: self.progress.stuck(&last, &graph),
             growing_pools: self.progress.growing_pools(),
             groups: groups::by_stack(&last.threads),
-            blocked_by: (0..last.threads.len()).map(|thread| graph.owner(thread)).collect(),
+            blocked_by: (0..last.threads.len())
+                .map(|thread| graph.owner(thread))
+                .collect(),
             last,
         };
         analysis.findings = findings::of(&analysis, &graph);

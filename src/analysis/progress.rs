@@ -30,8 +30,13 @@ const WAITING_FOR_WORK: &[&str] = &[
     "TCPTransport.handleMessages",
 ];
 /// Frames in which a thread waits for an answer from the network.
-const WAITING_FOR_PEER: &[&str] =
-    &["SocketInputStream", "SocketOutputStream", "NioSocketImpl", "Socket.connect", "InetAddress"];
+const WAITING_FOR_PEER: &[&str] = &[
+    "SocketInputStream",
+    "SocketOutputStream",
+    "NioSocketImpl",
+    "Socket.connect",
+    "InetAddress",
+];
 
 /// A thread that has work to do, and the same stack in dump after dump.
 #[derive(Clone, Debug, Serialize)]
@@ -75,16 +80,31 @@ struct Pools(Option<HashMap<Vec<u8>, (GrowingPool, bool)>>);
 
 impl Pools {
     fn count(&mut self, snapshot: &Snapshot, kind: ThreadKind) {
-        let counted = snapshot.threads.iter().filter(|thread| thread.kind == kind && !thread.frames.is_empty());
+        let counted = snapshot
+            .threads
+            .iter()
+            .filter(|thread| thread.kind == kind && !thread.frames.is_empty());
         let mut now = HashMap::default();
         for pool in pools(counted) {
             let key = pool_key(&pool.name);
             let (from, has_shrunk) = match self.0.as_ref().map(|earlier| earlier.get(&key)) {
-                Some(Some((before, has_shrunk))) => (before.from, *has_shrunk || pool.count < before.to),
+                Some(Some((before, has_shrunk))) => {
+                    (before.from, *has_shrunk || pool.count < before.to)
+                }
                 Some(None) => (0, false),
                 None => (pool.count, false),
             };
-            now.insert(key, (GrowingPool { pool: pool.name, from, to: pool.count }, has_shrunk));
+            now.insert(
+                key,
+                (
+                    GrowingPool {
+                        pool: pool.name,
+                        from,
+                        to: pool.count,
+                    },
+                    has_shrunk,
+                ),
+            );
         }
         self.0 = Some(now);
     }
@@ -92,9 +112,13 @@ impl Pools {
 
 impl Progress {
     pub fn advance(&mut self, earlier: Option<&Snapshot>, now: &Snapshot) {
-        let before = earlier.iter().flat_map(|earlier| &earlier.threads).zip(&self.streaks);
-        let before: HashMap<_, _> =
-            before.map(|(thread, &streak)| ((thread.id, thread.nid, &thread.name), (thread, streak))).collect();
+        let before = earlier
+            .iter()
+            .flat_map(|earlier| &earlier.threads)
+            .zip(&self.streaks);
+        let before: HashMap<_, _> = before
+            .map(|(thread, &streak)| ((thread.id, thread.nid, &thread.name), (thread, streak)))
+            .collect();
         let streak = |thread: &Thread| {
             before
                 .get(&(thread.id, thread.nid, &thread.name))
@@ -114,7 +138,12 @@ impl Progress {
     }
 
     pub fn stuck(&self, last: &Snapshot, graph: &Graph) -> Vec<StuckThread> {
-        let still = last.threads.iter().zip(&self.streaks).enumerate().filter(|(_, (_, dumps))| **dumps > 1);
+        let still = last
+            .threads
+            .iter()
+            .zip(&self.streaks)
+            .enumerate()
+            .filter(|(_, (_, dumps))| **dumps > 1);
         still
             .filter(|&(index, (thread, _))| {
                 graph.holds_up_others(index) || graph.owner(index).is_some() || has_work(thread)
@@ -130,34 +159,57 @@ impl Progress {
     }
 
     pub fn growing_pools(&self) -> Vec<GrowingPool> {
-        let all = self.platform_pools.0.iter().chain(&self.virtual_pools.0).flat_map(HashMap::values);
-        let growing = all.filter(|(pool, has_shrunk)| !has_shrunk && pool.to >= pool.from + LEAST_GROWTH);
+        let all = self
+            .platform_pools
+            .0
+            .iter()
+            .chain(&self.virtual_pools.0)
+            .flat_map(HashMap::values);
+        let growing =
+            all.filter(|(pool, has_shrunk)| !has_shrunk && pool.to >= pool.from + LEAST_GROWTH);
         let mut growing: Vec<_> = growing.map(|(pool, _)| pool.clone()).collect();
-        growing.sort_by(|a, b| (b.to - b.from).cmp(&(a.to - a.from)).then_with(|| a.pool.cmp(&b.pool)));
+        growing.sort_by(|a, b| {
+            (b.to - b.from)
+                .cmp(&(a.to - a.from))
+                .then_with(|| a.pool.cmp(&b.pool))
+        });
         growing
     }
 }
 
 fn stood_still(before: &Thread, now: &Thread) -> bool {
-    let (Some((top_before, rest_before)), Some((top, rest))) = (before.frames.split_first(), now.frames.split_first())
+    let (Some((top_before, rest_before)), Some((top, rest))) =
+        (before.frames.split_first(), now.frames.split_first())
     else {
         return false;
     };
     // A loop moves between the lines of its method, and uses CPU without getting anywhere.
     let is_looping = now.state == Some(ThreadState::Runnable) && !top.is_native();
-    let has_worked = before.cpu_millis.zip(now.cpu_millis).is_some_and(|(before, now)| now - before > IDLE_CPU_MILLIS);
+    let has_worked = before
+        .cpu_millis
+        .zip(now.cpu_millis)
+        .is_some_and(|(before, now)| now - before > IDLE_CPU_MILLIS);
     before.state == now.state
         && rest_before == rest
-        && if is_looping { top_before.method() == top.method() } else { top_before == top && !has_worked }
+        && if is_looping {
+            top_before.method() == top.method()
+        } else {
+            top_before == top && !has_worked
+        }
 }
 
 /// Whether a thread is in the middle of something, as opposed to waiting for something to do.
 fn has_work(thread: &Thread) -> bool {
     // The JDK's frames on top and the first frame beneath them say what kind of wait this is.
-    let call = &thread.frames
-        [..thread.frames.iter().position(|frame| !frame.is_jdk()).map_or(thread.frames.len(), |own| own + 1)];
+    let call = &thread.frames[..thread
+        .frames
+        .iter()
+        .position(|frame| !frame.is_jdk())
+        .map_or(thread.frames.len(), |own| own + 1)];
     let is_in = |frames: &[Frame], parts: &[&str]| {
-        frames.iter().any(|frame| parts.iter().any(|part| frame.method().contains(part)))
+        frames
+            .iter()
+            .any(|frame| parts.iter().any(|part| frame.method().contains(part)))
     };
     match thread.state {
         _ if thread.locks.iter().any(Lock::is_contended) => true,
@@ -168,8 +220,10 @@ fn has_work(thread: &Thread) -> bool {
         _ if is_in(call, WAITING_FOR_WORK) => false,
         Some(ThreadState::Runnable) => is_in(call, WAITING_FOR_PEER),
         _ => {
-            is_in(&thread.frames, &["ThreadPoolExecutor.runWorker", "ForkJoinTask.doExec"])
-                || is_in(call, WAITING_FOR_PEER)
+            is_in(
+                &thread.frames,
+                &["ThreadPoolExecutor.runWorker", "ForkJoinTask.doExec"],
+            ) || is_in(call, WAITING_FOR_PEER)
         }
     }
 }

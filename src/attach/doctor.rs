@@ -35,17 +35,23 @@ impl Diagnosis {
 
     /// The error that an attach would give.
     pub fn into_result(self) -> Result<()> {
-        self.checks.into_iter().try_for_each(|check| check.outcome.map(drop))
+        self.checks
+            .into_iter()
+            .try_for_each(|check| check.outcome.map(drop))
     }
 
     /// Records a check, and tells whether there is a point in going on.
     fn add(&mut self, name: &'static str, outcome: Result<String>) -> bool {
         let failure = outcome.as_ref().err();
-        let is_final =
-            failure.is_some_and(|error| error.kind() == ErrorKind::NoJvm || matches!(error, Error::OpenJ9 { .. }));
+        let is_final = failure.is_some_and(|error| {
+            error.kind() == ErrorKind::NoJvm || matches!(error, Error::OpenJ9 { .. })
+        });
         let words = failure.map(Error::to_string);
         if words.is_none()
-            || self.checks.iter().all(|check| check.outcome.as_ref().err().map(Error::to_string) != words)
+            || self
+                .checks
+                .iter()
+                .all(|check| check.outcome.as_ref().err().map(Error::to_string) != words)
         {
             self.checks.push(Check { name, outcome });
         }
@@ -63,28 +69,51 @@ impl Jvm {
         let mut diagnosis = Diagnosis { checks: Vec::new() };
         let preflight = match self.preflight() {
             Ok(preflight) => preflight,
-            Err(error) => return Diagnosis { checks: vec![Check { name: "running", outcome: Err(error) }] },
+            Err(error) => {
+                return Diagnosis {
+                    checks: vec![Check {
+                        name: "running",
+                        outcome: Err(error),
+                    }],
+                };
+            }
         };
-        if !Preflight::TO_CONNECT.iter().all(|(name, test)| diagnosis.add(name, test(&preflight)))
+        if !Preflight::TO_CONNECT
+            .iter()
+            .all(|(name, test)| diagnosis.add(name, test(&preflight)))
             || preflight.running().is_err()
         {
             return diagnosis;
         }
-        match preflight.connect(Deadline::after(ANSWER_TIMEOUT)).map(|stream| stream.is_some()) {
+        match preflight
+            .connect(Deadline::after(ANSWER_TIMEOUT))
+            .map(|stream| stream.is_some())
+        {
             Ok(true) if ask_listener => drop(diagnosis.add("socket", self.ask_listener())),
             Ok(true) => {}
             other => {
-                diagnosis.add("socket", other.map(|_| "none yet, so the first attach sends SIGQUIT".into()));
-                let _ = Preflight::TO_SIGNAL.iter().all(|(name, test)| diagnosis.add(name, test(&preflight)));
+                diagnosis.add(
+                    "socket",
+                    other.map(|_| "none yet, so the first attach sends SIGQUIT".into()),
+                );
+                let _ = Preflight::TO_SIGNAL
+                    .iter()
+                    .all(|(name, test)| diagnosis.add(name, test(&preflight)));
             }
         }
         diagnosis
     }
 
     fn ask_listener(&self) -> Result<String> {
-        let options = crate::Options { no_signal: true, ..self.client.options.clone() };
+        let options = crate::Options {
+            no_signal: true,
+            ..self.client.options.clone()
+        };
         let quiet = Self::open_with(&self.pid().into(), options)?;
-        quiet.client.call_within(ANSWER_TIMEOUT).bytes(&Request::new("printflag", &["MaxHeapSize"]))?;
+        quiet
+            .client
+            .call_within(ANSWER_TIMEOUT)
+            .bytes(&Request::new("printflag", &["MaxHeapSize"]))?;
         Ok("the JVM listens and answers, so no signal is needed".into())
     }
 }

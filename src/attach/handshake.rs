@@ -22,7 +22,9 @@ const UNUSUAL_WAIT: Duration = Duration::from_millis(200);
 const FRESH: Duration = Duration::from_millis(20);
 
 pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
-    let Client { process, options, .. } = client;
+    let Client {
+        process, options, ..
+    } = client;
     let mut long_wait = LongWait::default();
     loop {
         let preflight = Preflight::new(process, options)?;
@@ -37,7 +39,11 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
                 stream
             }
             Err(error) if preflight.may_be_starting(&error) && !deadline.passed() => {
-                long_wait.mention(options, deadline.waited(), format_args!("JVM {} to finish starting", process.pid()));
+                long_wait.mention(
+                    options,
+                    deadline.waited(),
+                    format_args!("JVM {} to finish starting", process.pid()),
+                );
                 wait::pause(deadline.next_pause()).map(|()| None)?
             }
             Err(error) => return Err(error),
@@ -58,18 +64,37 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
 
 pub(super) fn outwaited_by_another(pid: u32, deadline: Deadline) -> Error {
     let cause = "another client is waiting for it too".into();
-    Error::HandshakeTimeout { pid, waited: deadline.waited(), cause, trigger: None }
+    Error::HandshakeTimeout {
+        pid,
+        waited: deadline.waited(),
+        cause,
+        trigger: None,
+    }
 }
 
 /// The common case, in which no signal is needed and so no proof. The full checks explain any failure.
 fn usual_socket(preflight: &Preflight, deadline: Deadline) -> Option<UnixStream> {
     let target = preflight.target_fs().ok()?;
-    let dir = target.dir(preflight.options.socket_dir.as_deref().unwrap_or(Path::new("/tmp"))).ok()?.ok()?;
+    let dir = target
+        .dir(
+            preflight
+                .options
+                .socket_dir
+                .as_deref()
+                .unwrap_or(Path::new("/tmp")),
+        )
+        .ok()?
+        .ok()?;
     // A stopped JVM would take the connection, and run the request long after we have gone.
-    dir.entry(socket::name(target)).ok().and_then(|_| preflight.running().ok())?;
+    dir.entry(socket::name(target))
+        .ok()
+        .and_then(|_| preflight.running().ok())?;
     let stream = socket::connect(target, &dir, deadline).ok()??;
     tidy(target, &dir);
-    preflight.options.step(format_args!("connected to the socket in {}", dir.path.display()));
+    preflight.options.step(format_args!(
+        "connected to the socket in {}",
+        dir.path.display()
+    ));
     Some(stream)
 }
 
@@ -84,19 +109,28 @@ fn start_listener(preflight: &Preflight, deadline: Deadline) -> Result<Option<Un
     let _held = HeldSignals::begin()?;
     let mut triggers = Vec::new();
     for dir in preflight.trigger_dirs()? {
-        let Some(trigger) = Trigger::lock(preflight.target_fs()?, dir, preflight.options, deadline)? else {
+        let Some(trigger) =
+            Trigger::lock(preflight.target_fs()?, dir, preflight.options, deadline)?
+        else {
             return Ok(None);
         };
         preflight.ensure_trusted(trigger.owner()?, trigger.path())?;
-        preflight.options.step(format_args!("locked {}", trigger.path().display()));
+        preflight
+            .options
+            .step(format_args!("locked {}", trigger.path().display()));
         triggers.push(trigger);
     }
     let outcome = preflight.connect(deadline).transpose().unwrap_or_else(|| {
         signal_once(preflight, &mut triggers)?;
         await_socket(preflight, &triggers, deadline)
     });
-    if matches!(outcome, Ok(_) | Err(Error::Exited { .. } | Error::CannotListen { .. })) {
-        triggers.iter_mut().for_each(|trigger| trigger.needed = false);
+    if matches!(
+        outcome,
+        Ok(_) | Err(Error::Exited { .. } | Error::CannotListen { .. })
+    ) {
+        triggers
+            .iter_mut()
+            .for_each(|trigger| trigger.needed = false);
     }
     outcome.map(Some)
 }
@@ -105,7 +139,9 @@ fn signal_once(preflight: &Preflight, triggers: &mut [Trigger]) -> Result<()> {
     let (process, target) = (preflight.process, preflight.target_fs()?);
     let was_signalled = triggers.iter().any(|trigger| trigger.needed);
     if was_signalled && !listener::has_given_up(process)? {
-        preflight.options.step(format_args!("an earlier SIGQUIT is still unanswered, so none is sent"));
+        preflight.options.step(format_args!(
+            "an earlier SIGQUIT is still unanswered, so none is sent"
+        ));
         return Ok(());
     }
     for dir in preflight.trigger_dirs()? {
@@ -121,14 +157,20 @@ fn signal_once(preflight: &Preflight, triggers: &mut [Trigger]) -> Result<()> {
         Preflight::new(process, preflight.options)?.limits()?;
     }
     wait::check_interrupt()?;
-    target.act(|| process.signal(Signal::SIGQUIT))?.doing(format_args!("signal JVM {}", process.pid()))?;
+    target
+        .act(|| process.signal(Signal::SIGQUIT))?
+        .doing(format_args!("signal JVM {}", process.pid()))?;
     triggers.iter_mut().for_each(Trigger::mark_signalled);
     preflight.options.step(format_args!("sent SIGQUIT"));
     Ok(())
 }
 
 /// Ctrl-C does not end this wait at once, because the trigger cannot go before the socket has come.
-fn await_socket(preflight: &Preflight, triggers: &[Trigger], deadline: Deadline) -> Result<UnixStream> {
+fn await_socket(
+    preflight: &Preflight,
+    triggers: &[Trigger],
+    deadline: Deadline,
+) -> Result<UnixStream> {
     let pid = preflight.process.pid();
     let since_signal = Deadline::after(deadline.left());
     let mut long_wait = LongWait::default();
@@ -145,12 +187,21 @@ fn await_socket(preflight: &Preflight, triggers: &[Trigger], deadline: Deadline)
         preflight.process.status()?;
         if since_signal.waited() > UNUSUAL_WAIT && listener::has_given_up(preflight.process)? {
             let reason = listener::why_not_started(preflight.process)?;
-            return preflight.connect(deadline)?.ok_or(Error::CannotListen { pid, reason });
+            return preflight
+                .connect(deadline)?
+                .ok_or(Error::CannotListen { pid, reason });
         }
-        if deadline.passed() || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err() {
+        if deadline.passed()
+            || since_signal.waited() > HANDSHAKE_TIMEOUT && wait::check_interrupt().is_err()
+        {
             let cause = listener::why_unanswered(preflight.process)?;
             let trigger = triggers.last().map(Trigger::path);
-            return Err(Error::HandshakeTimeout { pid, waited: deadline.waited(), cause, trigger });
+            return Err(Error::HandshakeTimeout {
+                pid,
+                waited: deadline.waited(),
+                cause,
+                trigger,
+            });
         }
         long_wait.mention(
             preflight.options,

@@ -34,13 +34,20 @@ pub fn marker_name(target: &TargetFs) -> String {
 
 pub fn removal<'a>(parent: &'a Dir, name: &str) -> io::Result<Removal<'a>> {
     let last_name = format!("{}{GONE}", name.trim_end_matches(GONE));
-    Ok(Removal { parent: parent.as_fd(), name: CString::new(name)?, last_name: CString::new(last_name)?, marker: None })
+    Ok(Removal {
+        parent: parent.as_fd(),
+        name: CString::new(name)?,
+        last_name: CString::new(last_name)?,
+        marker: None,
+    })
 }
 
 /// Clears what a marker in the socket's directory points to, if there is one.
 pub fn clear_marked(target: &TargetFs, socket_dir: &Dir) {
     let marker = marker_name(target);
-    let Ok(parent) = readlinkat(socket_dir, &*marker) else { return };
+    let Ok(parent) = readlinkat(socket_dir, &*marker) else {
+        return;
+    };
     let is_in_use = match target.dir(Path::new(&parent)) {
         Ok(Ok(parent)) => clear(target, &parent),
         _ => false,
@@ -56,7 +63,8 @@ pub fn clear(target: &TargetFs, parent: &Dir) -> bool {
         let mut is_in_use = false;
         for name in parent.names()?.take(MOST_NAMES) {
             if let Some(name) = scratch_name(&name) {
-                is_in_use |= remove_if_abandoned(parent, name, target.status.ids.uid).unwrap_or(false);
+                is_in_use |=
+                    remove_if_abandoned(parent, name, target.status.ids.uid).unwrap_or(false);
             }
         }
         Ok(is_in_use)
@@ -67,9 +75,14 @@ pub fn clear(target: &TargetFs, parent: &Dir) -> bool {
 fn scratch_name(name: &OsStr) -> Option<&str> {
     let name = name.to_str()?;
     // The pid may be that of an earlier JVM.
-    let (pid, digits) = name.strip_prefix(PREFIX)?.trim_end_matches(GONE).split_once('-')?;
-    (pid.parse::<u32>().is_ok() && digits.len() == 16 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
-        .then_some(name)
+    let (pid, digits) = name
+        .strip_prefix(PREFIX)?
+        .trim_end_matches(GONE)
+        .split_once('-')?;
+    (pid.parse::<u32>().is_ok()
+        && digits.len() == 16
+        && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    .then_some(name)
 }
 
 /// Tells whether the directory is in use.
@@ -80,7 +93,9 @@ fn remove_if_abandoned(parent: &Dir, name: &str, uid: u32) -> io::Result<bool> {
         return Ok(false);
     }
     let is_new = metadata.modified()?.elapsed().is_ok_and(|age| age < NEW);
-    if is_new && !name.ends_with(GONE) && parent.subdir(name)?.is_empty()? || dir.try_lock().is_err() {
+    if is_new && !name.ends_with(GONE) && parent.subdir(name)?.is_empty()?
+        || dir.try_lock().is_err()
+    {
         return Ok(true);
     }
     removal(parent, name)?.run(true);

@@ -19,7 +19,10 @@ const QUIET: Duration = Duration::from_millis(100);
 
 pub fn ensure_spare_descriptors(target: &TargetFs) -> Result<()> {
     let spare = target.ensure_spare_descriptors(DESCRIPTORS);
-    spare.map_err(|shortage| Error::CannotListen { pid: target.pid(), reason: shortage.to_string() })
+    spare.map_err(|shortage| Error::CannotListen {
+        pid: target.pid(),
+        reason: shortage.to_string(),
+    })
 }
 
 /// A class that fails to initialize stays unusable, for the application too. `Properties.store` would do that to
@@ -27,22 +30,33 @@ pub fn ensure_spare_descriptors(target: &TargetFs) -> Result<()> {
 pub fn ensure_can_load_classes(process: &Process) -> Result<()> {
     // A waiting listener has reserved one, which looks free.
     let spare = TargetFs::current(process)?.ensure_spare_descriptors(DESCRIPTORS + 2);
-    spare.map_err(|shortage| Error::NoSpareDescriptor { pid: process.pid(), shortage: shortage.to_string() })
+    spare.map_err(|shortage| Error::NoSpareDescriptor {
+        pid: process.pid(),
+        shortage: shortage.to_string(),
+    })
 }
 
 /// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with a thread dump.
 pub fn ensure_restartable(preflight: &Preflight) -> Result<()> {
     let target = preflight.target_fs()?;
-    let Some(version) = preflight.runtime().version(Some(target)) else { return Ok(()) };
+    let Some(version) = preflight.runtime().version(Some(target)) else {
+        return Ok(());
+    };
     if !restarts_listener(&version) && is_listening(target) && !has_socket_file(preflight)? {
-        return Err(Error::SocketLost { pid: target.pid(), version });
+        return Err(Error::SocketLost {
+            pid: target.pid(),
+            version,
+        });
     }
     Ok(())
 }
 
 /// Whether this version has JDK-8225690. One without an update number gets the benefit of the doubt.
 fn restarts_listener(version: &str) -> bool {
-    let numbers: Vec<u32> = version.split(['.', '_', '-', '+']).map_while(|part| part.parse().ok()).collect();
+    let numbers: Vec<u32> = version
+        .split(['.', '_', '-', '+'])
+        .map_while(|part| part.parse().ok())
+        .collect();
     match numbers[..] {
         [1, 8, 0, update, ..] => update >= 322,
         [11, 0, update, ..] => update >= 5,
@@ -64,31 +78,51 @@ fn is_listening(target: &TargetFs) -> bool {
 /// How many descriptors the JVM has of its attach socket and of connections that it has accepted there. The kernel
 /// remembers the name under which the socket was bound.
 fn open_sockets(target: &TargetFs) -> usize {
-    let sockets = target.process.read(&target.status.entry("net/unix")).unwrap_or_default();
+    let sockets = target
+        .process
+        .read(&target.status.entry("net/unix"))
+        .unwrap_or_default();
     let bound_name = format!("/{}.tmp", socket::name(target));
     let sockets = String::from_utf8_lossy(&sockets);
     let bound = sockets.lines().filter(|line| line.ends_with(&bound_name));
-    bound.filter(|line| line.split_whitespace().nth(6).is_some_and(|inode| has_socket(target, inode))).count()
+    bound
+        .filter(|line| {
+            line.split_whitespace()
+                .nth(6)
+                .is_some_and(|inode| has_socket(target, inode))
+        })
+        .count()
 }
 
 fn has_socket(target: &TargetFs, inode: &str) -> bool {
-    let Ok(dir) = target.process.open_guarded(&target.status, &target.status.entry("fd"), OFlag::O_DIRECTORY) else {
+    let Ok(dir) = target.process.open_guarded(
+        &target.status,
+        &target.status.entry("fd"),
+        OFlag::O_DIRECTORY,
+    ) else {
         return false;
     };
     let wanted = format!("socket:[{inode}]");
     let mut names = crate::sys::directory::Names::new(dir.into());
-    names.any(|name| target.link(&format!("fd/{}", name.display())).is_ok_and(|link| link == *wanted))
+    names.any(|name| {
+        target
+            .link(&format!("fd/{}", name.display()))
+            .is_ok_and(|link| link == *wanted)
+    })
 }
 
 /// Another client's handshake may be starting the listener at this very moment.
 fn has_socket_file(preflight: &Preflight) -> Result<bool> {
     std::thread::sleep(QUIET);
-    Ok(preflight.connect(crate::sys::wait::Deadline::after(QUIET))?.is_some())
+    Ok(preflight
+        .connect(crate::sys::wait::Deadline::after(QUIET))?
+        .is_some())
 }
 
 /// Whether a JVM that names its threads has no listener. The thread ends at its first failure.
 pub fn is_gone(process: &Process) -> bool {
-    if process.task_named(SIGNAL_THREAD).is_none() || process.task_named(LISTENER_THREAD).is_some() {
+    if process.task_named(SIGNAL_THREAD).is_none() || process.task_named(LISTENER_THREAD).is_some()
+    {
         return false;
     }
     // An agent may rename the thread that loads it, and that thread then has a connection open.
@@ -104,7 +138,9 @@ pub fn has_given_up(process: &Process) -> Result<bool> {
 ///
 /// The Signal Dispatcher cannot act during a safepoint. If it sleeps through a moment without one, it has no work.
 fn has_handled_signal(process: &Process) -> Result<bool> {
-    let Some(dispatcher) = process.task_named(SIGNAL_THREAD) else { return Ok(false) };
+    let Some(dispatcher) = process.task_named(SIGNAL_THREAD) else {
+        return Ok(false);
+    };
     let before = process.task_status(dispatcher)?;
     for _ in 0..2 {
         let target = TargetFs::current(process)?;
@@ -130,7 +166,9 @@ pub fn why_unanswered(process: &Process) -> Result<String> {
     Ok(match (safepoint::observe(&target)?, obstacle(&target)) {
         (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
         (Safepoint::Working, None) => "it is busy at a safepoint, as in a long collection".into(),
-        (Safepoint::Working, Some(obstacle)) => format!("it is busy at a safepoint, and {obstacle}"),
+        (Safepoint::Working, Some(obstacle)) => {
+            format!("it is busy at a safepoint, and {obstacle}")
+        }
         (Safepoint::None, Some(obstacle)) => obstacle,
         (Safepoint::None, None) if process.task_named(SIGNAL_THREAD).is_none() => {
             "it may be stuck before a safepoint".into()
@@ -150,15 +188,30 @@ fn obstacle(target: &TargetFs) -> Option<String> {
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");
-    let is_full = used >= max / 10 * 9 || used >= max / 2 && stats.full_gcs > Some(0) && !was_asked_for;
-    is_full.then(|| format!("its heap is full, with {} of {} in use", ByteSize(used), ByteSize(max)))
+    let is_full =
+        used >= max / 10 * 9 || used >= max / 2 && stats.full_gcs > Some(0) && !was_asked_for;
+    is_full.then(|| {
+        format!(
+            "its heap is full, with {} of {} in use",
+            ByteSize(used),
+            ByteSize(max)
+        )
+    })
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn old_builds_do_not_restart_their_listener() {
-        for version in ["1.8.0_192", "9.0.7.1", "10", "11", "11.0.1", "12.0.2", "13.0.2"] {
+        for version in [
+            "1.8.0_192",
+            "9.0.7.1",
+            "10",
+            "11",
+            "11.0.1",
+            "12.0.2",
+            "13.0.2",
+        ] {
             assert!(!super::restarts_listener(version), "{version}");
         }
         for version in ["1.8", "1.8.0_472", "11.0.30-internal", "17.0.1", "28-ea"] {

@@ -55,29 +55,46 @@ pub struct Call<'a> {
 
 impl Client {
     pub fn new(process: Process, options: Options) -> Self {
-        Self { process, options, protocol: OnceLock::new() }
+        Self {
+            process,
+            options,
+            protocol: OnceLock::new(),
+        }
     }
 
     /// Removes a socket whose listener has ended, so that the next request begins with a handshake.
     fn forget_socket(&self) -> Result<()> {
         let preflight = Preflight::new(&self.process, &self.options)?;
-        preflight.dirs()?.iter().try_for_each(|dir| socket::remove_abandoned(preflight.target_fs()?, dir))
+        preflight
+            .dirs()?
+            .iter()
+            .try_for_each(|dir| socket::remove_abandoned(preflight.target_fs()?, dir))
     }
 
     pub fn call(&self) -> Call<'_> {
-        Call { client: self, deadline: self.options.timeout.map(Deadline::after), is_patient: true }
+        Call {
+            client: self,
+            deadline: self.options.timeout.map(Deadline::after),
+            is_patient: true,
+        }
     }
 
     /// A call that takes `limit` at most, unless the options set a timeout.
     pub fn call_within(&self, limit: Duration) -> Call<'_> {
-        Call { deadline: Some(Deadline::after(self.options.timeout.unwrap_or(limit))), ..self.call() }
+        Call {
+            deadline: Some(Deadline::after(self.options.timeout.unwrap_or(limit))),
+            ..self.call()
+        }
     }
 }
 
 impl<'a> Call<'a> {
     /// The same call, for diagnostic commands that a JVM answers at once if it is well.
     pub fn brief(self) -> Self {
-        Self { is_patient: false, ..self }
+        Self {
+            is_patient: false,
+            ..self
+        }
     }
 
     /// Sends a request and waits for the start of the reply.
@@ -87,7 +104,11 @@ impl<'a> Call<'a> {
 
     /// Sends a request without waiting.
     pub fn submit(&self, request: &Request) -> Result<Pending<'a>> {
-        let limit = if self.is_patient && request.is_open_ended() { None } else { Some(REPLY_TIMEOUT) };
+        let limit = if self.is_patient && request.is_open_ended() {
+            None
+        } else {
+            Some(REPLY_TIMEOUT)
+        };
         request.ensure_sendable()?;
         if request.runs_java() {
             listener::ensure_can_load_classes(&self.client.process)?;
@@ -96,11 +117,21 @@ impl<'a> Call<'a> {
             // The handshake may find out from the JVM's version.
             let stream = self.connect()?;
             if self.client.protocol.get().is_some() {
-                return self.deliver(stream, &request.encode(self.protocol())?, request.title(), limit);
+                return self.deliver(
+                    stream,
+                    &request.encode(self.protocol())?,
+                    request.title(),
+                    limit,
+                );
             }
             self.learn_protocol(stream, limit)?;
         }
-        self.deliver(self.connect()?, &request.encode(self.protocol())?, request.title(), limit)
+        self.deliver(
+            self.connect()?,
+            &request.encode(self.protocol())?,
+            request.title(),
+            limit,
+        )
     }
 
     fn protocol(&self) -> Protocol {
@@ -117,14 +148,21 @@ impl<'a> Call<'a> {
 
     /// The question leaves no trace in the JVM's output.
     fn learn_protocol(&self, stream: UnixStream, limit: Option<Duration>) -> Result<()> {
-        let answer =
-            self.deliver(stream, wire::GET_VERSION, "a first question", limit)?.reply().and_then(Reply::into_bytes);
+        let answer = self
+            .deliver(stream, wire::GET_VERSION, "a first question", limit)?
+            .reply()
+            .and_then(Reply::into_bytes);
         let answer = answer.map_err(|error| match error {
             Error::ReplyTimeout { pid, waited, .. } => Error::ListenerTimeout { pid, waited },
             error => error,
         })?;
-        let protocol = self.client.protocol.get_or_init(|| Protocol::parse(&answer));
-        self.client.options.step(format_args!("the JVM offers {protocol}"));
+        let protocol = self
+            .client
+            .protocol
+            .get_or_init(|| Protocol::parse(&answer));
+        self.client
+            .options
+            .step(format_args!("the JVM offers {protocol}"));
         Ok(())
     }
 
@@ -135,7 +173,13 @@ impl<'a> Call<'a> {
 
     /// A listener ends when it cannot accept, as for want of a descriptor. Its socket then takes requests that
     /// nobody will read, until a handshake replaces it.
-    fn deliver(&self, stream: UnixStream, bytes: &[u8], title: &str, limit: Option<Duration>) -> Result<Pending<'a>> {
+    fn deliver(
+        &self,
+        stream: UnixStream,
+        bytes: &[u8],
+        title: &str,
+        limit: Option<Duration>,
+    ) -> Result<Pending<'a>> {
         let pending = self.transmit(stream, bytes, title, limit)?;
         if pending.is_taken_within(self.deadline(limit).at_most(TAKE_TIMEOUT))?
             || !listener::is_gone(&self.client.process)
@@ -155,10 +199,20 @@ impl<'a> Call<'a> {
     ) -> Result<Pending<'a>> {
         let deadline = self.deadline(limit);
         // Only a request beyond the socket's buffer can block here.
-        let _ = stream.set_write_timeout(Some(deadline.at_most(REPLY_TIMEOUT).max(Duration::from_millis(1))));
+        let _ = stream.set_write_timeout(Some(
+            deadline
+                .at_most(REPLY_TIMEOUT)
+                .max(Duration::from_millis(1)),
+        ));
         // A JVM that has hung up is found out when we read.
-        if stream.write_all(bytes).is_err_and(|cause| cause.kind() == std::io::ErrorKind::WouldBlock) {
-            return Err(Error::ListenerTimeout { pid: self.client.process.pid(), waited: deadline.waited() });
+        if stream
+            .write_all(bytes)
+            .is_err_and(|cause| cause.kind() == std::io::ErrorKind::WouldBlock)
+        {
+            return Err(Error::ListenerTimeout {
+                pid: self.client.process.pid(),
+                waited: deadline.waited(),
+            });
         }
         self.client.options.step(format_args!("sent {title}"));
         Ok(Pending::new(self.client, stream, title, deadline))

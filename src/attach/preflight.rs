@@ -37,8 +37,12 @@ impl<'a> Preflight<'a> {
         ("reachable", Self::reachable),
         ("enabled", Self::enabled),
     ];
-    pub const TO_SIGNAL: [Condition<'a>; 4] =
-        [("signal", Self::signal), ("writable", Self::writable), ("trigger", Self::trigger), ("limits", Self::limits)];
+    pub const TO_SIGNAL: [Condition<'a>; 4] = [
+        ("signal", Self::signal),
+        ("writable", Self::writable),
+        ("trigger", Self::trigger),
+        ("limits", Self::limits),
+    ];
 
     pub fn new(process: &'a Process, options: &'a Options) -> Result<Self> {
         let status = process.status()?;
@@ -56,9 +60,9 @@ impl<'a> Preflight<'a> {
     /// Connects if the JVM listens. Otherwise gives `None` if it is safe to signal.
     pub fn connect_or_clear(&self, deadline: Deadline) -> Result<Option<UnixStream>> {
         let require = |conditions: &[Condition<'a>]| {
-            conditions
-                .iter()
-                .try_for_each(|(name, test)| test(self).map(|found| self.options.step(format_args!("{name}: {found}"))))
+            conditions.iter().try_for_each(|(name, test)| {
+                test(self).map(|found| self.options.step(format_args!("{name}: {found}")))
+            })
         };
         require(&Self::TO_CONNECT)?;
         let stream = self.connect(deadline)?;
@@ -71,7 +75,10 @@ impl<'a> Preflight<'a> {
     pub fn connect(&self, deadline: Deadline) -> Result<Option<UnixStream>> {
         for dir in self.dirs()? {
             if let Some(stream) = socket::connect(self.target_fs()?, dir, deadline)? {
-                self.options.step(format_args!("connected to the socket in {}", dir.path.display()));
+                self.options.step(format_args!(
+                    "connected to the socket in {}",
+                    dir.path.display()
+                ));
                 return Ok(Some(stream));
             }
         }
@@ -83,7 +90,11 @@ impl<'a> Preflight<'a> {
         use Error::*;
         match error {
             NotJvm { children, .. } if !children.is_empty() => false,
-            NotJvm { .. } | NoVm { .. } | NotReady { .. } | ReducedSignals { .. } | NoSocket { .. } => {
+            NotJvm { .. }
+            | NoVm { .. }
+            | NotReady { .. }
+            | ReducedSignals { .. }
+            | NoSocket { .. } => {
                 self.is_young() || self.runtime().is_starting() && !matches!(error, NoSocket { .. })
             }
             _ => false,
@@ -91,32 +102,44 @@ impl<'a> Preflight<'a> {
     }
 
     pub fn running(&self) -> Result<String> {
-        self.target_fs()?.ensure_running().map(|()| "neither stopped nor frozen".into())
+        self.target_fs()?
+            .ensure_running()
+            .map(|()| "neither stopped nor frozen".into())
     }
 
     pub fn hotspot(&self) -> Result<String> {
         match self.runtime().ensure_hotspot(self.process, &self.status) {
             Ok(()) => Ok("a HotSpot JVM".into()),
-            Err(Error::NotJvm { pid, name, .. }) => Err(Error::NotJvm { pid, name, children: detect::jvms_below(pid) }),
+            Err(Error::NotJvm { pid, name, .. }) => Err(Error::NotJvm {
+                pid,
+                name,
+                children: detect::jvms_below(pid),
+            }),
             Err(error) => Err(error),
         }
     }
 
     fn user(&self) -> Result<String> {
         let ids = &self.status.ids;
-        self.target_fs()?.identity().run(|| format!("we can act as uid {} gid {}", ids.uid, ids.gid))
+        self.target_fs()?
+            .identity()
+            .run(|| format!("we can act as uid {} gid {}", ids.uid, ids.gid))
     }
 
     fn reachable(&self) -> Result<String> {
         if self.status.inner_pid == 0 {
-            return Err(Error::UnknownInnerPid { pid: self.process.pid() });
+            return Err(Error::UnknownInnerPid {
+                pid: self.process.pid(),
+            });
         }
         Ok(format!("we can reach its {}", names(self.dirs()?)))
     }
 
     fn enabled(&self) -> Result<String> {
         match self.runtime().attach_is_disabled() {
-            true => Err(Error::Disabled { pid: self.process.pid() }),
+            true => Err(Error::Disabled {
+                pid: self.process.pid(),
+            }),
             false => Ok("attach is not disabled".into()),
         }
     }
@@ -124,7 +147,13 @@ impl<'a> Preflight<'a> {
     fn signal(&self) -> Result<String> {
         let (pid, runtime) = (self.process.pid(), self.runtime());
         // Late in its start a JVM removes any socket with its name. An agent may hold that up for long, though.
-        let is_early = || runtime.counters.as_ref().is_some_and(|counters| !counters.started) && self.is_young();
+        let is_early = || {
+            runtime
+                .counters
+                .as_ref()
+                .is_some_and(|counters| !counters.started)
+                && self.is_young()
+        };
         match runtime.handles_quit(self.process, &self.status) {
             false if runtime.launch.reduces_signals() => Err(Error::ReducedSignals { pid }),
             true if self.options.no_signal => Err(Error::NoSocket { pid }),
@@ -140,14 +169,20 @@ impl<'a> Preflight<'a> {
     }
 
     fn writable(&self) -> Result<String> {
-        Ok(format!("it can make its socket in {}", names(self.trigger_dirs()?)))
+        Ok(format!(
+            "it can make its socket in {}",
+            names(self.trigger_dirs()?)
+        ))
     }
 
     /// HotSpot exits if it cannot start the listener's thread (`AttachListener::init`).
     pub fn limits(&self) -> Result<String> {
         let (target, pid) = (self.target_fs()?, self.process.pid());
         if let Err(shortage) = target.ensure_spare_thread(self.runtime().thread_stack_size()) {
-            return Err(Error::NoSpareThread { pid, shortage: shortage.to_string() });
+            return Err(Error::NoSpareThread {
+                pid,
+                shortage: shortage.to_string(),
+            });
         }
         listener::ensure_spare_descriptors(target)?;
         Ok("it can start a thread and open a socket".into())
@@ -162,7 +197,11 @@ impl<'a> Preflight<'a> {
         {
             let path = target.working_path()?.join(&name);
             // The JVM follows a link, and moves on if it leads nowhere.
-            if let Ok(entry) = if entry.metadata.is_symlink() { target.find(&path)? } else { Ok(entry) } {
+            if let Ok(entry) = if entry.metadata.is_symlink() {
+                target.find(&path)?
+            } else {
+                Ok(entry)
+            } {
                 self.ensure_trusted(entry.metadata.uid(), path)?;
             }
         }
@@ -195,8 +234,15 @@ impl<'a> Preflight<'a> {
         if owner == self.status.ids.uid || owner == 0 && accepts_root() {
             return Ok(());
         }
-        let what = format!("owned by uid {owner}, and the JVM runs as uid {}", self.status.ids.uid);
-        Err(Error::Obstructed { pid: target.pid(), path, what })
+        let what = format!(
+            "owned by uid {owner}, and the JVM runs as uid {}",
+            self.status.ids.uid
+        );
+        Err(Error::Obstructed {
+            pid: target.pid(),
+            path,
+            what,
+        })
     }
 
     /// Every directory in which the JVM may look for a trigger and can then make its socket.
@@ -207,8 +253,11 @@ impl<'a> Preflight<'a> {
             match target.act(|| has_room_for_socket(target, dir))? {
                 Ok(()) => usable.push(dir),
                 Err(cause) => {
-                    failure =
-                        Some(Error::UnusableTemp { pid: target.pid(), dir: dir.path.clone(), reason: plain(&cause) })
+                    failure = Some(Error::UnusableTemp {
+                        pid: target.pid(),
+                        dir: dir.path.clone(),
+                        reason: plain(&cause),
+                    })
                 }
             }
         }
@@ -221,11 +270,14 @@ impl<'a> Preflight<'a> {
     }
 
     pub fn target_fs(&self) -> Result<&TargetFs<'a>> {
-        once(&self.target, || TargetFs::new(self.process, self.status.clone()))
+        once(&self.target, || {
+            TargetFs::new(self.process, self.status.clone())
+        })
     }
 
     pub fn runtime(&self) -> &Runtime {
-        self.runtime.get_or_init(|| Runtime::inspect(self.process, &self.status, self.target_fs().ok()))
+        self.runtime
+            .get_or_init(|| Runtime::inspect(self.process, &self.status, self.target_fs().ok()))
     }
 
     /// The directories in which the socket may be, each once.
@@ -235,8 +287,11 @@ impl<'a> Preflight<'a> {
             let (mut dirs, mut failure) = (Vec::new(), None);
             let identity = |dir: &Dir| fstat(dir).map(|stat| (stat.st_dev, stat.st_ino));
             let mut add = |path: &PathBuf| {
-                let unusable =
-                    |cause| Error::UnusableTemp { pid: target.pid(), dir: path.clone(), reason: plain(&cause) };
+                let unusable = |cause| Error::UnusableTemp {
+                    pid: target.pid(),
+                    dir: path.clone(),
+                    reason: plain(&cause),
+                };
                 let dir = target.dir(path)?.map_err(unusable)?;
                 if dirs.iter().all(|known| identity(known) != identity(&dir)) {
                     dirs.push(dir);
@@ -244,7 +299,10 @@ impl<'a> Preflight<'a> {
                 Ok(())
             };
             let own = detect::temp_dirs(&self.runtime().launch);
-            let found = own.iter().filter_map(|path| add(path).map_err(|error| failure = Some(error)).ok()).count();
+            let found = own
+                .iter()
+                .filter_map(|path| add(path).map_err(|error| failure = Some(error)).ok())
+                .count();
             let _ = self.options.socket_dir.as_ref().map(add);
             failure.filter(|_| found == 0).map_or(Ok(dirs), Err)
         })
@@ -272,7 +330,10 @@ fn has_room_for_socket(target: &TargetFs, dir: &Dir) -> std::io::Result<()> {
 }
 
 fn names<'d>(dirs: impl IntoIterator<Item = &'d Dir>) -> String {
-    dirs.into_iter().map(|dir| dir.path.display().to_string()).collect::<Vec<_>>().join(" and ")
+    dirs.into_iter()
+        .map(|dir| dir.path.display().to_string())
+        .collect::<Vec<_>>()
+        .join(" and ")
 }
 
 fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {

@@ -51,9 +51,17 @@ pub fn ensure_hotspots(preflight: &Preflight) -> Result<()> {
     let has_launcher = match &preflight.runtime().libraries {
         Some(libraries) => libraries.launcher,
         None if preflight.status.name == "java" => true,
-        None => Libraries::of(preflight.process, &preflight.status).is_ok_and(|libraries| libraries.launcher),
+        None => Libraries::of(preflight.process, &preflight.status)
+            .is_ok_and(|libraries| libraries.launcher),
     };
-    if has_launcher { Ok(()) } else { Err(Error::UnknownHandler { pid, host: preflight.status.name.clone() }) }
+    if has_launcher {
+        Ok(())
+    } else {
+        Err(Error::UnknownHandler {
+            pid,
+            host: preflight.status.name.clone(),
+        })
+    }
 }
 
 fn comes_with(libjvm: &LoadedLibrary, library: &LoadedLibrary) -> bool {
@@ -89,7 +97,9 @@ fn thread_to_ask(target: &TargetFs) -> Option<u32> {
     let takes_both = |&tid: &u32| {
         let status = process.task_status(tid);
         status.is_ok_and(|status| {
-            status.catches_quit && !status.blocks(Signal::SIGQUIT) && !status.blocks(handler::HARMLESS)
+            status.catches_quit
+                && !status.blocks(Signal::SIGQUIT)
+                && !status.blocks(handler::HARMLESS)
         })
     };
     match process.task_named(VM_THREAD) {

@@ -44,8 +44,20 @@ pub struct Reply<'a> {
 }
 
 impl<'a> Pending<'a> {
-    pub(super) fn new(client: &'a Client, stream: UnixStream, title: &str, deadline: Deadline) -> Self {
-        Self { client, stream, title: title.to_owned(), deadline, long_wait: LongWait::default(), was_reset: false }
+    pub(super) fn new(
+        client: &'a Client,
+        stream: UnixStream,
+        title: &str,
+        deadline: Deadline,
+    ) -> Self {
+        Self {
+            client,
+            stream,
+            title: title.to_owned(),
+            deadline,
+            long_wait: LongWait::default(),
+            was_reset: false,
+        }
     }
 
     /// Waits up to `limit` for more of the reply, whatever the deadline.
@@ -64,7 +76,10 @@ impl<'a> Pending<'a> {
 
     /// Starts the deadline anew, for a caller that has done its own waiting.
     pub fn with_limit(self, limit: Duration) -> Self {
-        Self { deadline: Deadline::after(limit), ..self }
+        Self {
+            deadline: Deadline::after(limit),
+            ..self
+        }
     }
 
     /// Waits for more of the reply, and calls `tick` every `step` until it comes.
@@ -82,9 +97,14 @@ impl<'a> Pending<'a> {
         let (mut buffer, mut copied, mut has_replied) = (vec![0; CHUNK_BYTES], 0, false);
         loop {
             match fifo.read(&mut buffer) {
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && has_replied => return Ok(()),
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && has_replied => {
+                    return Ok(());
+                }
                 Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    wait::any_readable(&[fifo.as_fd(), self.stream.as_fd()], self.deadline.at_most(STALL))?;
+                    wait::any_readable(
+                        &[fifo.as_fd(), self.stream.as_fd()],
+                        self.deadline.at_most(STALL),
+                    )?;
                     has_replied = self.arrives_within(Duration::ZERO)?;
                 }
                 read => {
@@ -97,7 +117,10 @@ impl<'a> Pending<'a> {
                 }
             }
             if copied >= BODY_LIMIT {
-                return Err(Error::CutShort { pid: self.pid(), reason: TOO_LONG });
+                return Err(Error::CutShort {
+                    pid: self.pid(),
+                    reason: TOO_LONG,
+                });
             }
             self.check_deadline()?;
         }
@@ -114,13 +137,27 @@ impl<'a> Pending<'a> {
             head.extend_from_slice(bytes);
             ended = bytes.is_empty();
         }
-        let line = head.iter().position(|&byte| byte == b'\n').map(|end| head.drain(..=end).collect::<Vec<_>>());
-        let Some(status) = line.and_then(|line| String::from_utf8_lossy(&line).trim().parse().ok()) else {
+        let line = head
+            .iter()
+            .position(|&byte| byte == b'\n')
+            .map(|end| head.drain(..=end).collect::<Vec<_>>());
+        let Some(status) = line.and_then(|line| String::from_utf8_lossy(&line).trim().parse().ok())
+        else {
             self.ensure_alive()?;
-            return Err(Error::CutShort { pid: self.pid(), reason: "it has no status line" });
+            return Err(Error::CutShort {
+                pid: self.pid(),
+                reason: "it has no status line",
+            });
         };
-        self.client.options.step(format_args!("the reply has status {status}"));
-        Ok(Reply { status, head, ended, source: self })
+        self.client
+            .options
+            .step(format_args!("the reply has status {status}"));
+        Ok(Reply {
+            status,
+            head,
+            ended,
+            source: self,
+        })
     }
 
     /// The next bytes, or none at the end.
@@ -128,11 +165,18 @@ impl<'a> Pending<'a> {
         while !self.arrives_within(self.deadline.at_most(LongWait::AFTER))? {
             self.check_deadline()?;
             let what = format_args!("JVM {} to answer {}", self.client.process.pid(), self.title);
-            self.long_wait.mention(&self.client.options, self.deadline.waited(), what);
+            self.long_wait
+                .mention(&self.client.options, self.deadline.waited(), what);
         }
         let read = self.stream.read(buffer);
-        self.was_reset |= read.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset);
-        Ok(&buffer[..if self.was_reset { 0 } else { read.doing("read the reply")? }])
+        self.was_reset |= read
+            .as_ref()
+            .is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionReset);
+        Ok(&buffer[..if self.was_reset {
+            0
+        } else {
+            read.doing("read the reply")?
+        }])
     }
 
     fn check_deadline(&self) -> Result<()> {
@@ -179,7 +223,12 @@ impl Reply<'_> {
     /// Fails unless the stream has ended because the body did.
     pub fn ensure_whole(&self, length: u64) -> Result<()> {
         self.source.ensure_alive()?;
-        let cut = |reason| Err(Error::CutShort { pid: self.source.pid(), reason });
+        let cut = |reason| {
+            Err(Error::CutShort {
+                pid: self.source.pid(),
+                reason,
+            })
+        };
         match length {
             _ if self.source.was_reset && self.status == 0 => cut("the connection was reset"),
             SILENT_CUT => cut("this JDK stops at 100 MiB"),
@@ -193,16 +242,27 @@ impl Reply<'_> {
         let (mut chunk, mut tail, mut length) = (&self.head[..], Vec::new(), 0);
         loop {
             length += chunk.len() as u64;
-            tail.drain(..(tail.len() + chunk.len()).saturating_sub(EDGE_BYTES).min(tail.len()));
+            tail.drain(
+                ..(tail.len() + chunk.len())
+                    .saturating_sub(EDGE_BYTES)
+                    .min(tail.len()),
+            );
             tail.extend_from_slice(&chunk[chunk.len().saturating_sub(EDGE_BYTES)..]);
             out.write_all(chunk).map_err(Error::Output)?;
-            chunk = if self.ended || length >= BODY_LIMIT { &[] } else { self.source.read(&mut buffer)? };
+            chunk = if self.ended || length >= BODY_LIMIT {
+                &[]
+            } else {
+                self.source.read(&mut buffer)?
+            };
             if chunk.is_empty() {
                 break;
             }
             self.source.check_deadline()?;
         }
-        self.source.client.options.step(format_args!("read {length} bytes"));
+        self.source
+            .client
+            .options
+            .step(format_args!("read {length} bytes"));
         self.ensure_whole(length).map(|()| tail)
     }
 }

@@ -14,7 +14,9 @@ use crate::sys::wait::{self, Deadline};
 /// Connects, if the JVM is listening in `dir`. Nothing is sent to anyone else who listens there.
 pub fn connect(target: &TargetFs, dir: &Dir, deadline: Deadline) -> Result<Option<UnixStream>> {
     let pid = target.pid();
-    let Some(entry) = find(target, dir)? else { return Ok(None) };
+    let Some(entry) = find(target, dir)? else {
+        return Ok(None);
+    };
     let path = || dir.path.join(name(target));
     let stream = loop {
         match target.act(|| dial(&entry))? {
@@ -22,16 +24,29 @@ pub fn connect(target: &TargetFs, dir: &Dir, deadline: Deadline) -> Result<Optio
             // The JVM queues only six connections.
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
                 if deadline.passed() {
-                    return Err(Error::ListenerTimeout { pid, waited: deadline.waited() });
+                    return Err(Error::ListenerTimeout {
+                        pid,
+                        waited: deadline.waited(),
+                    });
                 }
                 wait::pause(deadline.next_pause())?;
             }
-            stream => break stream.doing(format_args!("connect to {} of JVM {pid}", path().display()))?,
+            stream => {
+                break stream
+                    .doing(format_args!("connect to {} of JVM {pid}", path().display()))?;
+            }
         }
     };
-    match socket::getsockopt(&stream, sockopt::PeerCredentials).doing("ask who is listening")?.pid() as u32 {
+    match socket::getsockopt(&stream, sockopt::PeerCredentials)
+        .doing("ask who is listening")?
+        .pid() as u32
+    {
         peer if peer == pid => Ok(Some(stream)),
-        peer => Err(Error::ForeignSocket { pid, path: path(), owner: (peer != 0).then_some(peer) }),
+        peer => Err(Error::ForeignSocket {
+            pid,
+            path: path(),
+            owner: (peer != 0).then_some(peer),
+        }),
     }
 }
 
@@ -39,9 +54,16 @@ pub fn connect(target: &TargetFs, dir: &Dir, deadline: Deadline) -> Result<Optio
 /// takes it for its own, and answers SIGQUIT with a thread dump.
 pub fn remove_dead(target: &TargetFs, dir: &Dir) -> Result<()> {
     if let Some(entry) = find(target, dir)? {
-        let is_dead = || dial(&entry).is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused);
+        let is_dead =
+            || dial(&entry).is_err_and(|cause| cause.kind() == io::ErrorKind::ConnectionRefused);
         target
-            .act(|| if is_dead() { dir.remove(name(target)) } else { Ok(()) })?
+            .act(|| {
+                if is_dead() {
+                    dir.remove(name(target))
+                } else {
+                    Ok(())
+                }
+            })?
             .doing("remove a stale attach socket")?;
     }
     Ok(())
@@ -49,8 +71,12 @@ pub fn remove_dead(target: &TargetFs, dir: &Dir) -> Result<()> {
 
 /// Removes the JVM's socket although it is still open. Call it only when the listener's thread has ended.
 pub fn remove_abandoned(target: &TargetFs, dir: &Dir) -> Result<()> {
-    if connect(target, dir, Deadline::after(std::time::Duration::ZERO)).is_ok_and(|stream| stream.is_some()) {
-        target.act(|| dir.remove(name(target)))?.doing("remove an abandoned attach socket")?;
+    if connect(target, dir, Deadline::after(std::time::Duration::ZERO))
+        .is_ok_and(|stream| stream.is_some())
+    {
+        target
+            .act(|| dir.remove(name(target)))?
+            .doing("remove an abandoned attach socket")?;
     }
     Ok(())
 }
@@ -61,12 +87,17 @@ pub fn name(target: &TargetFs) -> String {
 
 fn find(target: &TargetFs, dir: &Dir) -> Result<Option<Entry>> {
     match target.peek(|| dir.entry(name(target)))? {
-        Ok(entry) if entry.metadata.file_type().is_socket() && entry.metadata.uid() == target.status.ids.uid => {
+        Ok(entry)
+            if entry.metadata.file_type().is_socket()
+                && entry.metadata.uid() == target.status.ids.uid =>
+        {
             Ok(Some(entry))
         }
-        Ok(entry) => {
-            Err(Error::Obstructed { pid: target.pid(), path: dir.path.join(name(target)), what: entry.describe() })
-        }
+        Ok(entry) => Err(Error::Obstructed {
+            pid: target.pid(),
+            path: dir.path.join(name(target)),
+            what: entry.describe(),
+        }),
         // Whether the JVM can use the directory at all is a check of its own.
         Err(_) => Ok(None),
     }
@@ -74,8 +105,16 @@ fn find(target: &TargetFs, dir: &Dir) -> Result<Option<Entry>> {
 
 fn dial(entry: &Entry) -> io::Result<UnixStream> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    let stream = UnixStream::from(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?);
-    socket::connect(stream.as_raw_fd(), &UnixAddr::new(entry.pinned_path().as_str())?)?;
+    let stream = UnixStream::from(socket::socket(
+        AddressFamily::Unix,
+        SockType::Stream,
+        flags,
+        None,
+    )?);
+    socket::connect(
+        stream.as_raw_fd(),
+        &UnixAddr::new(entry.pinned_path().as_str())?,
+    )?;
     stream.set_nonblocking(false)?;
     Ok(stream)
 }

@@ -32,7 +32,12 @@ pub fn name(target: &TargetFs) -> String {
 
 impl<'a> Trigger<'a> {
     /// Creates or opens the file and locks it. Gives `None` if another client has finished with it meanwhile.
-    pub fn lock(target: &'a TargetFs, dir: &'a Dir, options: &Options, deadline: Deadline) -> Result<Option<Self>> {
+    pub fn lock(
+        target: &'a TargetFs,
+        dir: &'a Dir,
+        options: &Options,
+        deadline: Deadline,
+    ) -> Result<Option<Self>> {
         let name = name(target);
         let opened = target.act(|| match dir.open(&name, OFlag::O_CREAT | OFlag::O_EXCL) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => match dir.entry(&name) {
@@ -43,17 +48,30 @@ impl<'a> Trigger<'a> {
         })?;
         let unusable = |cause| {
             let reason = format!("{name} cannot be made there: {}", plain(&cause));
-            Error::UnusableTemp { pid: target.pid(), dir: dir.path.clone(), reason }
+            Error::UnusableTemp {
+                pid: target.pid(),
+                dir: dir.path.clone(),
+                reason,
+            }
         };
-        let Some(file) = opened.map_err(unusable)? else { return Ok(None) };
+        let Some(file) = opened.map_err(unusable)? else {
+            return Ok(None);
+        };
         let mut long_wait = LongWait::default();
         loop {
-            long_wait.mention(options, deadline.waited(), format_args!("another client's handshake"));
+            long_wait.mention(
+                options,
+                deadline.waited(),
+                format_args!("another client's handshake"),
+            );
             match file.try_lock() {
                 Ok(()) => return Self::locked(target, dir, file).doing("inspect the trigger file"),
                 Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
                 Err(_) if deadline.passed() => {
-                    return Err(super::handshake::outwaited_by_another(target.pid(), deadline));
+                    return Err(super::handshake::outwaited_by_another(
+                        target.pid(),
+                        deadline,
+                    ));
                 }
                 Err(_) => wait::pause(deadline.next_pause())?,
             }
@@ -73,9 +91,15 @@ impl<'a> Trigger<'a> {
 
     fn locked(target: &'a TargetFs, dir: &'a Dir, file: File) -> io::Result<Option<Self>> {
         let metadata = file.metadata()?;
-        let is_for_this_process = || Some(metadata.modified().ok()?.elapsed().ok()? < target.process.age().ok()?);
+        let is_for_this_process =
+            || Some(metadata.modified().ok()?.elapsed().ok()? < target.process.age().ok()?);
         let needed = metadata.mode() & SIGNALLED != 0 && is_for_this_process() == Some(true);
-        Ok((metadata.nlink() > 0).then(|| Self { target, dir, file, needed }))
+        Ok((metadata.nlink() > 0).then(|| Self {
+            target,
+            dir,
+            file,
+            needed,
+        }))
     }
 
     pub fn path(&self) -> PathBuf {
@@ -83,7 +107,11 @@ impl<'a> Trigger<'a> {
     }
 
     pub fn owner(&self) -> Result<u32> {
-        Ok(self.file.metadata().doing("inspect the trigger file")?.uid())
+        Ok(self
+            .file
+            .metadata()
+            .doing("inspect the trigger file")?
+            .uid())
     }
 
     /// Tells later clients that a signal is on its way, so that they do not add a second.
@@ -91,9 +119,10 @@ impl<'a> Trigger<'a> {
         self.needed = true;
         if self.is_disposable() {
             let mark = || {
-                self.file
-                    .set_modified(SystemTime::now())
-                    .and(self.file.set_permissions(Permissions::from_mode(0o600 | SIGNALLED)))
+                self.file.set_modified(SystemTime::now()).and(
+                    self.file
+                        .set_permissions(Permissions::from_mode(0o600 | SIGNALLED)),
+                )
             };
             let _ = self.target.act(mark);
         }
@@ -101,7 +130,9 @@ impl<'a> Trigger<'a> {
 
     /// A file with content or a second name is somebody's data. It serves as a trigger, and stays as it is.
     fn is_disposable(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| metadata.len() == 0 && metadata.nlink() == 1)
+        self.file
+            .metadata()
+            .is_ok_and(|metadata| metadata.len() == 0 && metadata.nlink() == 1)
     }
 }
 

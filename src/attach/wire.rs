@@ -20,7 +20,11 @@ pub struct Protocol {
 impl Protocol {
     /// What a JVM of this Java version offers, if it is too old to be worth asking.
     pub fn of_version(version: &str) -> Option<Self> {
-        let feature: u32 = version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+        let feature: u32 = version
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()?;
         (feature < 24).then(Self::default)
     }
 
@@ -29,7 +33,10 @@ impl Protocol {
         let text = String::from_utf8_lossy(reply);
         let mut words = text.split([' ', ',', '\n']);
         match words.next().and_then(|version| version.parse::<u32>().ok()) {
-            Some(version) => Self { version_2: version >= 2, streaming: words.any(|word| word == "streaming") },
+            Some(version) => Self {
+                version_2: version >= 2,
+                streaming: words.any(|word| word == "streaming"),
+            },
             None => Self::default(),
         }
     }
@@ -37,7 +44,16 @@ impl Protocol {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "protocol {}{}", 1 + u8::from(self.version_2), if self.streaming { " with streaming" } else { "" })
+        write!(
+            f,
+            "protocol {}{}",
+            1 + u8::from(self.version_2),
+            if self.streaming {
+                " with streaming"
+            } else {
+                ""
+            }
+        )
     }
 }
 
@@ -50,13 +66,19 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(name: &'a str, given: &[&'a str]) -> Self {
-        Self { name, arguments: std::array::from_fn(|index| given.get(index).copied().unwrap_or_default()) }
+        Self {
+            name,
+            arguments: std::array::from_fn(|index| given.get(index).copied().unwrap_or_default()),
+        }
     }
 
     /// The operation, or for `jcmd` the diagnostic command.
     pub fn title(&self) -> &'a str {
         match self.name {
-            "jcmd" => self.arguments[0].split_whitespace().next().unwrap_or(self.name),
+            "jcmd" => self.arguments[0]
+                .split_whitespace()
+                .next()
+                .unwrap_or(self.name),
             name => name,
         }
     }
@@ -69,31 +91,53 @@ impl<'a> Request<'a> {
     /// Whether the JVM serves it with Java code, for which it may have to open files.
     pub fn runs_java(&self) -> bool {
         let title = self.title();
-        matches!(title, "properties" | "agentProperties" | "load" | "VM.system_properties" | "Thread.dump_to_file")
+        matches!(
+            title,
+            "properties"
+                | "agentProperties"
+                | "load"
+                | "VM.system_properties"
+                | "Thread.dump_to_file"
+        )
     }
 
     /// Whether it is worth a round trip to learn the protocol first.
     pub fn needs_protocol(&self) -> bool {
-        let may_write_while_paused = matches!(self.name, "threaddump" | "inspectheap" | "dumpheap" | "jcmd");
+        let may_write_while_paused = matches!(
+            self.name,
+            "threaddump" | "inspectheap" | "dumpheap" | "jcmd"
+        );
         may_write_while_paused || self.over_v1_limit().is_some()
     }
 
     /// Refuses what no JVM could take, so that none is bothered for it.
     pub fn ensure_sendable(&self) -> Result<()> {
-        if self.arguments.iter().chain([&self.name]).any(|text| text.contains('\0')) {
-            return Err(Error::BadArgument("an argument cannot contain a NUL character".into()));
+        if self
+            .arguments
+            .iter()
+            .chain([&self.name])
+            .any(|text| text.contains('\0'))
+        {
+            return Err(Error::BadArgument(
+                "an argument cannot contain a NUL character".into(),
+            ));
         }
         Ok(())
     }
 
     pub fn encode(&self, protocol: Protocol) -> Result<Vec<u8>> {
         // A streaming JVM writes to the socket with the application paused, and is several times slower at it.
-        let options = if protocol.streaming { " streaming=0" } else { "" };
+        let options = if protocol.streaming {
+            " streaming=0"
+        } else {
+            ""
+        };
         let body = format!("{}{options}\0{}\0", self.name, self.arguments.join("\0"));
         match (protocol.version_2, self.over_v1_limit()) {
-            (true, _) if body.len() > V2_REQUEST_LIMIT => {
-                Err(Error::TooLong { bytes: body.len(), limit: V2_REQUEST_LIMIT })
-            }
+            (true, _) if body.len() > V2_REQUEST_LIMIT => Err(Error::TooLong {
+                bytes: body.len(),
+                limit: V2_REQUEST_LIMIT,
+            }),
             (true, _) => Ok(format!("2\0{}\0{body}", body.len()).into_bytes()),
             (false, Some((bytes, limit))) => Err(Error::TooLong { bytes, limit }),
             (false, None) => Ok(format!("1\0{body}").into_bytes()),
@@ -101,8 +145,13 @@ impl<'a> Request<'a> {
     }
 
     fn over_v1_limit(&self) -> Option<(usize, usize)> {
-        let arguments = self.arguments.map(|argument| (argument.len(), V1_ARGUMENT_LIMIT));
-        arguments.into_iter().chain([(self.name.len(), V1_NAME_LIMIT)]).find(|(bytes, limit)| bytes > limit)
+        let arguments = self
+            .arguments
+            .map(|argument| (argument.len(), V1_ARGUMENT_LIMIT));
+        arguments
+            .into_iter()
+            .chain([(self.name.len(), V1_NAME_LIMIT)])
+            .find(|(bytes, limit)| bytes > limit)
     }
 }
 
@@ -112,19 +161,40 @@ mod tests {
 
     #[test]
     fn encodes_for_each_protocol() {
-        let encode = |offer: &str| Request::new("jcmd", &["help"]).encode(Protocol::parse(offer.as_bytes())).unwrap();
-        assert_eq!(encode("Operation getversion not recognized!"), b"1\0jcmd\0help\0\0\0");
+        let encode = |offer: &str| {
+            Request::new("jcmd", &["help"])
+                .encode(Protocol::parse(offer.as_bytes()))
+                .unwrap()
+        };
+        assert_eq!(
+            encode("Operation getversion not recognized!"),
+            b"1\0jcmd\0help\0\0\0"
+        );
         assert_eq!(encode("1 streaming"), b"1\0jcmd streaming=0\0help\0\0\0");
         assert_eq!(encode("2"), b"2\x0012\0jcmd\0help\0\0\0");
-        assert_eq!(encode("2 other,streaming"), b"2\x0024\0jcmd streaming=0\0help\0\0\0");
+        assert_eq!(
+            encode("2 other,streaming"),
+            b"2\x0024\0jcmd streaming=0\0help\0\0\0"
+        );
     }
 
     #[test]
     fn refuses_what_does_not_fit() {
-        let encode = |argument: &str, offer: &[u8]| Request::new("jcmd", &[argument]).encode(Protocol::parse(offer));
+        let encode = |argument: &str, offer: &[u8]| {
+            Request::new("jcmd", &[argument]).encode(Protocol::parse(offer))
+        };
         assert!(encode(&"é".repeat(512), b"").is_ok());
-        assert!(matches!(encode(&"é".repeat(513), b""), Err(Error::TooLong { bytes: 1026, limit: 1024 })));
-        assert!(matches!(encode(&"x".repeat(1 << 18), b"2"), Err(Error::TooLong { limit: 262_144, .. })));
+        assert!(matches!(
+            encode(&"é".repeat(513), b""),
+            Err(Error::TooLong {
+                bytes: 1026,
+                limit: 1024
+            })
+        ));
+        assert!(matches!(
+            encode(&"x".repeat(1 << 18), b"2"),
+            Err(Error::TooLong { limit: 262_144, .. })
+        ));
         assert!(Request::new("jcmd", &["a\0b"]).ensure_sendable().is_err());
     }
 }

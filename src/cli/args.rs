@@ -59,7 +59,8 @@ pub struct Global {
 impl Cli {
     pub fn read(words: Vec<OsString>) -> Result<Self> {
         let words = for_clap(words);
-        let error = match Self::parse_quickly(&words).map_or_else(|| Self::parse_fully(&words), Ok) {
+        let error = match Self::parse_quickly(&words).map_or_else(|| Self::parse_fully(&words), Ok)
+        {
             Ok(cli) => return swapped(&words).map_or(Ok(cli), |usage| Err(usage.into())),
             Err(error) => error,
         };
@@ -67,8 +68,12 @@ impl Cli {
             ErrorKind::DisplayHelp
             | ErrorKind::DisplayVersion
             | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.into(),
-            ErrorKind::MissingSubcommand => Usage::new("no command was given", "see `rattach --help`").into(),
-            _ => swapped(&words).unwrap_or_else(|| Usage::from_clap(&error)).into(),
+            ErrorKind::MissingSubcommand => {
+                Usage::new("no command was given", "see `rattach --help`").into()
+            }
+            _ => swapped(&words)
+                .unwrap_or_else(|| Usage::from_clap(&error))
+                .into(),
         })
     }
 
@@ -80,10 +85,17 @@ impl Cli {
                 "analyze" => "[TARGET] ",
                 _ => "<TARGET> ",
             };
-            let usage = command.clone().bin_name(format!("rattach {target}{}", command.get_name())).render_usage();
+            let usage = command
+                .clone()
+                .bin_name(format!("rattach {target}{}", command.get_name()))
+                .render_usage();
             command.override_usage(usage.to_string().replace("Usage: ", ""))
         };
-        Self::from_arg_matches(&Self::command().mut_subcommands(with_target).try_get_matches_from(words)?)
+        Self::from_arg_matches(
+            &Self::command()
+                .mut_subcommands(with_target)
+                .try_get_matches_from(words)?,
+        )
     }
 
     /// clap copies the global options into every command, which is a tenth of a short call. So the usual line is
@@ -97,9 +109,14 @@ impl Cli {
         let name = names.next().filter(|_| names.next().is_none())?;
         drop(names);
         let command = std::mem::take(all.find_subcommand_mut(name)?);
-        let parser = clap::Command::new("rattach").args(all.get_arguments().cloned()).subcommand(command);
+        let parser = clap::Command::new("rattach")
+            .args(all.get_arguments().cloned())
+            .subcommand(command);
         let mut parser = ManuallyDrop::new(parser.disable_help_subcommand(true));
-        Self::from_arg_matches_mut(&mut ManuallyDrop::new(parser.try_get_matches_from_mut(words).ok()?)).ok()
+        Self::from_arg_matches_mut(&mut ManuallyDrop::new(
+            parser.try_get_matches_from_mut(words).ok()?,
+        ))
+        .ok()
     }
 }
 
@@ -107,31 +124,49 @@ impl Cli {
 fn leading_words(words: &[OsString]) -> impl Iterator<Item = usize> {
     let is_value = |index: usize| words[index - 1] == "--timeout" || words[index - 1] == "--wait";
     (1..words.len())
-        .filter(move |&index| !is_value(index) && !words[index].as_encoded_bytes().starts_with(b"-"))
+        .filter(move |&index| {
+            !is_value(index) && !words[index].as_encoded_bytes().starts_with(b"-")
+        })
         .take(2)
 }
 
 /// Rewrites what clap cannot express: the JVM's own `-all` and `-live`, and that all after `jcmd` is the JVM's.
 fn for_clap(mut words: Vec<OsString>) -> Vec<OsString> {
-    let Some(command) = leading_words(&words).nth(1) else { return words };
+    let Some(command) = leading_words(&words).nth(1) else {
+        return words;
+    };
     let mut rest = words.split_off(command + 1);
     if words[command] == "jcmd" && rest.first().is_some_and(|word| word != "--") {
         rest.insert(0, "--".into());
     } else if words[command] == "dumpheap" || words[command] == "inspectheap" {
         rest.retain(|word| word != "-live");
-        rest.iter_mut().filter(|word| *word == "-all").for_each(|word| *word = "--all".into());
+        rest.iter_mut()
+            .filter(|word| *word == "-all")
+            .for_each(|word| *word = "--all".into());
     }
     [words, rest].concat()
 }
 
 /// Recognises `rattach threaddump 123`.
 fn swapped(words: &[OsString]) -> Option<Usage> {
-    let leading: Vec<_> = leading_words(words).map(|index| words[index].to_string_lossy()).collect();
-    let [command, target] = &leading[..] else { return None };
-    let takes_target = Command::has_subcommand(command) && !matches!(&**command, "ps" | "analyze" | "completions");
+    let leading: Vec<_> = leading_words(words)
+        .map(|index| words[index].to_string_lossy())
+        .collect();
+    let [command, target] = &leading[..] else {
+        return None;
+    };
+    let takes_target =
+        Command::has_subcommand(command) && !matches!(&**command, "ps" | "analyze" | "completions");
     (takes_target && !Command::has_subcommand(target)).then(|| {
-        let target = if target.parse::<u32>().is_ok() { target } else { "<TARGET>" };
-        Usage::new("the target comes before the command", format!("try `rattach {target} {command}`"))
+        let target = if target.parse::<u32>().is_ok() {
+            target
+        } else {
+            "<TARGET>"
+        };
+        Usage::new(
+            "the target comes before the command",
+            format!("try `rattach {target} {command}`"),
+        )
     })
 }
 

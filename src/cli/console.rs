@@ -20,7 +20,12 @@ pub struct Console {
 
 impl Console {
     pub fn new(global: &Global) -> Self {
-        Self { start: Instant::now(), verbose: global.verbose, quiet: global.quiet, bar: OnceLock::new() }
+        Self {
+            start: Instant::now(),
+            verbose: global.verbose,
+            quiet: global.quiet,
+            bar: OnceLock::new(),
+        }
     }
 
     pub fn note(&self, text: impl Display) {
@@ -38,15 +43,23 @@ impl Console {
 
     pub fn show(&self, event: Event) {
         match event {
-            Event::Step(step) if self.verbose => {
-                self.line(format_args!("{:7.3} ms  {step}", self.start.elapsed().as_secs_f64() * 1e3))
-            }
+            Event::Step(step) if self.verbose => self.line(format_args!(
+                "{:7.3} ms  {step}",
+                self.start.elapsed().as_secs_f64() * 1e3
+            )),
             Event::Note(what) => self.note(what),
             Event::Waiting(what) => self.tell_terminal(format_args!("waiting for {what}")),
-            Event::Transfer { stage, done, expected } if !self.quiet && io::stderr().is_terminal() => {
+            Event::Transfer {
+                stage,
+                done,
+                expected,
+            } if !self.quiet && io::stderr().is_terminal() => {
                 let bar = self.bar.get_or_init(|| {
-                    let style = ProgressStyle::with_template("{msg:11} [{wide_bar}] {bytes} of about {total_bytes}");
-                    ProgressBar::no_length().with_style(style.expect("the template is valid").progress_chars("=> "))
+                    let style = ProgressStyle::with_template(
+                        "{msg:11} [{wide_bar}] {bytes} of about {total_bytes}",
+                    );
+                    ProgressBar::no_length()
+                        .with_style(style.expect("the template is valid").progress_chars("=> "))
                 });
                 bar.set_message(stage);
                 bar.set_length(expected);

@@ -22,7 +22,10 @@ pub struct Exit(pub u8);
 
 impl Usage {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into() }
+        Self {
+            message: message.into(),
+            hint: hint.into(),
+        }
     }
 
     pub fn from_clap(error: &clap::Error) -> Self {
@@ -52,19 +55,33 @@ pub fn report(error: &anyhow::Error, json: bool) -> u8 {
         return *code;
     }
     if let Some(help) = error.downcast_ref::<clap::Error>() {
-        return help.print().map_or_else(|cause| report(&cause.into(), json), |()| help.exit_code() as u8);
+        return help.print().map_or_else(
+            |cause| report(&cause.into(), json),
+            |()| help.exit_code() as u8,
+        );
     }
     // The only I/O that the commands do themselves is printing.
-    let printing =
-        error.downcast_ref::<io::Error>().map(|cause| Error::Output(io::Error::new(cause.kind(), cause.to_string())));
-    let (kind, message, hint) = match (printing.as_ref().or(error.downcast_ref()), error.downcast_ref::<Usage>()) {
+    let printing = error
+        .downcast_ref::<io::Error>()
+        .map(|cause| Error::Output(io::Error::new(cause.kind(), cause.to_string())));
+    let (kind, message, hint) = match (
+        printing.as_ref().or(error.downcast_ref()),
+        error.downcast_ref::<Usage>(),
+    ) {
         (Some(error), _) if is_closed_pipe(error) => return 0,
         (Some(error), _) => (error.kind(), error.to_string(), error.hint()),
-        (_, Some(usage)) => (ErrorKind::Usage, usage.message.clone(), Some(usage.hint.clone())),
+        (_, Some(usage)) => (
+            ErrorKind::Usage,
+            usage.message.clone(),
+            Some(usage.hint.clone()),
+        ),
         _ => (ErrorKind::Failed, error.to_string(), None),
     };
     let text = match json {
-        true => format!("{}\n", json!({"error": {"kind": kind, "message": message, "hint": hint}})),
+        true => format!(
+            "{}\n",
+            json!({"error": {"kind": kind, "message": message, "hint": hint}})
+        ),
         false => lines(&message, hint.as_deref()),
     };
     let _ = io::stderr().write_all(text.as_bytes());
@@ -72,7 +89,9 @@ pub fn report(error: &anyhow::Error, json: bool) -> u8 {
 }
 
 pub fn lines(message: &str, hint: Option<&str>) -> String {
-    let hint = hint.map(|hint| format!("hint: {}\n", one_line(hint))).unwrap_or_default();
+    let hint = hint
+        .map(|hint| format!("hint: {}\n", one_line(hint)))
+        .unwrap_or_default();
     format!("rattach: {}\n{hint}", one_line(message))
 }
 

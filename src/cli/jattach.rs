@@ -18,7 +18,11 @@ const USAGE: &str = concat!(
 
 pub fn main(words: &[OsString]) -> u8 {
     let complain = |text: &str| io::stderr().write_all(text.as_bytes()).map_or(1, |()| 1);
-    let Some(words) = words.iter().map(|word| word.to_str()).collect::<Option<Vec<_>>>() else {
+    let Some(words) = words
+        .iter()
+        .map(|word| word.to_str())
+        .collect::<Option<Vec<_>>>()
+    else {
         return complain("The arguments are not valid UTF-8\n");
     };
     let [pid, verb, arguments @ ..] = &words[..] else {
@@ -28,7 +32,8 @@ pub fn main(words: &[OsString]) -> u8 {
         return complain(&format!("{pid} is not a valid process ID\n"));
     };
     run(pid, verb, arguments).unwrap_or_else(|error| {
-        let never_started = error.kind() == ErrorKind::Unattachable || matches!(error, Error::HandshakeTimeout { .. });
+        let never_started = error.kind() == ErrorKind::Unattachable
+            || matches!(error, Error::HandshakeTimeout { .. });
         complain(&match error {
             Error::NoProcess { .. } => format!("Process {pid} not found\n"),
             // A profiler compares its stderr with this very line, so only a terminal is told the cause.
@@ -42,11 +47,24 @@ pub fn main(words: &[OsString]) -> u8 {
 }
 
 fn run(pid: u32, verb: &str, arguments: &[&str]) -> crate::Result<u8> {
-    let (own, joined) = arguments.split_at(if verb == "jcmd" { 0 } else { arguments.len().min(2) });
+    let (own, joined) = arguments.split_at(if verb == "jcmd" {
+        0
+    } else {
+        arguments.len().min(2)
+    });
     let joined = joined.join(" ");
     let mut given = own.iter().copied().chain([&*joined]);
-    let jvm = Jvm::open_with(&pid.into(), Options { socket_dir: super::socket_dir(), ..Options::default() })?;
-    let reply = jvm.raw_request(verb, std::array::from_fn(|_| given.next().unwrap_or_default()))?;
+    let jvm = Jvm::open_with(
+        &pid.into(),
+        Options {
+            socket_dir: super::socket_dir(),
+            ..Options::default()
+        },
+    )?;
+    let reply = jvm.raw_request(
+        verb,
+        std::array::from_fn(|_| given.next().unwrap_or_default()),
+    )?;
 
     let mut out = Output::stdout().map_err(Error::Output)?;
     let mut code = reply.status();
@@ -56,11 +74,17 @@ fn run(pid: u32, verb: &str, arguments: &[&str]) -> crate::Result<u8> {
         reply.copy_to(&mut body)?;
         out.write_all(&body).map_err(Error::Output)?;
         if code == 0 {
-            code = crate::decode_text(&body).trim().trim_start_matches("return code: ").parse().unwrap_or(-1);
+            code = crate::decode_text(&body)
+                .trim()
+                .trim_start_matches("return code: ")
+                .parse()
+                .unwrap_or(-1);
         }
     } else {
         reply.copy_to(&mut out)?;
     }
-    writeln!(out).and_then(|()| out.flush()).map_err(Error::Output)?;
+    writeln!(out)
+        .and_then(|()| out.flush())
+        .map_err(Error::Output)?;
     Ok(code as u8)
 }

@@ -29,19 +29,36 @@ pub struct Context {
 }
 
 pub fn main(words: Vec<OsString>) -> u8 {
-    if words.first().is_some_and(|program| Path::new(program).ends_with("jattach")) {
+    if words
+        .first()
+        .is_some_and(|program| Path::new(program).ends_with("jattach"))
+    {
         return jattach::main(&words[1..]);
     }
-    let json = words.iter().take_while(|word| *word != "jcmd").any(|word| word == "--json");
+    let json = words
+        .iter()
+        .take_while(|word| *word != "jcmd")
+        .any(|word| word == "--json");
     match Cli::read(words).and_then(run) {
         Ok(()) => 0,
         Err(error) => failure::report(&error, json),
     }
 }
 
-fn run(Cli { target, global, command }: Cli) -> Result<()> {
+fn run(
+    Cli {
+        target,
+        global,
+        command,
+    }: Cli,
+) -> Result<()> {
     let console = Arc::new(Console::new(&global));
-    let mut context = Context { target, global, out: Output::stdout()?, console };
+    let mut context = Context {
+        target,
+        global,
+        out: Output::stdout()?,
+        console,
+    };
     let outcome = command.run(&mut context);
     context.console.clear_progress();
     let flushed = context.out.flush();
@@ -52,7 +69,10 @@ fn run(Cli { target, global, command }: Cli) -> Result<()> {
 impl Context {
     fn target(&self) -> Result<&Target> {
         Ok(self.target.as_ref().ok_or_else(|| {
-            Usage::new("this command needs a target", "give a pid or a name first; `rattach ps` lists them")
+            Usage::new(
+                "this command needs a target",
+                "give a pid or a name first; `rattach ps` lists them",
+            )
         })?)
     }
 
@@ -82,11 +102,17 @@ impl Context {
         text: impl FnOnce(&mut Output) -> std::io::Result<()>,
     ) -> Result<()> {
         self.console.clear_progress();
-        if self.global.json { self.out.json(&json) } else { text(&mut self.out) }?;
+        if self.global.json {
+            self.out.json(&json)
+        } else {
+            text(&mut self.out)
+        }?;
         Ok(self.out.flush()?)
     }
 }
 
 fn socket_dir() -> Option<PathBuf> {
-    std::env::var_os("JATTACH_PATH").filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    std::env::var_os("JATTACH_PATH")
+        .filter(|dir| !dir.is_empty())
+        .map(PathBuf::from)
 }

@@ -21,7 +21,10 @@ pub struct Output {
 impl Output {
     pub fn stdout() -> io::Result<Self> {
         let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        Ok(Self { line: file.is_terminal().then(Vec::new), file: BufWriter::with_capacity(32 << 10, file) })
+        Ok(Self {
+            line: file.is_terminal().then(Vec::new),
+            file: BufWriter::with_capacity(32 << 10, file),
+        })
     }
 
     pub fn is_terminal(&self) -> bool {
@@ -39,7 +42,11 @@ impl Output {
             return self.write_all(text.as_bytes());
         }
         self.flush()?;
-        write!(self.file, "{style}{}{style:#}", escape_controls(text, LAYOUT))
+        write!(
+            self.file,
+            "{style}{}{style:#}",
+            escape_controls(text, LAYOUT)
+        )
     }
 
     /// Writes rows in aligned columns.
@@ -57,14 +64,20 @@ impl Output {
 
     fn write_escaped(&mut self) -> io::Result<()> {
         let line = self.line.as_mut().map(std::mem::take).unwrap_or_default();
-        self.file.write_all(escape_controls(&crate::decode_text(&line), LAYOUT).as_bytes())
+        self.file
+            .write_all(escape_controls(&crate::decode_text(&line), LAYOUT).as_bytes())
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let Some(line) = &mut self.line else { return self.file.write(bytes) };
-        let end = bytes.iter().rposition(|&byte| byte == b'\n').map(|index| index + 1);
+        let Some(line) = &mut self.line else {
+            return self.file.write(bytes);
+        };
+        let end = bytes
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+            .map(|index| index + 1);
         line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
         if end.is_some() || line.len() > 1 << 20 {
             self.write_escaped()?;

@@ -36,15 +36,32 @@ pub fn write(
     mut file: &File,
     progress: &Options,
 ) -> Result<()> {
-    file.set_len(0).and_then(|()| file.rewind()).map_err(Error::Output)?;
-    let level = if evidence.heap.is_some() { Compression::fast() } else { Compression::default() };
-    let dir = Some(dir.trim_matches('.')).filter(|dir| !dir.is_empty()).unwrap_or("bundle");
-    let mut archive = Archive { tar: tar::Builder::new(GzEncoder::new(BufWriter::new(file), level)), dir };
-    archive.all_but_heap(evidence, options).map_err(Error::Output)?;
+    file.set_len(0)
+        .and_then(|()| file.rewind())
+        .map_err(Error::Output)?;
+    let level = if evidence.heap.is_some() {
+        Compression::fast()
+    } else {
+        Compression::default()
+    };
+    let dir = Some(dir.trim_matches('.'))
+        .filter(|dir| !dir.is_empty())
+        .unwrap_or("bundle");
+    let mut archive = Archive {
+        tar: tar::Builder::new(GzEncoder::new(BufWriter::new(file), level)),
+        dir,
+    };
+    archive
+        .all_but_heap(evidence, options)
+        .map_err(Error::Output)?;
     if let Some(heap) = &evidence.heap {
         archive.heap(heap, progress)?;
     }
-    archive.tar.into_inner().and_then(|packed| packed.finish()?.flush()).map_err(Error::Output)
+    archive
+        .tar
+        .into_inner()
+        .and_then(|packed| packed.finish()?.flush())
+        .map_err(Error::Output)
 }
 
 impl<W: Write> Archive<'_, W> {
@@ -67,7 +84,11 @@ impl<W: Write> Archive<'_, W> {
             self.text("gc.json", &format!("{:#}\n", json!(Stats::from(counters))))?;
             // The text counters are copies of the command line.
             let numbers = counters.iter().filter_map(|(name, value)| {
-                if let Counter::Number(number) = value { Some(format!("{name}={number}")) } else { None }
+                if let Counter::Number(number) = value {
+                    Some(format!("{name}={number}"))
+                } else {
+                    None
+                }
             });
             self.lines("counters.txt", numbers)?;
         }
@@ -86,10 +107,14 @@ impl<W: Write> Archive<'_, W> {
         let size = heap.metadata().map_err(Error::Output)?.len();
         let (mut header, path) = self.header("heap.hprof", size);
         // The builder's own ways to add a file cannot be interrupted.
-        self.tar.append_data(&mut header, path, io::empty()).map_err(Error::Output)?;
+        self.tar
+            .append_data(&mut header, path, io::empty())
+            .map_err(Error::Output)?;
         copy_dump(heap, self.tar.get_mut(), "compressing", progress)?;
         let padding = size.next_multiple_of(TAR_BLOCK) - size;
-        io::copy(&mut io::repeat(0).take(padding), self.tar.get_mut()).map(drop).map_err(Error::Output)
+        io::copy(&mut io::repeat(0).take(padding), self.tar.get_mut())
+            .map(drop)
+            .map_err(Error::Output)
     }
 
     fn threads(&mut self, evidence: &mut Evidence) -> io::Result<()> {
@@ -97,7 +122,11 @@ impl<W: Write> Archive<'_, W> {
         for (number, dump) in (1..).zip(&evidence.dumps) {
             self.text(&format!("{THREADS_FILE}{number}.txt"), dump)?;
             let mut snapshot = parse_one(dump.as_bytes());
-            if let Some(all) = evidence.virtual_threads.as_ref().filter(|_| number == evidence.dumps.len()) {
+            if let Some(all) = evidence
+                .virtual_threads
+                .as_ref()
+                .filter(|_| number == evidence.dumps.len())
+            {
                 self.text(VIRTUAL_THREADS_FILE, all)?;
                 snapshot.add_virtual_threads(parse_one(all.as_bytes()));
             }
@@ -109,9 +138,15 @@ impl<W: Write> Archive<'_, W> {
             self.text("hot-threads.txt", &HotThread::table(hot))?;
         }
         if analysis.dumps > 0 {
-            self.lines("analysis.txt", analysis.text().into_iter().map(|line| line.text))?;
+            self.lines(
+                "analysis.txt",
+                analysis.text().into_iter().map(|line| line.text),
+            )?;
             let mut page = Vec::new();
-            analysis.write_html(&format!("{} (pid {})", evidence.main, evidence.pid), &mut page)?;
+            analysis.write_html(
+                &format!("{} (pid {})", evidence.main, evidence.pid),
+                &mut page,
+            )?;
             self.add("analysis.html", page.len() as u64, &*page)?;
         }
         Ok(())
@@ -121,23 +156,40 @@ impl<W: Write> Archive<'_, W> {
         let launch = &evidence.launch;
         self.lines(
             "command-line.txt",
-            launch.options.iter().chain([&evidence.main]).chain(&launch.arguments).cloned(),
+            launch
+                .options
+                .iter()
+                .chain([&evidence.main])
+                .chain(&launch.arguments)
+                .cloned(),
         )?;
         self.lines("environment.txt", evidence.environment.iter().cloned())?;
         if let Some(flags) = &evidence.flags {
             self.lines(
                 "flags.txt",
-                flags.iter().map(|flag| format!("{} ({})", flag.value.as_option(&flag.name), flag.origin)),
+                flags
+                    .iter()
+                    .map(|flag| format!("{} ({})", flag.value.as_option(&flag.name), flag.origin)),
             )?;
         }
         if let Some(properties) = &evidence.properties {
-            self.lines("properties.txt", properties.iter().map(|(key, value)| format!("{key}={value}")))?;
+            self.lines(
+                "properties.txt",
+                properties
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}")),
+            )?;
         }
         Ok(())
     }
 
     fn lines(&mut self, name: &str, lines: impl Iterator<Item = String>) -> io::Result<()> {
-        self.text(name, &lines.map(|line| escape_controls(&line, &[]) + "\n").collect::<String>())
+        self.text(
+            name,
+            &lines
+                .map(|line| escape_controls(&line, &[]) + "\n")
+                .collect::<String>(),
+        )
     }
 
     fn text(&mut self, name: &str, text: &str) -> io::Result<()> {
@@ -155,7 +207,12 @@ impl<W: Write> Archive<'_, W> {
         header.set_mode(0o600);
         header.set_uid(0);
         header.set_gid(0);
-        header.set_mtime(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs());
+        header.set_mtime(
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_secs(),
+        );
         (header, format!("{}/{name}", self.dir))
     }
 }

@@ -28,8 +28,14 @@ const STEP_LIMIT: Duration = Duration::from_secs(5);
 const LONG_STEP_LIMIT: Duration = Duration::from_secs(30);
 const HEAP_DUMP_LIMIT: Duration = Duration::from_secs(30 * 60);
 
-const CGROUP_LIMITS: &[&str] =
-    &["memory.max", "memory.high", "memory.limit_in_bytes", "cpu.max", "cpu.cfs_quota_us", "pids.max"];
+const CGROUP_LIMITS: &[&str] = &[
+    "memory.max",
+    "memory.high",
+    "memory.limit_in_bytes",
+    "cpu.max",
+    "cpu.cfs_quota_us",
+    "pids.max",
+];
 const CGROUP_FILES: &[&str] = &[
     "memory.current",
     "memory.max",
@@ -118,26 +124,37 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
     // What needs no answer comes first, and the stacks next, since the JVM may not last.
     for name in ["status", "limits"] {
         let file = run.step(name, || process.read(&preflight.status.entry(name)));
-        found.figures.extend(file.map(|file| (name, String::from_utf8_lossy(&file).into_owned())));
+        found
+            .figures
+            .extend(file.map(|file| (name, String::from_utf8_lossy(&file).into_owned())));
     }
-    found
-        .figures
-        .extend(run.step("cgroup", || cgroup_figures(preflight.target_fs()?)).map(|figures| ("cgroup", figures)));
+    found.figures.extend(
+        run.step("cgroup", || cgroup_figures(preflight.target_fs()?))
+            .map(|figures| ("cgroup", figures)),
+    );
     found.counters = run.step("counters", || jvm.counters());
-    found.properties =
-        run.ask("properties", STEP_LIMIT, |call| call.text("properties", &[])).map(|reply| properties::parse(&reply));
+    found.properties = run
+        .ask("properties", STEP_LIMIT, |call| {
+            call.text("properties", &[])
+        })
+        .map(|reply| properties::parse(&reply));
     let cpu = jvm.cpu_sample();
     let mut due = Instant::now();
     for number in 1..=DUMPS {
         run.sleep_until(due);
         due = Instant::now() + DUMP_INTERVAL;
         let name = format!("threads-{number}");
-        let asked =
-            (!run.is_silent).then(|| run.ask(&name, STEP_LIMIT, |call| Ok(jvm.with_owners(call, call.plain_dump()?))));
+        let asked = (!run.is_silent).then(|| {
+            run.ask(&name, STEP_LIMIT, |call| {
+                Ok(jvm.with_owners(call, call.plain_dump()?))
+            })
+        });
         let dump = asked.flatten().map(|dump| dump.text);
-        found.dumps.extend(
-            dump.or_else(|| run.step(&format!("{name}-from-memory"), || written(|out| jvm.forced_thread_dump(out)))),
-        );
+        found.dumps.extend(dump.or_else(|| {
+            run.step(&format!("{name}-from-memory"), || {
+                written(|out| jvm.forced_thread_dump(out))
+            })
+        }));
     }
     if let Some(why) = run.silenced_by.take().filter(|_| !found.dumps.is_empty()) {
         jvm.note_memory_was_read(&why);
@@ -147,24 +164,37 @@ pub fn gather(jvm: &Jvm, options: CollectOptions, spool_dir: &Path) -> Result<Ev
     found.virtual_threads = run.ask("virtual-threads", LONG_STEP_LIMIT, |call| {
         call.text("jcmd", &["help Thread.dump_to_file"])?;
         call.has_virtual_threads()?;
-        jvm.virtual_threads_text(call, &parse_one(found.dumps.last().map_or(b"", |dump| dump.as_bytes())))
+        jvm.virtual_threads_text(
+            call,
+            &parse_one(found.dumps.last().map_or(b"", |dump| dump.as_bytes())),
+        )
     });
     found.flags = (!run.is_silent)
         .then(|| run.ask("flags", STEP_LIMIT, |call| call.flags()))
         .flatten()
         .or_else(|| run.step("flags-from-memory", || jvm.forced_flags()));
-    found.vm_info = run.ask("vm-info", STEP_LIMIT, |call| call.text("jcmd", &["VM.info"]));
-    let native_memory = run.ask("native-memory", STEP_LIMIT, |call| call.text("jcmd", &["VM.native_memory summary"]));
-    found.figures.extend(native_memory.map(|figures| ("native-memory", figures)));
+    found.vm_info = run.ask("vm-info", STEP_LIMIT, |call| {
+        call.text("jcmd", &["VM.info"])
+    });
+    let native_memory = run.ask("native-memory", STEP_LIMIT, |call| {
+        call.text("jcmd", &["VM.native_memory summary"])
+    });
+    found
+        .figures
+        .extend(native_memory.map(|figures| ("native-memory", figures)));
     let histogram = run.ask("histogram", LONG_STEP_LIMIT, |call| {
         if !options.histogram {
             call.ensure_brief_heap_walk()?;
         }
         call.text("jcmd", &["GC.class_histogram -all"])
     });
-    found.figures.extend(histogram.map(|figures| ("histogram", figures)));
+    found
+        .figures
+        .extend(histogram.map(|figures| ("histogram", figures)));
     if options.heap {
-        found.heap = run.ask("heap", HEAP_DUMP_LIMIT, |call| jvm.heap_in_file(*call, spool_dir, Objects::All));
+        found.heap = run.ask("heap", HEAP_DUMP_LIMIT, |call| {
+            jvm.heap_in_file(*call, spool_dir, Objects::All)
+        });
     }
     (found.steps, found.shortfall) = (run.steps, run.ended_by.or(lacks_stacks));
     Ok(found)
@@ -175,11 +205,16 @@ fn cgroup_figures(target: &TargetFs) -> Result<String> {
     let mut figures = String::new();
     for controller in ["memory", "cpu", "pids"] {
         for (levels_up, group) in target.cgroups(controller).iter().enumerate() {
-            let has_limit = CGROUP_LIMITS.iter().any(|name| group.number(name).is_some_and(|limit| limit < 1 << 62));
+            let has_limit = CGROUP_LIMITS
+                .iter()
+                .any(|name| group.number(name).is_some_and(|limit| limit < 1 << 62));
             if levels_up > 0 && !has_limit {
                 continue;
             }
-            for name in CGROUP_FILES.iter().filter(|name| name.split('.').next() == Some(controller)) {
+            for name in CGROUP_FILES
+                .iter()
+                .filter(|name| name.split('.').next() == Some(controller))
+            {
                 if let Some(text) = group.text(name) {
                     figures += &format!("== {}{name}\n{text}", "../".repeat(levels_up));
                 }
@@ -187,7 +222,10 @@ fn cgroup_figures(target: &TargetFs) -> Result<String> {
         }
     }
     if figures.is_empty() {
-        return Err(Error::System { action: "read its cgroup".into(), cause: io::Error::other("no mount shows it") });
+        return Err(Error::System {
+            action: "read its cgroup".into(),
+            cause: io::Error::other("no mount shows it"),
+        });
     }
     Ok(figures)
 }
@@ -199,7 +237,12 @@ fn written(write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<String> {
 
 impl Sequence<'_> {
     /// A step that needs an answer from the JVM.
-    fn ask<T>(&mut self, name: &str, limit: Duration, work: impl FnOnce(&Call) -> Result<T>) -> Option<T> {
+    fn ask<T>(
+        &mut self,
+        name: &str,
+        limit: Duration,
+        work: impl FnOnce(&Call) -> Result<T>,
+    ) -> Option<T> {
         if self.is_silent && self.ended_by.is_none() {
             return self.skip(name, "the JVM does not answer".into());
         }
@@ -232,22 +275,32 @@ impl Sequence<'_> {
 
     fn learn_from(&mut self, error: Error) {
         match error {
-            Error::Exited { pid } | Error::Died { pid } => self.ended_by = Some(Error::Died { pid }),
+            Error::Exited { pid } | Error::Died { pid } => {
+                self.ended_by = Some(Error::Died { pid })
+            }
             Error::Interrupted => self.ended_by = Some(error),
-            error if error.memory_would_answer() => (self.is_silent, self.silenced_by) = (true, Some(error)),
+            error if error.memory_would_answer() => {
+                (self.is_silent, self.silenced_by) = (true, Some(error))
+            }
             error => self.last_failure = Some(error),
         }
     }
 
     fn skip<T>(&mut self, name: &str, reason: String) -> Option<T> {
-        self.steps.push(Step { name: name.to_owned(), outcome: Outcome::Skipped, millis: 0, reason: Some(reason) });
+        self.steps.push(Step {
+            name: name.to_owned(),
+            outcome: Outcome::Skipped,
+            millis: 0,
+            reason: Some(reason),
+        });
         None
     }
 
     fn sleep_until(&mut self, due: Instant) {
-        if let Some(Err(error)) =
-            self.ended_by.is_none().then(|| self.jvm.sleep(due.saturating_duration_since(Instant::now())))
-        {
+        if let Some(Err(error)) = self.ended_by.is_none().then(|| {
+            self.jvm
+                .sleep(due.saturating_duration_since(Instant::now()))
+        }) {
             self.learn_from(error);
         }
     }

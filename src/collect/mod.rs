@@ -84,8 +84,9 @@ impl Jvm {
             // All that is derived comes from the redacted text.
             redact::redact(&mut evidence);
         }
-        let write =
-            |evidence: &mut Evidence| bundle::write(evidence, options, dir, output.file(), &self.client.options);
+        let write = |evidence: &mut Evidence| {
+            bundle::write(evidence, options, dir, output.file(), &self.client.options)
+        };
         match write(&mut evidence) {
             Err(Error::Interrupted) => {
                 evidence.abandon_heap();

@@ -25,8 +25,16 @@ impl CounterFile {
     /// The very file that the JVM has mapped.
     pub fn mapped(target: &TargetFs, libraries: &Libraries) -> Result<Self> {
         let missing = || Error::NoCounters { pid: target.pid() };
-        let mapped = libraries.counters.as_ref().filter(|file| !file.deleted).ok_or_else(missing)?;
-        Ok(Self(target.open(&target.inner_path(&mapped.path))?.map_err(|_| missing())?))
+        let mapped = libraries
+            .counters
+            .as_ref()
+            .filter(|file| !file.deleted)
+            .ok_or_else(missing)?;
+        Ok(Self(
+            target
+                .open(&target.inner_path(&mapped.path))?
+                .map_err(|_| missing())?,
+        ))
     }
 
     /// A file with the JVM's pid and uid that is not a leftover. Spares reading a long memory map, but can
@@ -36,19 +44,41 @@ impl CounterFile {
         let is_current = |file: &Self| {
             let created = file.read().ok()?.number("sun.rt.createVmBeginTime")?;
             let is_its_own = file.0.metadata().ok()?.uid() == target.status.ids.uid;
-            Some(is_its_own && (created == 0 || created as u128 >= forked.duration_since(UNIX_EPOCH).ok()?.as_millis()))
+            Some(
+                is_its_own
+                    && (created == 0
+                        || created as u128 >= forked.duration_since(UNIX_EPOCH).ok()?.as_millis()),
+            )
         };
         temp_dirs.iter().find_map(|path| {
-            let names = target.dir(path).ok()?.ok()?.names().ok()?.take(SEARCH_LIMIT);
-            names.filter(|name| name.as_bytes().starts_with(DIR_PREFIX)).find_map(|name| {
-                let file = target.open(&path.join(name).join(target.status.inner_pid.to_string())).ok()?.ok()?;
-                Some(Self(file)).filter(|file| is_current(file) == Some(true))
-            })
+            let names = target
+                .dir(path)
+                .ok()?
+                .ok()?
+                .names()
+                .ok()?
+                .take(SEARCH_LIMIT);
+            names
+                .filter(|name| name.as_bytes().starts_with(DIR_PREFIX))
+                .find_map(|name| {
+                    let file = target
+                        .open(&path.join(name).join(target.status.inner_pid.to_string()))
+                        .ok()?
+                        .ok()?;
+                    Some(Self(file)).filter(|file| is_current(file) == Some(true))
+                })
         })
     }
 
     pub fn read(&self) -> Result<Counters> {
-        let mut bytes = vec![0; self.0.metadata().doing("read the counters")?.len().min(SIZE_LIMIT) as usize];
+        let mut bytes = vec![
+            0;
+            self.0
+                .metadata()
+                .doing("read the counters")?
+                .len()
+                .min(SIZE_LIMIT) as usize
+        ];
         let length = self.0.read_at(&mut bytes, 0).doing("read the counters")?;
         bytes.truncate(length);
         Counters::parse(bytes)

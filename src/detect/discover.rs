@@ -37,23 +37,38 @@ pub struct JvmInfo {
 /// Every HotSpot JVM that the caller can see, containers included. Sends no signal.
 pub fn list_jvms() -> Result<Vec<JvmInfo>> {
     // Not through getpwuid, which can crash a static binary.
-    let passwd = String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()).into_owned();
-    let users: HashMap<&str, &str> =
-        passwd.lines().rev().filter_map(|line| Some((line.split(':').nth(2)?, line.split(':').next()?))).collect();
+    let passwd =
+        String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()).into_owned();
+    let users: HashMap<&str, &str> = passwd
+        .lines()
+        .rev()
+        .filter_map(|line| Some((line.split(':').nth(2)?, line.split(':').next()?)))
+        .collect();
     let mut jvms = Vec::new();
     detect::each_jvm(|process, status, target, runtime| {
         let uid = status.ids.uid.to_string();
-        let stats = runtime.counters.as_ref().map(Stats::from).unwrap_or_default();
+        let stats = runtime
+            .counters
+            .as_ref()
+            .map(Stats::from)
+            .unwrap_or_default();
         jvms.push(JvmInfo {
             pid: process.pid(),
             main: runtime.main(status),
             version: runtime.version(target),
-            user: users.get(&*uid).map_or(uid.clone(), |&name| name.to_owned()),
+            user: users
+                .get(&*uid)
+                .map_or(uid.clone(), |&name| name.to_owned()),
             uptime_seconds: process.age().unwrap_or_default().as_secs(),
             heap_used: stats.heap_used,
             heap_max: stats.heap_max,
             container: process.container_id(),
-            arguments: process.command_line(status).unwrap_or_default().into_iter().skip(1).collect(),
+            arguments: process
+                .command_line(status)
+                .unwrap_or_default()
+                .into_iter()
+                .skip(1)
+                .collect(),
         });
     })?;
     Ok(jvms)
@@ -75,7 +90,9 @@ impl Target {
             Self::Name(name) => name.clone(),
         };
         let mut matches = Vec::new();
-        detect::each_jvm(|process, status, _, runtime| matches.push((process.pid(), runtime.main(status))))?;
+        detect::each_jvm(|process, status, _, runtime| {
+            matches.push((process.pid(), runtime.main(status)))
+        })?;
         matches.retain(|(_, main)| main.to_lowercase().contains(&name.to_lowercase()));
         match matches[..] {
             [] => Err(Error::NoMatch { name }),
@@ -96,7 +113,9 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self> {
         if text.bytes().all(|byte| byte.is_ascii_digit()) {
-            text.parse().map(Self::Pid).map_err(|_| Error::BadArgument(format!("'{text}' is neither a pid nor a name")))
+            text.parse()
+                .map(Self::Pid)
+                .map_err(|_| Error::BadArgument(format!("'{text}' is neither a pid nor a name")))
         } else {
             Ok(Self::Name(text.to_owned()))
         }

@@ -16,8 +16,14 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 pub fn read(process: &Process, status: &Status, target: Option<&TargetFs>) -> Launch {
     let mut files = OptionFiles { target, opened: 0 };
     let environment = process.environment(status).unwrap_or_default();
-    let variable =
-        |name: &str| words(environment.iter().find_map(|entry| entry.strip_prefix(name)).unwrap_or_default());
+    let variable = |name: &str| {
+        words(
+            environment
+                .iter()
+                .find_map(|entry| entry.strip_prefix(name))
+                .unwrap_or_default(),
+        )
+    };
 
     let mut command_line = process.command_line(status).unwrap_or_default().into_iter();
     let program = command_line.next().unwrap_or_default();
@@ -31,25 +37,45 @@ pub fn read(process: &Process, status: &Status, target: Option<&TargetFs>) -> La
         // Other launchers pass on what looks like a JVM option, the JDK's own after removing -J.
         let (options, arguments): (Vec<_>, _) =
             command_line.partition(|word| word.starts_with("-X") || word.starts_with("-J-"));
-        let options = options.iter().map(|option| option.trim_start_matches("-J").to_owned()).collect();
-        Launch { options, main: None, arguments }
+        let options = options
+            .iter()
+            .map(|option| option.trim_start_matches("-J").to_owned())
+            .collect();
+        Launch {
+            options,
+            main: None,
+            arguments,
+        }
     };
 
-    for option in
-        [variable("JAVA_TOOL_OPTIONS="), std::mem::take(&mut launch.options), variable("_JAVA_OPTIONS=")].concat()
+    for option in [
+        variable("JAVA_TOOL_OPTIONS="),
+        std::mem::take(&mut launch.options),
+        variable("_JAVA_OPTIONS="),
+    ]
+    .concat()
     {
-        let included = option.strip_prefix("-XX:VMOptionsFile=").and_then(|path| files.text(path));
+        let included = option
+            .strip_prefix("-XX:VMOptionsFile=")
+            .and_then(|path| files.text(path));
         launch.options.push(option);
         launch.options.extend(words(&included.unwrap_or_default()));
     }
-    let settings = launch.value("-XX:Flags=").and_then(|path| files.text(path)).unwrap_or_default();
+    let settings = launch
+        .value("-XX:Flags=")
+        .and_then(|path| files.text(path))
+        .unwrap_or_default();
     launch.options.splice(..0, flags_file_options(&settings));
     launch
 }
 
 /// An `@argfile` that has changed since the launch no longer tells which word was the main class, and so stands in
 /// for it. The word that is now in that place may be a secret.
-fn parse_command_line(process: &Process, words: impl Iterator<Item = String>, files: &mut OptionFiles) -> Launch {
+fn parse_command_line(
+    process: &Process,
+    words: impl Iterator<Item = String>,
+    files: &mut OptionFiles,
+) -> Launch {
     let mut changed_file = None;
     let mut launch = Launch::parse(words, |path| {
         let (text, modified) = files.read(path)?;
@@ -84,10 +110,16 @@ impl OptionFiles<'_> {
             return None;
         }
         let file = self.target?.open(Path::new(path)).ok()?.ok()?;
-        let metadata = file.metadata().ok().filter(|metadata| metadata.len() <= OPTIONS_FILE_LIMIT)?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.len() <= OPTIONS_FILE_LIMIT)?;
         let mut bytes = Vec::new();
         // Files in /proc and /sys have no size, and reading some of them has an effect.
         file.take(metadata.len()).read_to_end(&mut bytes).ok()?;
-        Some((String::from_utf8_lossy(&bytes).into_owned(), metadata.modified().ok()?))
+        Some((
+            String::from_utf8_lossy(&bytes).into_owned(),
+            metadata.modified().ok()?,
+        ))
     }
 }

@@ -37,17 +37,24 @@ enum Activity {
 /// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always give `None`.
 pub fn observe(target: &TargetFs) -> Result<Safepoint> {
     let process = target.process;
-    let Some(vm_thread) = process.task_named(VM_THREAD) else { return Ok(Safepoint::None) };
+    let Some(vm_thread) = process.task_named(VM_THREAD) else {
+        return Ok(Safepoint::None);
+    };
     let mut workers = None;
-    let (before, written_before, cpu_before) =
-        (process.task_stat(vm_thread)?, written(target, vm_thread), process.cpu_time()?);
+    let (before, written_before, cpu_before) = (
+        process.task_stat(vm_thread)?,
+        written(target, vm_thread),
+        process.cpu_time()?,
+    );
     let mut seen = Vec::new();
     for _ in 0..LOOKS {
         let mut now = activity(target, vm_thread)?;
         if now == Activity::Idle {
             let workers = workers.get_or_insert_with(|| gc_workers(process));
             let mut activities = workers.iter().filter_map(|&tid| activity(target, tid).ok());
-            now = activities.find(|&found| matches!(found, Activity::Running | Activity::Blocked)).unwrap_or(now);
+            now = activities
+                .find(|&found| matches!(found, Activity::Running | Activity::Blocked))
+                .unwrap_or(now);
         }
         if now == Activity::Idle && !is_collecting(target) {
             return Ok(Safepoint::None);
@@ -69,7 +76,11 @@ pub fn observe(target: &TargetFs) -> Result<Safepoint> {
         // A collection whose threads all wait, for the lock of a log perhaps. A concurrent one would use CPU.
         process.cpu_time()? == cpu_before
     };
-    Ok(if is_stuck { Safepoint::Stuck } else { Safepoint::Working })
+    Ok(if is_stuck {
+        Safepoint::Stuck
+    } else {
+        Safepoint::Working
+    })
 }
 
 fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
@@ -80,7 +91,10 @@ fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
         _ if place.contains("futex") => Activity::Idle,
         _ if state == 'R' => Activity::Running,
         // The kernel names no place for a thread that has just woken, nor to a reader without the right.
-        "0" | "" if target.process.task_stat(tid)?.state == 'R' || target.task_entry(tid, "wchan").len() > 1 => {
+        "0" | ""
+            if target.process.task_stat(tid)?.state == 'R'
+                || target.task_entry(tid, "wchan").len() > 1 =>
+        {
             Activity::Running
         }
         "0" | "" => Activity::Idle,
@@ -90,15 +104,25 @@ fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
 
 /// The line of a thread's `io` that counts what it has written.
 fn written(target: &TargetFs, tid: u32) -> Option<String> {
-    target.task_entry(tid, "io").lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
+    target
+        .task_entry(tid, "io")
+        .lines()
+        .find(|line| line.starts_with("wchar"))
+        .map(str::to_owned)
 }
 
 fn gc_workers(process: &Process) -> Vec<u32> {
     let is_worker = |name: String| GC_WORKERS.iter().any(|start| name.starts_with(start));
-    process.task_ids().filter(|&tid| process.task_name(tid).is_some_and(is_worker)).collect()
+    process
+        .task_ids()
+        .filter(|&tid| process.task_name(tid).is_some_and(is_worker))
+        .collect()
 }
 
 fn is_collecting(target: &TargetFs) -> bool {
-    super::counters_of(target)
-        .is_some_and(|counters| counters.text("sun.gc.cause").is_some_and(|cause| cause != "No GC"))
+    super::counters_of(target).is_some_and(|counters| {
+        counters
+            .text("sun.gc.cause")
+            .is_some_and(|cause| cause != "No GC")
+    })
 }

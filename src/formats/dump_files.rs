@@ -42,14 +42,24 @@ fn read_bundle(archive: impl Read, mut each: impl FnMut(Snapshot)) -> io::Result
             entry.take(PATH_LIMIT).read_to_end(&mut long_path)?;
             continue;
         }
-        let path = if long_path.is_empty() { entry.path_bytes().into_owned() } else { std::mem::take(&mut long_path) };
+        let path = if long_path.is_empty() {
+            entry.path_bytes().into_owned()
+        } else {
+            std::mem::take(&mut long_path)
+        };
         let path = String::from_utf8_lossy(&path);
-        let name = path.trim_end_matches('\0').rsplit('/').next().unwrap_or_default();
+        let name = path
+            .trim_end_matches('\0')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default();
         if !entry.header().entry_type().is_file() {
             continue;
         }
         if name.starts_with(THREADS_FILE) {
-            read_text(entry, |dump| last.replace(dump).into_iter().for_each(&mut each))?;
+            read_text(entry, |dump| {
+                last.replace(dump).into_iter().for_each(&mut each)
+            })?;
         } else if let Some(last) = last.as_mut().filter(|_| name == VIRTUAL_THREADS_FILE) {
             // Only one dump is added, so that the sum stays within twice the limits.
             read_text(entry, |all| {
@@ -67,7 +77,10 @@ fn read_bundle(archive: impl Read, mut each: impl FnMut(Snapshot)) -> io::Result
 }
 
 fn read_text(input: impl Read, each: impl FnMut(Snapshot)) -> io::Result<()> {
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    let mut text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(input);
     let (mut parser, mut buffer) = (Parser::new(each), vec![0; 128 << 10]);
     loop {
         match text.read(&mut buffer) {

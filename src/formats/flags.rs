@@ -43,10 +43,15 @@ impl FlagValue {
     /// Reads the reply to `printflag`, where only the value's shape tells its type.
     pub(crate) fn from_option(name: &str, reply: &str) -> Option<Self> {
         let option = reply.strip_prefix("-XX:")?.strip_suffix('\n')?;
-        if let Some(text) = option.strip_prefix(name).and_then(|rest| rest.strip_prefix('=')) {
+        if let Some(text) = option
+            .strip_prefix(name)
+            .and_then(|rest| rest.strip_prefix('='))
+        {
             let text = &text.replace(&format!(" -XX:{name}="), "\n");
             let same = |value: &Self| value.to_string() == *text;
-            return ["intx", "double", "ccstr"].iter().find_map(|kind| Self::typed(kind, text).filter(same));
+            return ["intx", "double", "ccstr"]
+                .iter()
+                .find_map(|kind| Self::typed(kind, text).filter(same));
         }
         match option.strip_suffix(name)? {
             "+" => Some(Self::Bool(true)),
@@ -114,11 +119,26 @@ fn parse_row(row: &str) -> Option<Flag> {
     let (type_name, name) = (head.next()?, head.next()?);
     let last_tag = |text| str::trim_end(text).strip_suffix('}')?.rsplit_once('{');
     let (before, tag) = last_tag(right)?;
-    let is_kind = ["product", "manageable", "diagnostic", "experimental", "develop", "commercial"]
-        .iter()
-        .any(|kind| tag.contains(kind));
+    let is_kind = [
+        "product",
+        "manageable",
+        "diagnostic",
+        "experimental",
+        "develop",
+        "commercial",
+    ]
+    .iter()
+    .any(|kind| tag.contains(kind));
     let (value, kind, origin) = match is_kind {
-        true => (before, tag, if left.ends_with(':') { "changed" } else { "default" }),
+        true => (
+            before,
+            tag,
+            if left.ends_with(':') {
+                "changed"
+            } else {
+                "default"
+            },
+        ),
         false => last_tag(before).map(|(value, kind)| (value, kind, tag))?,
     };
     Some(Flag {
@@ -133,10 +153,14 @@ fn parse_row(row: &str) -> Option<Flag> {
 /// Reads a number as the `java` command line would.
 pub fn parse_size(text: &str) -> Option<i128> {
     let text = text.to_ascii_lowercase();
-    let unit =
-        ['k', 'm', 'g', 't'].into_iter().zip(1..).find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));
+    let unit = ['k', 'm', 'g', 't']
+        .into_iter()
+        .zip(1..)
+        .find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));
     let (digits, power) = unit.unwrap_or((&text, 0));
-    let number = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
+    let number = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
     number.ok()?.checked_mul(1 << (10 * power))
 }
 
@@ -153,14 +177,30 @@ mod tests {
              ccstr HeapDumpPath = /a {b}=c   {manageable} {command line}\n\
              ccstrlist OnError = one\n   OnError += two {product} {environment}\n",
         );
-        let summary: Vec<_> =
-            flags.iter().map(|flag| (flag.value.as_option(&flag.name), &*flag.origin, flag.writable)).collect();
+        let summary: Vec<_> = flags
+            .iter()
+            .map(|flag| {
+                (
+                    flag.value.as_option(&flag.name),
+                    &*flag.origin,
+                    flag.writable,
+                )
+            })
+            .collect();
         assert_eq!(
             summary,
             [
-                ("-XX:MaxHeapSize=18446744073709551615".into(), "changed", false),
+                (
+                    "-XX:MaxHeapSize=18446744073709551615".into(),
+                    "changed",
+                    false
+                ),
                 ("-XX:HeapDumpPath=/a {b}=c".into(), "command line", true),
-                ("-XX:OnError=one -XX:OnError=two".into(), "environment", false),
+                (
+                    "-XX:OnError=one -XX:OnError=two".into(),
+                    "environment",
+                    false
+                ),
             ]
         );
     }

@@ -25,7 +25,9 @@ pub struct Histogram {
 impl Histogram {
     /// Parses the reply to `inspectheap`.
     pub fn parse(text: &str) -> Self {
-        Self { classes: text.lines().filter_map(parse_row).collect() }
+        Self {
+            classes: text.lines().filter_map(parse_row).collect(),
+        }
     }
 
     /// What has changed since `earlier`, by name, with the largest growth in bytes first.
@@ -39,8 +41,13 @@ impl Histogram {
             }
         }
         let changed = changes.into_iter().filter(|(_, change)| *change != (0, 0));
-        let mut classes: Vec<_> =
-            changed.map(|(name, (instances, bytes))| ClassUsage { name: name.into(), instances, bytes }).collect();
+        let mut classes: Vec<_> = changed
+            .map(|(name, (instances, bytes))| ClassUsage {
+                name: name.into(),
+                instances,
+                bytes,
+            })
+            .collect();
         classes.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.name.cmp(&b.name)));
         Self { classes }
     }
@@ -72,7 +79,10 @@ fn source_name(descriptor: &str) -> String {
         "J" => "long",
         "S" => "short",
         "Z" => "boolean",
-        class => class.strip_prefix('L').unwrap_or(class).trim_end_matches(';'),
+        class => class
+            .strip_prefix('L')
+            .unwrap_or(class)
+            .trim_end_matches(';'),
     };
     element.to_owned() + &"[]".repeat(dimensions)
 }
@@ -88,10 +98,22 @@ mod tests {
         let before = Histogram::parse(
             " num #instances\n---\n 1: 9 9000 [[B (java.base@17)\n 2: 1 10 [La.B;\n 3: 1 8 Gone\nTotal 11 9018\n",
         );
-        let after = Histogram::parse(" 1: 9 9000 [[B (java.base@17)\n 2: 3 30 [La.B;\n 3: 2 20 [La.B;\n");
-        assert_eq!(before.classes[0], ClassUsage { name: "byte[][]".into(), instances: 9, bytes: 9000 });
-        let growth: Vec<_> =
-            after.growth_since(&before).classes.into_iter().map(|class| (class.name, class.bytes)).collect();
+        let after =
+            Histogram::parse(" 1: 9 9000 [[B (java.base@17)\n 2: 3 30 [La.B;\n 3: 2 20 [La.B;\n");
+        assert_eq!(
+            before.classes[0],
+            ClassUsage {
+                name: "byte[][]".into(),
+                instances: 9,
+                bytes: 9000
+            }
+        );
+        let growth: Vec<_> = after
+            .growth_since(&before)
+            .classes
+            .into_iter()
+            .map(|class| (class.name, class.bytes))
+            .collect();
         assert_eq!(growth, [("a.B[]".into(), 40), ("Gone".into(), -8)]);
     }
 

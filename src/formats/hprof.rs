@@ -14,8 +14,10 @@ const HEAP_DUMP_END: u8 = 0x2c;
 
 /// Checks that the records hold a heap and lead from the header exactly to the end, and gives the size.
 pub fn check(file: impl Read + Seek) -> Result<u64> {
-    walk(&mut BufReader::with_capacity(4096, file))
-        .map_err(|cause| Error::Malformed { what: "the heap dump", reason: plain(&cause) })
+    walk(&mut BufReader::with_capacity(4096, file)).map_err(|cause| Error::Malformed {
+        what: "the heap dump",
+        reason: plain(&cause),
+    })
 }
 
 fn walk(file: &mut BufReader<impl Read + Seek>) -> std::io::Result<u64> {

@@ -36,7 +36,10 @@ pub struct Launch {
 impl Launch {
     /// Parses the words after `java`. `read` gives the text of an `@argfile`; one that cannot be read
     /// stands in for the main class, so that no argument, which may be a secret, is taken for it.
-    pub fn parse(command_line: impl IntoIterator<Item = String>, mut read: impl FnMut(&str) -> Option<String>) -> Self {
+    pub fn parse(
+        command_line: impl IntoIterator<Item = String>,
+        mut read: impl FnMut(&str) -> Option<String>,
+    ) -> Self {
         let mut launch = Self::default();
         let mut is_value = false;
         for word in command_line {
@@ -68,14 +71,20 @@ impl Launch {
 
     /// Whether the last option that names this boolean flag turns it on.
     pub fn enables(&self, flag: &str) -> bool {
-        let mut switches =
-            self.options.iter().rev().filter_map(|option| option.strip_prefix("-XX:")?.strip_suffix(flag));
+        let mut switches = self
+            .options
+            .iter()
+            .rev()
+            .filter_map(|option| option.strip_prefix("-XX:")?.strip_suffix(flag));
         switches.find(|sign| matches!(*sign, "+" | "-")) == Some("+")
     }
 
     /// What follows `prefix` in the last option that starts with it.
     pub fn value(&self, prefix: &str) -> Option<&str> {
-        self.options.iter().rev().find_map(|option| option.strip_prefix(prefix))
+        self.options
+            .iter()
+            .rev()
+            .find_map(|option| option.strip_prefix(prefix))
     }
 
     /// Whether the JVM was told to leave SIGQUIT alone.
@@ -92,7 +101,9 @@ pub fn words(text: &str) -> Vec<String> {
     let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match c {
-            '"' | '\'' => word.get_or_insert_default().extend(chars.by_ref().take_while(|&inner| inner != c)),
+            '"' | '\'' => word
+                .get_or_insert_default()
+                .extend(chars.by_ref().take_while(|&inner| inner != c)),
             ' ' | '\t'..='\r' => words.extend(word.take()),
             c => word.get_or_insert_default().push(c),
         }
@@ -103,7 +114,11 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// The options in a `-XX:Flags` file, which has comments, and no `-XX:` before each setting.
 pub fn flags_file_options(text: &str) -> Vec<String> {
-    let settings = text.lines().flat_map(|line| words(line).into_iter().take_while(|word| !word.starts_with('#')));
+    let settings = text.lines().flat_map(|line| {
+        words(line)
+            .into_iter()
+            .take_while(|word| !word.starts_with('#'))
+    });
     settings.map(|setting| format!("-XX:{setting}")).collect()
 }
 
@@ -126,7 +141,8 @@ fn unambiguous_words(text: &str) -> Option<Vec<String>> {
         (launch.main, is_value)
     };
     let words = argfile_words(text, BeforeComment::Kept);
-    (main_of(words.clone()) == main_of(argfile_words(text, BeforeComment::Dropped))).then_some(words)
+    (main_of(words.clone()) == main_of(argfile_words(text, BeforeComment::Dropped)))
+        .then_some(words)
 }
 
 /// Splits an `@argfile` as the launcher does (`nextToken` in libjli's args.c).
@@ -140,12 +156,15 @@ fn argfile_words(text: &str, before_comment: BeforeComment) -> Vec<String> {
         match c {
             '#' => {
                 while chars.next_if(|&c| !is_line_end(c)).is_some() {}
-                if before_comment == BeforeComment::Kept && word.as_ref().is_some_and(|word| word.len() > quoted_length)
+                if before_comment == BeforeComment::Kept
+                    && word.as_ref().is_some_and(|word| word.len() > quoted_length)
                 {
                     words.extend(word.take());
                     quoted_length = 0;
                 }
-                word = word.filter(|_| quoted_length > 0).map(|word| word[..quoted_length].to_owned());
+                word = word
+                    .filter(|_| quoted_length > 0)
+                    .map(|word| word[..quoted_length].to_owned());
             }
             '"' | '\'' => {
                 let word = word.get_or_insert_default();
@@ -197,7 +216,9 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Launch {
-        Launch::parse(words(line), |_| Some("# -Xrs\r\n-XX:+A \"-Dx=a b\"\r\n-cp lib".into()))
+        Launch::parse(words(line), |_| {
+            Some("# -Xrs\r\n-XX:+A \"-Dx=a b\"\r\n-cp lib".into())
+        })
     }
 
     #[test]
@@ -207,8 +228,14 @@ mod tests {
         assert_eq!(launch.arguments, ["-Xrs", "@mention"]);
         assert_eq!(launch.value("-Dx="), Some("a b"));
         assert!(launch.enables("A") && !launch.reduces_signals());
-        assert_eq!(parse("-jar -Xmx1g app.jar x").main.as_deref(), Some("app.jar"));
-        assert_eq!(parse("-p mods -m app/app.Main").main.as_deref(), Some("app/app.Main"));
+        assert_eq!(
+            parse("-jar -Xmx1g app.jar x").main.as_deref(),
+            Some("app.jar")
+        );
+        assert_eq!(
+            parse("-p mods -m app/app.Main").main.as_deref(),
+            Some("app/app.Main")
+        );
     }
 
     #[test]
@@ -219,16 +246,28 @@ mod tests {
     #[test]
     fn each_source_has_its_own_syntax() {
         let text = "a\\ b#c \"d\\\" e\" # f\n'g \\\r\n   h\\t\ni";
-        assert_eq!(argfile_words(text, BeforeComment::Kept), ["a\\", "b", "g h\t", "i"]);
-        assert_eq!(argfile_words("\"d\\\" e\" 'f'x#c\n g", BeforeComment::Dropped), ["d\" e", "fg"]);
+        assert_eq!(
+            argfile_words(text, BeforeComment::Kept),
+            ["a\\", "b", "g h\t", "i"]
+        );
+        assert_eq!(
+            argfile_words("\"d\\\" e\" 'f'x#c\n g", BeforeComment::Dropped),
+            ["d\" e", "fg"]
+        );
         assert_eq!(words("a#b 'c\\' \"d\ne\" #f"), ["a#b", "c\\", "d\ne", "#f"]);
-        assert_eq!(flags_file_options("+A # +B\nC='d e'#f"), ["-XX:+A", "-XX:C=d e#f"]);
+        assert_eq!(
+            flags_file_options("+A # +B\nC='d e'#f"),
+            ["-XX:+A", "-XX:C=d e#f"]
+        );
     }
 
     #[test]
     fn an_unreadable_argfile_stands_in_for_the_main_class() {
         for line in ["@gone secret", "-cp @gone secret"] {
-            assert_eq!(Launch::parse(words(line), |_| None).main.as_deref(), Some("@gone"));
+            assert_eq!(
+                Launch::parse(words(line), |_| None).main.as_deref(),
+                Some("@gone")
+            );
         }
         let ambiguous = Launch::parse(words("@args Main"), |_| Some("-Da='b'c#\nsecret".into()));
         assert_eq!(ambiguous.main.as_deref(), Some("@args"));

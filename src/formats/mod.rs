@@ -15,12 +15,17 @@ use std::borrow::Cow;
 
 /// Text from a JVM, which writes names in modified UTF-8 and paths in plain UTF-8.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    std::str::from_utf8(bytes).map_or_else(|_| simd_cesu8::mutf8::decode_lossy(bytes), Cow::Borrowed)
+    std::str::from_utf8(bytes)
+        .map_or_else(|_| simd_cesu8::mutf8::decode_lossy(bytes), Cow::Borrowed)
 }
 
 /// Property tests are seeded, so that a failure repeats.
 #[cfg(test)]
 pub fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 /// `\uXXXX` stands for a UTF-16 unit, so a pair of them can be one character. That is why no
 /// properties crate serves here: they reject emoji.
 pub fn parse(text: &str) -> BTreeMap<String, String> {
-    let entries = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let entries = text
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     entries
         .map(|line| {
             let mut chars = line.chars();
@@ -21,7 +23,9 @@ fn decode(chars: &mut std::str::Chars, end: Option<char>) -> String {
     while let Some(c) = chars.next().filter(|&c| Some(c) != end) {
         let c = match (c == '\\').then(|| chars.next()).flatten() {
             Some('u') => {
-                units.push(u16::from_str_radix(&chars.take(4).collect::<String>(), 16).unwrap_or(0xfffd));
+                units.push(
+                    u16::from_str_radix(&chars.take(4).collect::<String>(), 16).unwrap_or(0xfffd),
+                );
                 continue;
             }
             Some('t') => '\t',
@@ -42,7 +46,14 @@ mod tests {
     #[test]
     fn decodes_every_escape() {
         let parsed = super::parse("#date\na\\ b\\=c=\\ x\\:y\\t\\n\\\\\\uD83D\\uDE00\nempty=\n");
-        assert_eq!(parsed, [("a b=c".into(), " x:y\t\n\\😀".into()), ("empty".into(), String::new())].into());
+        assert_eq!(
+            parsed,
+            [
+                ("a b=c".into(), " x:y\t\n\\😀".into()),
+                ("empty".into(), String::new())
+            ]
+            .into()
+        );
     }
 
     proptest! {

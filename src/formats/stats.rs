@@ -33,17 +33,33 @@ const SPACES: [&str; 4] = ["0.space.0", "0.space.1", "0.space.2", "1.space.0"];
 impl From<&Counters> for Stats {
     fn from(counters: &Counters) -> Self {
         let count = |name: &str| u64::try_from(counters.number(name)?).ok();
-        let sum = |values: &[Option<u64>]| values.iter().flatten().copied().reduce(u64::saturating_add);
-        let ratio =
-            |part: &str, whole: &str| Some(count(part)? as f64 / count(whole).filter(|&whole| whole > 0)? as f64);
+        let sum =
+            |values: &[Option<u64>]| values.iter().flatten().copied().reduce(u64::saturating_add);
+        let ratio = |part: &str, whole: &str| {
+            Some(count(part)? as f64 / count(whole).filter(|&whole| whole > 0)? as f64)
+        };
         let percent = |area: &str| {
-            ratio(&format!("sun.gc.{area}.used"), &format!("sun.gc.{area}.capacity")).map(|ratio| ratio * 100.0)
+            ratio(
+                &format!("sun.gc.{area}.used"),
+                &format!("sun.gc.{area}.capacity"),
+            )
+            .map(|ratio| ratio * 100.0)
         };
         let gcs = |collector: u8| count(&format!("sun.gc.collector.{collector}.invocations"));
-        let seconds = |collector: u8| ratio(&format!("sun.gc.collector.{collector}.time"), "sun.os.hrt.frequency");
-        let spaces = |figure: &str| sum(&SPACES.map(|space| count(&format!("sun.gc.generation.{space}.{figure}"))));
+        let seconds = |collector: u8| {
+            ratio(
+                &format!("sun.gc.collector.{collector}.time"),
+                "sun.os.hrt.frequency",
+            )
+        };
+        let spaces = |figure: &str| {
+            sum(&SPACES.map(|space| count(&format!("sun.gc.generation.{space}.{figure}"))))
+        };
         let classes = |what: &str, shared: &str| {
-            sum(&[count(&format!("java.cls.{what}Classes")), count(&format!("java.cls.shared{shared}Classes"))])
+            sum(&[
+                count(&format!("java.cls.{what}Classes")),
+                count(&format!("java.cls.shared{shared}Classes")),
+            ])
         };
         let [young_max, old_max] =
             [0, 1].map(|generation| count(&format!("sun.gc.generation.{generation}.maxCapacity")));
@@ -67,7 +83,8 @@ impl From<&Counters> for Stats {
             // Collectors with regions let either generation take the whole heap, give or take some padding.
             heap_max: match (young_max, old_max) {
                 (Some(young), Some(old))
-                    if young.abs_diff(old) < 64 && counters.text("sun.gc.generation.0.name") != Some("new") =>
+                    if young.abs_diff(old) < 64
+                        && counters.text("sun.gc.generation.0.name") != Some("new") =>
                 {
                     Some(young.min(old) & !63)
                 }

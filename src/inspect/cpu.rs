@@ -37,7 +37,11 @@ impl Jvm {
     /// Watches the threads for `interval`, and gives those that used CPU, the busiest first.
     ///
     /// `dump` is called afterwards for their names and stacks: [`Jvm::threads`] or [`Jvm::forced_threads`].
-    pub fn hot_threads(&self, interval: Duration, dump: impl FnOnce() -> Result<Snapshot>) -> Result<Vec<HotThread>> {
+    pub fn hot_threads(
+        &self,
+        interval: Duration,
+        dump: impl FnOnce() -> Result<Snapshot>,
+    ) -> Result<Vec<HotThread>> {
         let before = self.cpu_sample();
         self.sleep(interval)?;
         let mut hot = self.busy_since(&before);
@@ -49,15 +53,19 @@ impl Jvm {
         let (process, taken) = (self.process(), Instant::now());
         CpuSample {
             taken,
-            times: process.task_ids().filter_map(|tid| Some((tid, process.task_cpu_time(tid).ok()?))).collect(),
+            times: process
+                .task_ids()
+                .filter_map(|tid| Some((tid, process.task_cpu_time(tid).ok()?)))
+                .collect(),
         }
     }
 
     pub(crate) fn busy_since(&self, before: &CpuSample) -> Vec<HotThread> {
         let now = self.cpu_sample();
         let hot_thread = |(&tid, time): (&u32, &Duration)| {
-            let used =
-                time.checked_sub(before.times.get(&tid).copied().unwrap_or_default()).filter(|used| !used.is_zero())?;
+            let used = time
+                .checked_sub(before.times.get(&tid).copied().unwrap_or_default())
+                .filter(|used| !used.is_zero())?;
             let status = self.process().task_status(tid).ok()?;
             // The kernel counts in ticks, which can add up to a little more than the interval.
             let share = used.div_duration_f64(now.taken - before.taken).min(1.0);
@@ -71,16 +79,25 @@ impl Jvm {
             })
         };
         let mut hot: Vec<_> = now.times.iter().filter_map(hot_thread).collect();
-        hot.sort_by(|a, b| b.cpu_percent.total_cmp(&a.cpu_percent).then(a.tid.cmp(&b.tid)));
+        hot.sort_by(|a, b| {
+            b.cpu_percent
+                .total_cmp(&a.cpu_percent)
+                .then(a.tid.cmp(&b.tid))
+        });
         hot
     }
 }
 
 pub(crate) fn name_threads(hot: &mut [HotThread], snapshot: &Snapshot) {
-    let by_nid: HashMap<_, _> = snapshot.threads.iter().filter_map(|thread| Some((thread.nid?, thread))).collect();
+    let by_nid: HashMap<_, _> = snapshot
+        .threads
+        .iter()
+        .filter_map(|thread| Some((thread.nid?, thread)))
+        .collect();
     for hot in hot {
         if let Some(thread) = by_nid.get(&hot.nid.into()) {
-            (hot.name, hot.state, hot.frames) = (thread.name.clone(), thread.state, thread.frames.clone());
+            (hot.name, hot.state, hot.frames) =
+                (thread.name.clone(), thread.state, thread.frames.clone());
         }
     }
 }
@@ -93,11 +110,19 @@ impl HotThread {
         let mut table = format!("{:>5} {:>8}  {:13}  NAME\n", "CPU%", "TID", "STATE");
         for thread in threads {
             let state = thread.state.map_or("-".into(), |state| state.to_string());
-            table += &format!("{:5.1} {:8}  {state:13}  {}\n", thread.cpu_percent, thread.tid, safe(&thread.name));
+            table += &format!(
+                "{:5.1} {:8}  {state:13}  {}\n",
+                thread.cpu_percent,
+                thread.tid,
+                safe(&thread.name)
+            );
             // The application's innermost frame is shown however deep it lies.
             let own = thread.frames.iter().position(|frame| !frame.is_jdk());
-            for (depth, frame) in
-                thread.frames.iter().enumerate().filter(|&(depth, _)| depth < FRAMES_SHOWN || Some(depth) == own)
+            for (depth, frame) in thread
+                .frames
+                .iter()
+                .enumerate()
+                .filter(|&(depth, _)| depth < FRAMES_SHOWN || Some(depth) == own)
             {
                 table += &format!(
                     "{:16}{}at {}\n",

@@ -24,7 +24,10 @@ pub struct Answer<T> {
 impl Jvm {
     /// The threads of [`Jvm::threads`], or else of [`Jvm::forced_threads`].
     pub fn threads_by_any_means(&self) -> Result<Answer<Snapshot>> {
-        self.ask_or_read(|call| Ok(call.plain_dump()?.snapshot), || self.forced_threads())
+        self.ask_or_read(
+            |call| Ok(call.plain_dump()?.snapshot),
+            || self.forced_threads(),
+        )
     }
 
     /// The flags of [`Jvm::flags`], or else of [`Jvm::forced_flags`].
@@ -37,7 +40,10 @@ impl Jvm {
         let ask = |call: &Call| names.iter().map(|name| call.flag(name)).collect();
         let read = || {
             let flags = self.forced_flags()?;
-            names.iter().map(|name| Ok(Flag::find(&flags, name)?.value.clone())).collect()
+            names
+                .iter()
+                .map(|name| Ok(Flag::find(&flags, name)?.value.clone()))
+                .collect()
         };
         self.ask_or_read(ask, read)
     }
@@ -49,7 +55,12 @@ impl Jvm {
         read: impl FnOnce() -> Result<T>,
     ) -> Result<Answer<T>> {
         let error = match ask(&self.client.call_within(PATIENCE)) {
-            Ok(value) => return Ok(Answer { value, from_memory: false }),
+            Ok(value) => {
+                return Ok(Answer {
+                    value,
+                    from_memory: false,
+                });
+            }
             // The caller has said to use a socket or fail.
             Err(error @ Error::NoSocket { .. }) => return Err(error),
             Err(error) if error.memory_would_answer() => error,
@@ -58,18 +69,31 @@ impl Jvm {
         match read() {
             Ok(value) => {
                 self.note_memory_was_read(&error);
-                Ok(Answer { value, from_memory: true })
+                Ok(Answer {
+                    value,
+                    from_memory: true,
+                })
             }
             Err(unknown @ Error::UnknownFlag { .. }) => Err(unknown),
             // Only the JVM can answer, so it gets all the time that it would have had.
-            Err(_) if error.kind() == ErrorKind::Timeout && self.client.options.timeout.is_none() => {
-                Ok(Answer { value: ask(&self.client.call().brief())?, from_memory: false })
+            Err(_)
+                if error.kind() == ErrorKind::Timeout && self.client.options.timeout.is_none() =>
+            {
+                Ok(Answer {
+                    value: ask(&self.client.call().brief())?,
+                    from_memory: false,
+                })
             }
-            Err(memory) => Err(Error::NoWayIn { attach: Box::new(error), memory: Box::new(memory) }),
+            Err(memory) => Err(Error::NoWayIn {
+                attach: Box::new(error),
+                memory: Box::new(memory),
+            }),
         }
     }
 
     pub(crate) fn note_memory_was_read(&self, why: &Error) {
-        self.client.options.note(format_args!("{why}; read its memory instead"));
+        self.client
+            .options
+            .note(format_args!("{why}; read its memory instead"));
     }
 }

@@ -39,20 +39,34 @@ impl Jvm {
 
     fn forced_dump(&self) -> Result<(Dump, Vec<Deadlock>)> {
         let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
-        self.client
-            .options
-            .step(format_args!("read the stacks; no thread stood for more than {} µs", stop.as_micros()));
-        let deadlocks = if dump.has_contention() { parse(&dump).deadlocks() } else { Vec::new() };
+        self.client.options.step(format_args!(
+            "read the stacks; no thread stood for more than {} µs",
+            stop.as_micros()
+        ));
+        let deadlocks = if dump.has_contention() {
+            parse(&dump).deadlocks()
+        } else {
+            Vec::new()
+        };
         Ok((dump, deadlocks))
     }
 
     fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {
-        let deadline = Deadline::after(self.client.options.timeout.unwrap_or(crate::attach::REPLY_TIMEOUT));
+        let deadline = Deadline::after(
+            self.client
+                .options
+                .timeout
+                .unwrap_or(crate::attach::REPLY_TIMEOUT),
+        );
         // A process that is no JVM deserves to be called that.
-        Vm::open(self.process(), deadline).and_then(|vm| read(&vm)).map_err(|error| match self.ensure_hotspot() {
-            Err(other @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => other,
-            _ => error,
-        })
+        Vm::open(self.process(), deadline)
+            .and_then(|vm| read(&vm))
+            .map_err(|error| match self.ensure_hotspot() {
+                Err(other @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => {
+                    other
+                }
+                _ => error,
+            })
     }
 }
 
@@ -71,11 +85,17 @@ fn deadlock_report(deadlocks: &[Deadlock]) -> String {
                 LockRelation::ParksOn => format!("for ownable synchronizer {id}, (a {class})"),
                 _ => format!("to lock monitor (object {id}, a {class})"),
             };
-            report += &format!("\"{}\":\n  waiting {what},\n  which is held by \"{}\"\n\n", wait.thread, wait.owner);
+            report += &format!(
+                "\"{}\":\n  waiting {what},\n  which is held by \"{}\"\n\n",
+                wait.thread, wait.owner
+            );
         }
     }
     if !deadlocks.is_empty() {
-        report += &format!("Found {}.\n\n", crate::analysis::count(deadlocks.len(), "deadlock"));
+        report += &format!(
+            "Found {}.\n\n",
+            crate::analysis::count(deadlocks.len(), "deadlock")
+        );
     }
     report
 }

@@ -21,7 +21,12 @@ type Owned = BTreeMap<u64, BTreeSet<String>>;
 impl Jvm {
     /// The dump with the owners of the locks that its threads wait for, or as it is if they cannot be had cheaply.
     pub(crate) fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
-        if !dump.snapshot.threads.iter().any(|thread| awaited_lock(thread).is_some()) {
+        if !dump
+            .snapshot
+            .threads
+            .iter()
+            .any(|thread| awaited_lock(thread).is_some())
+        {
             return dump;
         }
         let found = self.owners_from_memory(&dump).or_else(|unreadable| {
@@ -29,33 +34,50 @@ impl Jvm {
             call.text("threaddump", &["-l"]).map(PlainDump::parse)
         });
         found.unwrap_or_else(|error| {
-            self.client.options.note(format_args!("the owners of java.util.concurrent locks are left out: {error}"));
+            self.client.options.note(format_args!(
+                "the owners of java.util.concurrent locks are left out: {error}"
+            ));
             dump
         })
     }
 
     fn owners_from_memory(&self, dump: &PlainDump) -> Result<PlainDump> {
-        let by_id: HashMap<_, _> = dump.snapshot.threads.iter().map(|thread| (thread.id, thread)).collect();
+        let by_id: HashMap<_, _> = dump
+            .snapshot
+            .threads
+            .iter()
+            .map(|thread| (thread.id, thread))
+            .collect();
         let mut owners: HashMap<(&str, &str), Option<u64>> = HashMap::default();
         for found in self.lock_owners()? {
-            let awaited = by_id.get(&Some(found.waiter)).and_then(|waiter| awaited_lock(waiter));
+            let awaited = by_id
+                .get(&Some(found.waiter))
+                .and_then(|waiter| awaited_lock(waiter));
             if let Some(lock) = awaited.filter(|lock| *lock.class == found.class) {
                 // Waiters that disagree have moved on since the dump.
-                let owner = owners.entry((&lock.id, &lock.class)).or_insert(Some(found.owner));
+                let owner = owners
+                    .entry((&lock.id, &lock.class))
+                    .or_insert(Some(found.owner));
                 *owner = owner.filter(|&owner| owner == found.owner);
             }
         }
         let mut owned = Owned::new();
         for ((lock, class), owner) in owners {
             if let Some(owner) = owner {
-                owned.entry(owner).or_default().insert(format!("\t- <{lock}> (a {class})\n"));
+                owned
+                    .entry(owner)
+                    .or_default()
+                    .insert(format!("\t- <{lock}> (a {class})\n"));
             }
         }
         let completed = PlainDump::parse(insert_owned(dump, &owned));
 
         // Memory was read after the dump. The JVM has itself reported every true cycle of locks.
         let certain = threads_in_cycles(&dump.snapshot);
-        let doubtful: Vec<_> = threads_in_cycles(&completed.snapshot).difference(&certain).copied().collect();
+        let doubtful: Vec<_> = threads_in_cycles(&completed.snapshot)
+            .difference(&certain)
+            .copied()
+            .collect();
         if doubtful.is_empty() {
             return Ok(completed);
         }
@@ -75,11 +97,19 @@ impl Call<'_> {
 }
 
 fn awaited_lock(thread: &Thread) -> Option<&Lock> {
-    thread.locks.first().filter(|lock| lock.relation == LockRelation::ParksOn && lock.is_contended())
+    thread
+        .locks
+        .first()
+        .filter(|lock| lock.relation == LockRelation::ParksOn && lock.is_contended())
 }
 
 fn threads_in_cycles(snapshot: &Snapshot) -> BTreeSet<u64> {
-    snapshot.deadlocks().iter().flat_map(|deadlock| &deadlock.waits).filter_map(|wait| wait.thread_id).collect()
+    snapshot
+        .deadlocks()
+        .iter()
+        .flat_map(|deadlock| &deadlock.waits)
+        .filter_map(|wait| wait.thread_id)
+        .collect()
 }
 
 /// Writes what `threaddump -l` would have: a section after each owner's stack, and after the first thread's

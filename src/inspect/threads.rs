@@ -28,7 +28,11 @@ pub(crate) struct PlainDump {
 
 impl Jvm {
     /// Writes the JVM's thread dump, byte for byte. A slow `out` does not hold up the JVM.
-    pub fn thread_dump(&self, options: ThreadDumpOptions, mut out: impl Write + Send) -> Result<()> {
+    pub fn thread_dump(
+        &self,
+        options: ThreadDumpOptions,
+        mut out: impl Write + Send,
+    ) -> Result<()> {
         let call = self.client.call().brief();
         if options.virtual_threads && call.has_virtual_threads()? {
             let mut out = thread_dump::WriterLast::new(out);
@@ -41,7 +45,8 @@ impl Jvm {
     /// A thread dump, parsed.
     pub fn threads(&self, options: ThreadDumpOptions) -> Result<Snapshot> {
         let call = self.client.call().brief();
-        let mut snapshot = thread_dump::parse_one(&call.bytes(&call.thread_dump_request(options)?)?);
+        let mut snapshot =
+            thread_dump::parse_one(&call.bytes(&call.thread_dump_request(options)?)?);
         if options.virtual_threads {
             self.add_virtual_threads(&call, &mut snapshot)?;
         }
@@ -59,7 +64,10 @@ impl Jvm {
             match self.add_virtual_threads(&call, &mut snapshot) {
                 Err(Error::Interrupted) => return Err(Error::Interrupted),
                 Ok(()) | Err(Error::UnsafeVirtualDump { .. }) => {}
-                Err(error) => self.client.options.note(format_args!("virtual threads are left out: {error}")),
+                Err(error) => self
+                    .client
+                    .options
+                    .note(format_args!("virtual threads are left out: {error}")),
             }
             Ok(snapshot)
         };
@@ -69,7 +77,10 @@ impl Jvm {
 
 impl PlainDump {
     pub fn parse(text: String) -> Self {
-        Self { snapshot: thread_dump::parse_one(text.as_bytes()), text }
+        Self {
+            snapshot: thread_dump::parse_one(text.as_bytes()),
+            text,
+        }
     }
 }
 

@@ -34,7 +34,9 @@ impl Jvm {
 
     /// Like [`Jvm::open`], with options.
     pub fn open_with(target: &Target, options: Options) -> Result<Self> {
-        Ok(Self { client: Client::new(Process::open(target.resolve()?)?, options) })
+        Ok(Self {
+            client: Client::new(Process::open(target.resolve()?)?, options),
+        })
     }
 
     /// Waits up to `limit` for the target to appear and become attachable.
@@ -47,18 +49,30 @@ impl Jvm {
             let may_change = match &found {
                 Ok(jvm) => jvm.diagnose(false).into_result().is_err_and(|error| {
                     use Error::*;
-                    !matches!(error, Disabled { .. } | OpenJ9 { .. } | ForeignHandler { .. } | UnknownHandler { .. })
-                        && matches!(error.kind(), ErrorKind::NoJvm | ErrorKind::Unattachable)
+                    !matches!(
+                        error,
+                        Disabled { .. }
+                            | OpenJ9 { .. }
+                            | ForeignHandler { .. }
+                            | UnknownHandler { .. }
+                    ) && matches!(error.kind(), ErrorKind::NoJvm | ErrorKind::Unattachable)
                 }),
                 Err(error) => matches!(error, Error::NoProcess { .. } | Error::NoMatch { .. }),
             };
             if !may_change || deadline.passed() {
                 return found;
             }
-            long_wait.mention(&options, deadline.waited(), format_args!("{target} to become attachable"));
+            long_wait.mention(
+                &options,
+                deadline.waited(),
+                format_args!("{target} to become attachable"),
+            );
             // A search by name reads all of /proc, so a long wait slows down.
             wait::pause(
-                deadline.at_most((deadline.waited() / 8).clamp(Duration::from_millis(10), Duration::from_millis(250))),
+                deadline.at_most(
+                    (deadline.waited() / 8)
+                        .clamp(Duration::from_millis(10), Duration::from_millis(250)),
+                ),
             )?;
         }
     }
@@ -82,7 +96,11 @@ impl Jvm {
                 Err(error) if preflight.may_be_starting(&error) && preflight.is_young() => {
                     wait::pause(Duration::from_millis(5))?
                 }
-                outcome => return outcome.map(drop).map_err(|error| self.process().unless_exited(error)),
+                outcome => {
+                    return outcome
+                        .map(drop)
+                        .map_err(|error| self.process().unless_exited(error));
+                }
             }
         }
     }
@@ -126,13 +144,20 @@ impl Jvm {
 
 impl Call<'_> {
     /// Runs a request and writes its result to `out`. A short reply that reports a failure is not written.
-    pub(crate) fn stream(&self, request: &Request, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
+    pub(crate) fn stream(
+        &self,
+        request: &Request,
+        out: &mut (impl Write + Send + ?Sized),
+    ) -> Result<()> {
         let mut reply = self.send(request)?;
-        let judge =
-            |status, head: &[u8], tail: &[u8]| verdict::judge(self.client.process.pid(), request, status, head, tail);
+        let judge = |status, head: &[u8], tail: &[u8]| {
+            verdict::judge(self.client.process.pid(), request, status, head, tail)
+        };
         if reply.status != 0 {
             let status = reply.status;
-            return reply.into_bytes().and_then(|body| judge(status, &body, &body));
+            return reply
+                .into_bytes()
+                .and_then(|body| judge(status, &body, &body));
         }
         if reply.ended
             && let Err(refusal @ Error::Refused { .. }) = judge(0, &reply.head, &reply.head)

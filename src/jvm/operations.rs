@@ -47,22 +47,34 @@ impl RawReply<'_> {
 impl Jvm {
     /// Writes the class histogram as the JVM prints it.
     pub fn inspect_heap(&self, objects: Objects, mut out: impl Write + Send) -> Result<()> {
-        self.client.call().stream(&Request::new("inspectheap", &[objects.argument()]), &mut out)
+        self.client.call().stream(
+            &Request::new("inspectheap", &[objects.argument()]),
+            &mut out,
+        )
     }
 
     /// The class histogram.
     pub fn histogram(&self, objects: Objects) -> Result<Histogram> {
-        Ok(Histogram::parse(&self.client.call().text("inspectheap", &[objects.argument()])?))
+        Ok(Histogram::parse(
+            &self
+                .client
+                .call()
+                .text("inspectheap", &[objects.argument()])?,
+        ))
     }
 
     /// The system properties.
     pub fn properties(&self) -> Result<BTreeMap<String, String>> {
-        Ok(properties::parse(&self.client.call().text("properties", &[])?))
+        Ok(properties::parse(
+            &self.client.call().text("properties", &[])?,
+        ))
     }
 
     /// The properties that the JVM keeps for tools, such as its command line and JMX address.
     pub fn agent_properties(&self) -> Result<BTreeMap<String, String>> {
-        Ok(properties::parse(&self.client.call().text("agentProperties", &[])?))
+        Ok(properties::parse(
+            &self.client.call().text("agentProperties", &[])?,
+        ))
     }
 
     /// Makes the JVM print a thread dump on its own standard output.
@@ -79,6 +91,12 @@ impl Jvm {
 
     /// Sends any operation with up to three arguments, after the same safe handshake. Paths are the JVM's.
     pub fn raw_request(&self, operation: &str, arguments: [&str; 3]) -> Result<RawReply<'_>> {
-        self.client.call().send(&Request { name: operation, arguments }).map(RawReply)
+        self.client
+            .call()
+            .send(&Request {
+                name: operation,
+                arguments,
+            })
+            .map(RawReply)
     }
 }

@@ -73,11 +73,17 @@ impl<'a> Classes<'a> {
             pool_holder: tables.field("ConstantPool::_pool_holder")?,
             pool_length: tables.field("ConstantPool::_length")?,
             pool_size: tables.size("ConstantPool")?,
-            source_index: tables
-                .field("ConstantPool::_source_file_name_index|InstanceKlass::_source_file_name_index")?,
-            source_is_in_pool: tables.optional("ConstantPool::_source_file_name_index").is_some(),
+            source_index: tables.field(
+                "ConstantPool::_source_file_name_index|InstanceKlass::_source_file_name_index",
+            )?,
+            source_is_in_pool: tables
+                .optional("ConstantPool::_source_file_name_index")
+                .is_some(),
             fields: match tables.optional("InstanceKlass::_fieldinfo_stream") {
-                Some(stream) => Fields::Stream { stream, optional_items: optional_items(tables)? },
+                Some(stream) => Fields::Stream {
+                    stream,
+                    optional_items: optional_items(tables)?,
+                },
                 None => Fields::Array {
                     array: tables.field("InstanceKlass::_fields")?,
                     count: tables.field("InstanceKlass::_java_fields_count")?,
@@ -88,8 +94,9 @@ impl<'a> Classes<'a> {
             body_size: tables.size("ConstMethod")?,
             body_pool: tables.field("ConstMethod::_constants")?,
             body_flags: tables.field("ConstMethod::_flags|ConstMethod::_flags._flags")?,
-            has_lines: tables
-                .constant("ConstMethod::_has_linenumber_table|ConstMethodFlags::_misc_has_linenumber_table")?,
+            has_lines: tables.constant(
+                "ConstMethod::_has_linenumber_table|ConstMethodFlags::_misc_has_linenumber_table",
+            )?,
             code_size: tables.field("ConstMethod::_code_size")?,
             name_index: tables.field("ConstMethod::_name_index")?,
             offsets: RefCell::default(),
@@ -102,7 +109,10 @@ impl<'a> Classes<'a> {
 
     fn symbol(&self, symbol: u64) -> Read<String> {
         let memory = &self.vm.memory;
-        let bytes = memory.bytes(symbol.plus(self.symbol_body.at), memory.get(symbol, self.symbol_length)? & 0xffff)?;
+        let bytes = memory.bytes(
+            symbol.plus(self.symbol_body.at),
+            memory.get(symbol, self.symbol_length)? & 0xffff,
+        )?;
         // Modified UTF-8 has no zero byte, and stray memory has plenty.
         if bytes.is_empty() || bytes.contains(&0) {
             return Err("a name is damaged");
@@ -114,18 +124,30 @@ impl<'a> Classes<'a> {
         if index >= self.vm.memory.get(pool, self.pool_length)? {
             return Err(NOT_A_METHOD);
         }
-        self.symbol(self.vm.memory.word(pool.plus(self.pool_size).slot(index as i64))?)
+        self.symbol(
+            self.vm
+                .memory
+                .word(pool.plus(self.pool_size).slot(index as i64))?,
+        )
     }
 
     /// The name as Java prints it. A hidden class has a slash before its address.
     pub fn name(&self, class: u64) -> Read<String> {
-        Ok(self.symbol(self.vm.memory.get(class, self.name)?)?.replace('/', ".").replace("+0x", "/0x"))
+        Ok(self
+            .symbol(self.vm.memory.get(class, self.name)?)?
+            .replace('/', ".")
+            .replace("+0x", "/0x"))
     }
 
     pub fn source_file(&self, class: u64) -> Read<Option<String>> {
         let pool = self.vm.memory.get(class, self.pool)?;
-        let index = self.vm.memory.get(if self.source_is_in_pool { pool } else { class }, self.source_index)?;
-        (index != 0).then(|| self.pool_symbol(pool, index)).transpose()
+        let index = self.vm.memory.get(
+            if self.source_is_in_pool { pool } else { class },
+            self.source_index,
+        )?;
+        (index != 0)
+            .then(|| self.pool_symbol(pool, index))
+            .transpose()
     }
 
     /// The offset of an instance field. The oldest ancestor's counts, since a subclass may reuse the name.
@@ -153,17 +175,23 @@ impl<'a> Classes<'a> {
         match self.fields {
             Fields::Array { array, count } => {
                 let shorts = memory.get(class, array)?.plus(4);
-                for entry in (0..memory.get(class, count)? & 0xffff).map(|index| shorts.plus(12 * index)) {
+                for entry in
+                    (0..memory.get(class, count)? & 0xffff).map(|index| shorts.plus(12 * index))
+                {
                     if self.pool_symbol(pool, memory.number(entry.plus(2), 2)?)? == wanted {
                         return Ok(Some(memory.number(entry.plus(8), 4)? >> 2));
                     }
                 }
             }
-            Fields::Stream { stream, optional_items } => {
+            Fields::Stream {
+                stream,
+                optional_items,
+            } => {
                 let mut stream = Stream::new(self.vm, memory.get(class, stream)?.plus(4));
                 let (count, _injected) = (stream.unsigned()? & 0xffff, stream.unsigned()?);
                 for _ in 0..count {
-                    let [name, _signature, offset, _access, flags] = [(); 5].map(|()| stream.unsigned());
+                    let [name, _signature, offset, _access, flags] =
+                        [(); 5].map(|()| stream.unsigned());
                     if self.pool_symbol(pool, name?.into())? == wanted {
                         return Ok(Some(offset?.into()));
                     }
@@ -183,7 +211,9 @@ impl<'a> Classes<'a> {
             let pool = memory.get(body, self.body_pool)?;
             let class = memory.get(pool, self.pool_holder)?;
             // A class and its pool point at each other, which stray memory does not. A redefined method has an older pool.
-            if !method.is_multiple_of(8) || memory.get(memory.get(class, self.pool)?, self.pool_holder)? != class {
+            if !method.is_multiple_of(8)
+                || memory.get(memory.get(class, self.pool)?, self.pool_holder)? != class
+            {
                 return Err(NOT_A_METHOD);
             }
             Ok(Method {

@@ -63,11 +63,18 @@ pub enum Place {
 impl<'a> Code<'a> {
     pub fn new(vm: &'a Vm<'a>) -> Result<Self> {
         let tables = &vm.tables;
-        let get = |base, name| vm.memory.get(base, tables.field(name)?).map_err(|why| vm.unreadable(why));
+        let get = |base, name| {
+            vm.memory
+                .get(base, tables.field(name)?)
+                .map_err(|why| vm.unreadable(why))
+        };
         let heap = |heap: u64| {
-            let (memory, map) =
-                (heap.plus(tables.field("CodeHeap::_memory")?.at), heap.plus(tables.field("CodeHeap::_segmap")?.at));
-            let range = get(memory, "VirtualSpace::_low_boundary")?..get(memory, "VirtualSpace::_high_boundary")?;
+            let (memory, map) = (
+                heap.plus(tables.field("CodeHeap::_memory")?.at),
+                heap.plus(tables.field("CodeHeap::_segmap")?.at),
+            );
+            let range = get(memory, "VirtualSpace::_low_boundary")?
+                ..get(memory, "VirtualSpace::_high_boundary")?;
             Ok(Heap {
                 range,
                 segment_map: get(map, "VirtualSpace::_low_boundary")?,
@@ -81,7 +88,13 @@ impl<'a> Code<'a> {
                     get(list, "GrowableArray<int>::_data")?,
                 );
                 (0..count.min(8) as i64)
-                    .map(|index| heap(vm.memory.word(data.slot(index)).map_err(|why| vm.unreadable(why))?))
+                    .map(|index| {
+                        heap(
+                            vm.memory
+                                .word(data.slot(index))
+                                .map_err(|why| vm.unreadable(why))?,
+                        )
+                    })
                     .collect::<Result<_>>()?
             }
             Err(_) => vec![heap(vm.setting("CodeCache::_heap")?)?],
@@ -124,7 +137,11 @@ impl<'a> Code<'a> {
     /// Each segment of a code heap has a byte that tells how far back its block begins, or how far to go and look again.
     pub fn blob(&self, pc: u64) -> Read<Blob> {
         let memory = &self.vm.memory;
-        let heap = self.heaps.iter().find(|heap| heap.range.contains(&pc)).ok_or(UNKNOWN_CODE)?;
+        let heap = self
+            .heaps
+            .iter()
+            .find(|heap| heap.range.contains(&pc))
+            .ok_or(UNKNOWN_CODE)?;
         let mut segment = (pc - heap.range.start) >> heap.segment_shift;
         for _ in 0..1 << 16 {
             match memory.number(heap.segment_map.plus(segment), 1)? {
@@ -135,36 +152,53 @@ impl<'a> Code<'a> {
         }
         let block = heap.range.start + (segment << heap.segment_shift);
         let address = block.plus(self.block_size);
-        if memory.get(block, self.block_used)? == 0 || pc.wrapping_sub(address) >= memory.get(address, self.size)? {
+        if memory.get(block, self.block_used)? == 0
+            || pc.wrapping_sub(address) >= memory.get(address, self.size)?
+        {
             return Err(UNKNOWN_CODE);
         }
         let is_method = matches!(&*self.name(address)?, "nmethod" | "native nmethod");
-        let frame_size = u64::try_from(memory.get(address, self.frame_size)? as i32).unwrap_or(0) * 8;
-        Ok(Blob { address, frame_size, method: is_method.then(|| memory.get(address, self.method)).transpose()? })
+        let frame_size =
+            u64::try_from(memory.get(address, self.frame_size)? as i32).unwrap_or(0) * 8;
+        Ok(Blob {
+            address,
+            frame_size,
+            method: is_method
+                .then(|| memory.get(address, self.method))
+                .transpose()?,
+        })
     }
 
     pub fn name(&self, blob: u64) -> Read<String> {
-        self.vm.memory.c_string(self.vm.memory.get(blob, self.name)?)
+        self.vm
+            .memory
+            .c_string(self.vm.memory.get(blob, self.name)?)
     }
 
     /// A field of a blob that only some releases have.
     pub fn field(&self, blob: &Blob, names: &str) -> Read<u64> {
-        self.vm.memory.get(blob.address, self.vm.tables.optional(names).ok_or(DAMAGED)?)
+        self.vm
+            .memory
+            .get(blob.address, self.vm.tables.optional(names).ok_or(DAMAGED)?)
     }
 
     /// A section of a blob that is given by its offset.
     fn section(&self, blob: &Blob, names: &str) -> Read<u64> {
-        self.field(blob, names).map(|offset| blob.address.plus(offset))
+        self.field(blob, names)
+            .map(|offset| blob.address.plus(offset))
     }
 
     pub fn first_instruction(&self, blob: &Blob) -> Read<u64> {
-        self.field(blob, "CodeBlob::_code_begin").or_else(|_| self.section(blob, "CodeBlob::_code_offset"))
+        self.field(blob, "CodeBlob::_code_begin")
+            .or_else(|_| self.section(blob, "CodeBlob::_code_offset"))
     }
 
     /// Where the frame keeps its true return address, if `pc` is the handler that deoptimisation has put in its place.
     pub fn original_pc_offset(&self, blob: &Blob, pc: u64) -> Read<Option<u64>> {
         let is_in_stubs = pc >= self.section(blob, "nmethod::_stub_offset")?;
-        is_in_stubs.then(|| self.field(blob, "nmethod::_orig_pc_offset")).transpose()
+        is_in_stubs
+            .then(|| self.field(blob, "nmethod::_orig_pc_offset"))
+            .transpose()
     }
 
     /// The methods at a call or safepoint, innermost first.
@@ -188,8 +222,12 @@ impl<'a> Code<'a> {
                 .filter(|(_, scope)| *scope != 0)
                 .and_then(|(_, scope)| self.scopes(blob, scope).ok())
         };
-        let mut nearest = [next, next.wrapping_sub(1), next + 1].into_iter().filter_map(decode);
-        let (Some(mut scopes), other) = (nearest.next(), nearest.next()) else { return Ok(Vec::new()) };
+        let mut nearest = [next, next.wrapping_sub(1), next + 1]
+            .into_iter()
+            .filter_map(decode);
+        let (Some(mut scopes), other) = (nearest.next(), nearest.next()) else {
+            return Ok(Vec::new());
+        };
         if let Some(other) = other {
             let shared = scopes
                 .iter()
@@ -208,22 +246,37 @@ impl<'a> Code<'a> {
         let start = self.field(blob, "nmethod::_scopes_pcs_offset")?;
         let (base, end) = match self.field(blob, "nmethod::_immutable_data") {
             Ok(data) => (data, self.field(blob, "nmethod::_scopes_data_offset")?),
-            Err(_) => (blob.address, self.field(blob, "nmethod::_dependencies_offset")?),
+            Err(_) => (
+                blob.address,
+                self.field(blob, "nmethod::_dependencies_offset")?,
+            ),
         };
         let count = end.checked_sub(start).ok_or(DAMAGED)? / self.pc_desc_size;
-        Ok(Records { code: self, start: base.plus(start), count, first_instruction: self.first_instruction(blob)? })
+        Ok(Records {
+            code: self,
+            start: base.plus(start),
+            count,
+            first_instruction: self.first_instruction(blob)?,
+        })
     }
 
     fn scopes(&self, blob: &Blob, mut offset: u64) -> Read<Vec<Scope>> {
         let apart = self.field(blob, "nmethod::_immutable_data");
-        let data = self.field(blob, "CompiledMethod::_scopes_data_begin").or_else(|_| {
-            self.field(blob, "nmethod::_scopes_data_offset").map(|offset| apart.unwrap_or(blob.address).plus(offset))
-        })?;
+        let data = self
+            .field(blob, "CompiledMethod::_scopes_data_begin")
+            .or_else(|_| {
+                self.field(blob, "nmethod::_scopes_data_offset")
+                    .map(|offset| apart.unwrap_or(blob.address).plus(offset))
+            })?;
         let constants = self.section(blob, "nmethod::_oops_offset|CodeBlob::_data_offset")?;
         let methods = match self.field(blob, "CodeBlob::_mutable_data") {
             Ok(mutable) => mutable.plus(self.field(blob, "CodeBlob::_relocation_size")?),
-            Err(_) => (if apart.is_ok() { constants } else { blob.address })
-                .plus(self.field(blob, "nmethod::_metadata_offset")?),
+            Err(_) => (if apart.is_ok() {
+                constants
+            } else {
+                blob.address
+            })
+            .plus(self.field(blob, "nmethod::_metadata_offset")?),
         };
         let mut scopes = Vec::new();
         while offset != 0 && scopes.len() < DEEPEST_INLINING {
@@ -242,17 +295,28 @@ impl<'a> Code<'a> {
             });
             offset = caller?;
         }
-        if scopes.last().map(|outermost| outermost.method) == blob.method { Ok(scopes) } else { Err(DAMAGED) }
+        if scopes.last().map(|outermost| outermost.method) == blob.method {
+            Ok(scopes)
+        } else {
+            Err(DAMAGED)
+        }
     }
 
     fn monitors(&self, mut stream: Stream, constants: u64) -> Read<Vec<Place>> {
         let mut places = Vec::new();
         for _ in 0..stream.unsigned()?.min(MOST_MONITORS) {
-            let (_lock_record, tag, value) = (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
+            let (_lock_record, tag, value) =
+                (stream.unsigned()?, stream.unsigned()?, stream.unsigned()?);
             let is_narrow = value & 0xf == self.narrow_oop_location;
             let place = match tag {
-                0 if value & 0x10 == 0 => Some(Place::Stack { offset: u64::from(value >> 5) * 4, is_narrow }),
-                0 => Some(Place::Register { number: value >> 5, is_narrow }),
+                0 if value & 0x10 == 0 => Some(Place::Stack {
+                    offset: u64::from(value >> 5) * 4,
+                    is_narrow,
+                }),
+                0 => Some(Place::Register {
+                    number: value >> 5,
+                    is_narrow,
+                }),
                 2 => Some(Place::Constant(constants.slot(i64::from(value) - 1))),
                 // An object that the compiler has dissolved.
                 6 => None,
@@ -278,16 +342,31 @@ impl Records<'_> {
     /// A record's address, and where its innermost scope is.
     fn get(&self, index: u64) -> Read<Option<(u64, u64)>> {
         let both = (index < self.count)
-            .then(|| self.code.vm.memory.word(self.start.plus(index.wrapping_mul(self.code.pc_desc_size))))
+            .then(|| {
+                self.code
+                    .vm
+                    .memory
+                    .word(self.start.plus(index.wrapping_mul(self.code.pc_desc_size)))
+            })
             .transpose()?;
-        Ok(both.map(|both| (self.first_instruction.wrapping_add_signed((both as i32).into()), both >> 32)))
+        Ok(both.map(|both| {
+            (
+                self.first_instruction
+                    .wrapping_add_signed((both as i32).into()),
+                both >> 32,
+            )
+        }))
     }
 
     fn first_from(&self, pc: u64) -> Read<u64> {
         let (mut low, mut high) = (0, self.count);
         while low < high {
             let middle = low.midpoint(high);
-            if self.get(middle)?.is_some_and(|(at, _)| at < pc) { low = middle + 1 } else { high = middle }
+            if self.get(middle)?.is_some_and(|(at, _)| at < pc) {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         Ok(low)
     }

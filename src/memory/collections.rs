@@ -56,7 +56,9 @@ impl<'a> Collections<'a> {
         Ok(Self {
             vm,
             heap: vm.setting("Universe::_collectedHeap")?,
-            is_active: vm.tables.field("CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?,
+            is_active: vm
+                .tables
+                .field("CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?,
             count: vm.tables.field("CollectedHeap::_total_collections")?,
             start: State::default(),
             patience: None,
@@ -79,7 +81,11 @@ impl<'a> Collections<'a> {
 
     pub fn end_reading(&self) -> Period {
         let now = self.state();
-        Period { first: self.start.count, last: now.count, is_calm: now == self.start && !now.is_active }
+        Period {
+            first: self.start.count,
+            last: now.count,
+            is_calm: now == self.start && !now.is_active,
+        }
     }
 
     /// Waits until the collection in which the latest reading began has ended, or patience has.
@@ -96,11 +102,16 @@ impl<'a> Collections<'a> {
     /// Patience runs from the first call, and leaves time to finish before the caller's deadline.
     pub fn is_out_of_patience(&mut self) -> bool {
         let limit = self.vm.deadline.at_most(2 * PATIENCE) / 2;
-        self.patience.get_or_insert_with(|| Deadline::after(limit)).passed()
+        self.patience
+            .get_or_insert_with(|| Deadline::after(limit))
+            .passed()
     }
 
     fn state(&self) -> State {
         let get = |field| self.vm.memory.get_fresh(self.heap, field).unwrap_or(0);
-        State { is_active: get(self.is_active) != 0, count: get(self.count) }
+        State {
+            is_active: get(self.is_active) != 0,
+            count: get(self.count),
+        }
     }
 }

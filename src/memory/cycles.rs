@@ -17,27 +17,38 @@ pub fn members(threads: &[JavaThread], hidden_locks: &[HiddenLock]) -> Vec<usize
             edges.push((waiter, *lock_nodes.entry(lock.address).or_insert(unused)));
         }
     }
-    let in_frames =
-        threads.iter().enumerate().flat_map(|(owner, thread)| thread.held_monitors().map(move |lock| (owner, lock)));
-    for (owner, lock) in in_frames.chain(hidden_locks.iter().map(|lock| (lock.owner, &lock.object))) {
+    let in_frames = threads
+        .iter()
+        .enumerate()
+        .flat_map(|(owner, thread)| thread.held_monitors().map(move |lock| (owner, lock)));
+    for (owner, lock) in in_frames.chain(hidden_locks.iter().map(|lock| (lock.owner, &lock.object)))
+    {
         if let Some(&node) = lock_nodes.get(&lock.address) {
             edges.push((node, owner));
         }
     }
     let node_count = threads.len() + lock_nodes.len();
     let is_after_cycle = reached_from_cycles(node_count, edges.iter().copied());
-    let is_before_cycle = reached_from_cycles(node_count, edges.iter().map(|&(from, to)| (to, from)));
-    (0..threads.len()).filter(|&thread| is_after_cycle[thread] && is_before_cycle[thread]).collect()
+    let is_before_cycle =
+        reached_from_cycles(node_count, edges.iter().map(|&(from, to)| (to, from)));
+    (0..threads.len())
+        .filter(|&thread| is_after_cycle[thread] && is_before_cycle[thread])
+        .collect()
 }
 
 /// Which nodes are left when those that no edge leads to are removed, again and again.
-fn reached_from_cycles(node_count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<bool> {
+fn reached_from_cycles(
+    node_count: usize,
+    edges: impl Iterator<Item = (usize, usize)>,
+) -> Vec<bool> {
     let (mut successors, mut incoming) = (vec![Vec::new(); node_count], vec![0usize; node_count]);
     for (from, to) in edges {
         successors[from].push(to);
         incoming[to] += 1;
     }
-    let mut removable: Vec<_> = (0..node_count).filter(|&node| incoming[node] == 0).collect();
+    let mut removable: Vec<_> = (0..node_count)
+        .filter(|&node| incoming[node] == 0)
+        .collect();
     while let Some(node) = removable.pop() {
         for &next in &successors[node] {
             incoming[next] -= 1;

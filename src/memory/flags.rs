@@ -31,18 +31,38 @@ const ORIGINS: [&str; 9] = [
     "jimage",
 ];
 /// From JDK 16 on the type is an index into these.
-const TYPES: [&str; 10] =
-    ["bool", "int", "uint", "intx", "uintx", "uint64_t", "size_t", "double", "ccstr", "ccstrlist"];
+const TYPES: [&str; 10] = [
+    "bool",
+    "int",
+    "uint",
+    "intx",
+    "uintx",
+    "uint64_t",
+    "size_t",
+    "double",
+    "ccstr",
+    "ccstrlist",
+];
 
 impl Vm<'_> {
     /// The flags that `VM.flags -all` lists.
     pub fn flags(&self) -> Result<Vec<Flag>> {
         let all = self.all_flags()?;
         // From JDK 26 on the JVM lists locked flags too.
-        let locked = |kind, key| if self.version >= 26 || is_on(&all, key) { 0 } else { kind };
-        let hidden =
-            locked(DIAGNOSTIC, "UnlockDiagnosticVMOptions") | locked(EXPERIMENTAL, "UnlockExperimentalVMOptions");
-        let mut flags: Vec<_> = all.into_iter().filter(|(_, kind)| kind & hidden == 0).map(|(flag, _)| flag).collect();
+        let locked = |kind, key| {
+            if self.version >= 26 || is_on(&all, key) {
+                0
+            } else {
+                kind
+            }
+        };
+        let hidden = locked(DIAGNOSTIC, "UnlockDiagnosticVMOptions")
+            | locked(EXPERIMENTAL, "UnlockExperimentalVMOptions");
+        let mut flags: Vec<_> = all
+            .into_iter()
+            .filter(|(_, kind)| kind & hidden == 0)
+            .map(|(flag, _)| flag)
+            .collect();
         flags.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(flags)
     }
@@ -53,8 +73,11 @@ impl Vm<'_> {
         let [kind, name, address, bits] =
             ["_type", "_name", "_addr", "_flags"].map(|field| self.tables.field(&either(field)));
         let (kind, name, address, bits) = (kind?, name?, address?, bits?);
-        let (start, count, stride) =
-            (self.setting(&either("flags"))?, self.setting(&either("numFlags"))?, self.tables.size("JVMFlag|Flag")?);
+        let (start, count, stride) = (
+            self.setting(&either("flags"))?,
+            self.setting(&either("numFlags"))?,
+            self.tables.size("JVMFlag|Flag")?,
+        );
         let read = |entry: u64| {
             let get = |field| self.memory.get(entry, field);
             let (name, bits) = (self.memory.c_string(get(name)?)?, get(bits)?);
@@ -67,14 +90,29 @@ impl Vm<'_> {
             }
             let type_name = match kind.size {
                 8 => self.memory.c_string(get(kind)?)?,
-                _ => (*TYPES.get(get(kind)? as usize).ok_or("a flag has an unknown type")?).to_owned(),
+                _ => (*TYPES
+                    .get(get(kind)? as usize)
+                    .ok_or("a flag has an unknown type")?)
+                .to_owned(),
             };
             let writable = bits & MANAGEABLE != 0 || self.version <= 11 && bits & READ_WRITE != 0;
             let value = self.flag_value(&type_name, get(address)?)?;
-            Ok(Some((Flag { name, value, type_name, origin: self.origin(bits), writable }, bits)))
+            Ok(Some((
+                Flag {
+                    name,
+                    value,
+                    type_name,
+                    origin: self.origin(bits),
+                    writable,
+                },
+                bits,
+            )))
         };
-        let flags = (0..count.min(MOST_FLAGS)).filter_map(|index| read(start.plus(index * stride)).transpose());
-        flags.collect::<Read<_>>().map_err(|why| self.unreadable(why))
+        let flags = (0..count.min(MOST_FLAGS))
+            .filter_map(|index| read(start.plus(index * stride)).transpose());
+        flags
+            .collect::<Read<_>>()
+            .map_err(|why| self.unreadable(why))
     }
 
     fn flag_value(&self, type_name: &str, address: u64) -> Read<FlagValue> {
@@ -85,16 +123,22 @@ impl Vm<'_> {
             "uint" => FlagValue::Integer(number(4)?.into()),
             "intx" => FlagValue::Integer((number(8)? as i64).into()),
             // With the six decimals that the JVM prints.
-            "double" => {
-                FlagValue::Double(FlagValue::Double(f64::from_bits(number(8)?)).to_string().parse().unwrap_or(f64::NAN))
-            }
+            "double" => FlagValue::Double(
+                FlagValue::Double(f64::from_bits(number(8)?))
+                    .to_string()
+                    .parse()
+                    .unwrap_or(f64::NAN),
+            ),
             "ccstr" | "ccstrlist" => FlagValue::Text(self.memory.c_string(number(8)?)?),
             _ => FlagValue::Integer(number(8)?.into()),
         })
     }
 
     fn origin(&self, bits: u64) -> String {
-        match *ORIGINS.get((bits & ORIGIN_MASK) as usize).unwrap_or(&"unknown") {
+        match *ORIGINS
+            .get((bits & ORIGIN_MASK) as usize)
+            .unwrap_or(&"unknown")
+        {
             origin if self.version == 8 && origin != "default" => "changed".into(),
             "ergonomic" if bits & WAS_ON_COMMAND_LINE != 0 => "command line, ergonomic".into(),
             origin => origin.into(),
@@ -103,7 +147,10 @@ impl Vm<'_> {
 }
 
 pub fn value<'a>(flags: &'a [(Flag, u64)], name: &str) -> Option<&'a FlagValue> {
-    flags.iter().find(|(flag, _)| flag.name == name).map(|(flag, _)| &flag.value)
+    flags
+        .iter()
+        .find(|(flag, _)| flag.name == name)
+        .map(|(flag, _)| &flag.value)
 }
 
 pub fn is_on(flags: &[(Flag, u64)], name: &str) -> bool {

@@ -41,7 +41,10 @@ impl Vm<'_> {
                         continue;
                     };
                     let earlier = unconfirmed.insert(thread, (period, found.clone()));
-                    if period.is_calm || earlier.is_some_and(|(then, same)| same == found && period.is_after(then)) {
+                    if period.is_calm
+                        || earlier
+                            .is_some_and(|(then, same)| same == found && period.is_after(then))
+                    {
                         owners.extend(found);
                     } else {
                         again.push(thread);
@@ -63,7 +66,15 @@ impl Vm<'_> {
 }
 
 fn lock_owner(thread_objects: &ThreadObjects, thread: u64) -> Read<Option<LockOwner>> {
-    let Some(object) = thread_objects.read(thread)? else { return Ok(None) };
-    let (Some(blocker), None) = (object.park_blocker, object.carrying) else { return Ok(None) };
-    Ok(object.blocker_owner.map(|owner| LockOwner { waiter: object.id, owner, class: blocker.class }))
+    let Some(object) = thread_objects.read(thread)? else {
+        return Ok(None);
+    };
+    let (Some(blocker), None) = (object.park_blocker, object.carrying) else {
+        return Ok(None);
+    };
+    Ok(object.blocker_owner.map(|owner| LockOwner {
+        waiter: object.id,
+        owner,
+        class: blocker.class,
+    }))
 }

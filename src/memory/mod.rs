@@ -80,9 +80,10 @@ fn list_libraries(process: &Process, status: &Status, memory: &Memory) -> Vec<Lo
 fn open_memory(process: &Process, status: &Status) -> Result<Memory> {
     let pid = process.pid();
     match process.open_guarded(status, &status.entry("mem"), OFlag::O_RDONLY) {
-        Err(Error::Unreachable { .. } | Error::WrongUser { .. }) => {
-            Err(Error::PtraceDenied { pid, ptrace_scope: ptrace_scope() })
-        }
+        Err(Error::Unreachable { .. } | Error::WrongUser { .. }) => Err(Error::PtraceDenied {
+            pid,
+            ptrace_scope: ptrace_scope(),
+        }),
         file => Ok(Memory::new(file?, pid)),
     }
 }
@@ -91,24 +92,38 @@ impl<'a> Vm<'a> {
     pub fn open(process: &'a Process, deadline: Deadline) -> Result<Self> {
         let (pid, status) = (process.pid(), process.status()?);
         let memory = open_memory(process, &status)?;
-        let unknown = |what: Why| Error::UnknownLayout { pid, what: what.into() };
+        let unknown = |what: Why| Error::UnknownLayout {
+            pid,
+            what: what.into(),
+        };
         let listed = list_libraries(process, &status, &memory);
         let location = match listed.iter().find(|library| library.name() == "libjvm.so") {
             Some(library) => library.location,
             None => {
-                let mapped = Libraries::of(process, &status)?.libjvm.ok_or_else(|| unknown("it has no libjvm.so"))?;
-                symbols::Location { base: mapped.start, dynamic: None }
+                let mapped = Libraries::of(process, &status)?
+                    .libjvm
+                    .ok_or_else(|| unknown("it has no libjvm.so"))?;
+                symbols::Location {
+                    base: mapped.start,
+                    dynamic: None,
+                }
             }
         };
         let library = symbols::Library::read(&memory, location).map_err(unknown)?;
         let tables = Tables::read(&memory, &library, pid).map_err(unknown)?;
         // Before Java 9 this number is HotSpot's own.
         let version = match tables.optional("Abstract_VM_Version::_vm_security_version") {
-            Some(_) => memory.get(0, tables.field("Abstract_VM_Version::_vm_major_version")?).map_err(unknown)?,
+            Some(_) => memory
+                .get(0, tables.field("Abstract_VM_Version::_vm_major_version")?)
+                .map_err(unknown)?,
             None => 8,
         };
         // A library that is only loaded has all its tables, and defaults in them.
-        if memory.get(0, tables.field("Universe::_collectedHeap")?).map_err(unknown)? == 0 {
+        if memory
+            .get(0, tables.field("Universe::_collectedHeap")?)
+            .map_err(unknown)?
+            == 0
+        {
             return Err(unknown("it has not made its heap yet"));
         }
         Ok(Self {
@@ -125,22 +140,35 @@ impl<'a> Vm<'a> {
 
     /// A failed read of something that should always be there.
     fn unreadable(&self, what: Why) -> Error {
-        self.process.unless_exited(Error::UnknownLayout { pid: self.process.pid(), what: what.into() })
+        self.process.unless_exited(Error::UnknownLayout {
+            pid: self.process.pid(),
+            what: what.into(),
+        })
     }
 
     fn ensure_in_time(&self) -> Result<()> {
         if self.deadline.passed() {
-            return Err(Error::MemoryTimeout { pid: self.process.pid(), waited: self.deadline.waited() });
+            return Err(Error::MemoryTimeout {
+                pid: self.process.pid(),
+                waited: self.deadline.waited(),
+            });
         }
         Ok(())
     }
 
     /// The value of a static field that is set once, at start-up.
     fn setting(&self, names: &str) -> Result<u64> {
-        self.memory.get(0, self.tables.field(names)?).map_err(|why| self.unreadable(why))
+        self.memory
+            .get(0, self.tables.field(names)?)
+            .map_err(|why| self.unreadable(why))
     }
 }
 
 fn ptrace_scope() -> Option<u8> {
-    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok().filter(|&level| level > 0)
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&level| level > 0)
 }

@@ -45,8 +45,11 @@ pub struct Objects<'a> {
 impl<'a> Objects<'a> {
     pub fn new(vm: &'a Vm<'a>, flags: &[(Flag, u64)]) -> Result<Self> {
         let encoding = |owner: &str, member: &str| {
-            let part =
-                |part| vm.setting(&format!("{owner}::{part}|{owner}::{member}.{part}|Universe::{member}.{part}"));
+            let part = |part| {
+                vm.setting(&format!(
+                    "{owner}::{part}|{owner}::{member}.{part}|Universe::{member}.{part}"
+                ))
+            };
             Result::Ok((part("_base")?, part("_shift")? as u32))
         };
         // The flag goes when compressed class pointers become the only kind.
@@ -58,12 +61,16 @@ impl<'a> Objects<'a> {
             narrow_references: is_on(flags, "UseCompressedOops")
                 .then(|| encoding("CompressedOops", "_narrow_oop"))
                 .transpose()?,
-            narrow_classes: narrow_classes.then(|| encoding("CompressedKlassPointers", "_narrow_klass")).transpose()?,
+            narrow_classes: narrow_classes
+                .then(|| encoding("CompressedKlassPointers", "_narrow_klass"))
+                .transpose()?,
             compact_shift: is_on(flags, "UseCompactObjectHeaders")
                 .then(|| vm.tables.constant("markWord::klass_shift"))
                 .transpose()?
                 .map(|shift| shift as u32),
-            zgc: is_on(flags, "UseZGC").then(|| Zgc::new(vm, is_on(flags, "ZGenerational"))).transpose()?,
+            zgc: is_on(flags, "UseZGC")
+                .then(|| Zgc::new(vm, is_on(flags, "ZGenerational")))
+                .transpose()?,
             is_shenandoah: is_on(flags, "UseShenandoahGC"),
             mirror: vm.tables.field("Klass::_java_mirror")?,
             mirror_is_handle: vm.tables.is_a("Klass::_java_mirror", "OopHandle"),
@@ -114,20 +121,33 @@ impl<'a> Objects<'a> {
 
     pub fn widen(&self, narrow: u32) -> u64 {
         let (base, shift) = self.narrow_references.unwrap_or_default();
-        if narrow == 0 { 0 } else { base.plus(u64::from(narrow).wrapping_shl(shift)) }
+        if narrow == 0 {
+            0
+        } else {
+            base.plus(u64::from(narrow).wrapping_shl(shift))
+        }
     }
 
     /// The object that a field of the VM refers to, directly or through a handle.
     pub fn root(&self, value: u64, is_handle: bool) -> Read<u64> {
-        self.resolve(if is_handle && value != 0 { self.vm.memory.current_word(value)? } else { value })
+        self.resolve(if is_handle && value != 0 {
+            self.vm.memory.current_word(value)?
+        } else {
+            value
+        })
     }
 
     /// The object whose monitor a frame has entered.
     pub fn locked(&self, reference: u64) -> Read<u64> {
-        let Some(zgc) = self.zgc.as_ref().filter(|zgc| zgc.is_generational) else { return self.resolve(reference) };
+        let Some(zgc) = self.zgc.as_ref().filter(|zgc| zgc.is_generational) else {
+            return self.resolve(reference);
+        };
         // On a stack nothing says whether the reference is up to date, but only one of the candidates is locked.
         let is_locked = |&object: &u64| {
-            self.vm.memory.current_word(object).is_ok_and(|mark| mark & TAG != UNLOCKED)
+            self.vm
+                .memory
+                .current_word(object)
+                .is_ok_and(|mark| mark & TAG != UNLOCKED)
                 && self.class_name(object).is_ok()
         };
         zgc.candidates(reference).find(is_locked).ok_or(MOVED)
@@ -135,7 +155,9 @@ impl<'a> Objects<'a> {
 
     pub fn class(&self, object: u64) -> Read<u64> {
         let memory = &self.vm.memory;
-        let Some((base, shift)) = self.narrow_classes else { return memory.current_word(object.plus(8)) };
+        let Some((base, shift)) = self.narrow_classes else {
+            return memory.current_word(object.plus(8));
+        };
         let narrow = match self.compact_shift {
             Some(shift) => memory.current_word(object)?.wrapping_shr(shift),
             None => memory.current(object.plus(8), 4)?,
@@ -146,9 +168,16 @@ impl<'a> Objects<'a> {
     /// As a lock line names it, such as `java.lang.Class for a.B`.
     pub fn class_name(&self, object: u64) -> Read<String> {
         let name = self.classes.name(self.class(object)?)?;
-        let mirrored = (name == "java.lang.Class")
-            .then(|| self.classes.name(self.vm.memory.current_word(object.plus(self.mirrored_class_offset))?));
-        Ok(mirrored.and_then(Read::ok).map_or(name, |mirrored| format!("java.lang.Class for {mirrored}")))
+        let mirrored = (name == "java.lang.Class").then(|| {
+            self.classes.name(
+                self.vm
+                    .memory
+                    .current_word(object.plus(self.mirrored_class_offset))?,
+            )
+        });
+        Ok(mirrored
+            .and_then(Read::ok)
+            .map_or(name, |mirrored| format!("java.lang.Class for {mirrored}")))
     }
 
     /// Gives nothing for null.
@@ -156,7 +185,14 @@ impl<'a> Objects<'a> {
         if address == 0 {
             return Ok(None);
         }
-        Ok(Some(Object { address, class: self.class_name(address)?.chars().take(LONGEST_LOCK_CLASS).collect() }))
+        Ok(Some(Object {
+            address,
+            class: self
+                .class_name(address)?
+                .chars()
+                .take(LONGEST_LOCK_CLASS)
+                .collect(),
+        }))
     }
 
     pub fn has_field(&self, object: u64, name: &'static str) -> bool {
@@ -164,11 +200,17 @@ impl<'a> Objects<'a> {
     }
 
     fn field_address(&self, object: u64, name: &'static str) -> Read<u64> {
-        Ok(object.plus(self.classes.field_offset(self.class(object)?, name)?.ok_or(MOVED)?))
+        Ok(object.plus(
+            self.classes
+                .field_offset(self.class(object)?, name)?
+                .ok_or(MOVED)?,
+        ))
     }
 
     pub fn number(&self, object: u64, name: &'static str, size: usize) -> Read<u64> {
-        self.vm.memory.current(self.field_address(object, name)?, size)
+        self.vm
+            .memory
+            .current(self.field_address(object, name)?, size)
     }
 
     /// The object in a field, or 0.
@@ -183,7 +225,11 @@ impl<'a> Objects<'a> {
     /// The text of a `String`, or of the `char[]` that old JDK 8 builds use for a thread's name.
     pub fn string(&self, object: u64) -> Read<String> {
         let memory = &self.vm.memory;
-        let array = if self.has_field(object, "value") { self.reference(object, "value")? } else { object };
+        let array = if self.has_field(object, "value") {
+            self.reference(object, "value")?
+        } else {
+            object
+        };
         // For an array of primitives this has the tag 0xC0, the header's size, the element type and the log of its size.
         let [element_shift, _, header, tag] =
             (memory.get(self.class(array)?, self.classes.layout_helper)? as u32).to_le_bytes();
@@ -198,32 +244,60 @@ impl<'a> Objects<'a> {
         if tag != 0xc0 || element_shift > 1 {
             return Err(MOVED);
         }
-        let bytes = memory.current_bytes(array.plus(header.into()), (length << element_shift).min(LONGEST_STRING))?;
+        let bytes = memory.current_bytes(
+            array.plus(header.into()),
+            (length << element_shift).min(LONGEST_STRING),
+        )?;
         if element_shift == 0 && self.number(object, "coder", 1)? == 0 {
             return Ok(bytes.into_iter().map(char::from).collect());
         }
         Ok(String::from_utf16_lossy(
-            &bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit)).collect::<Vec<_>>(),
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&unit| u16::from_le_bytes(unit))
+                .collect::<Vec<_>>(),
         ))
     }
 
     fn mirror(&self, class: u64) -> Read<u64> {
-        self.root(self.vm.memory.current_word(class.plus(self.mirror.at))?, self.mirror_is_handle)
+        self.root(
+            self.vm.memory.current_word(class.plus(self.mirror.at))?,
+            self.mirror_is_handle,
+        )
     }
 
     /// `name@version/` for a class in a named module. The VM's own record is not in the tables, but Java's is on the heap.
     pub fn module_prefix(&self, class: u64) -> Read<String> {
-        let follow = |object, name| if object == 0 { Ok(0) } else { self.reference(object, name) };
-        let module = if self.vm.version > 8 { follow(self.mirror(class)?, "module")? } else { 0 };
+        let follow = |object, name| {
+            if object == 0 {
+                Ok(0)
+            } else {
+                self.reference(object, name)
+            }
+        };
+        let module = if self.vm.version > 8 {
+            follow(self.mirror(class)?, "module")?
+        } else {
+            0
+        };
         let name = follow(module, "name")?;
         if name == 0 {
             return Ok(String::new());
         }
         let descriptor = follow(module, "descriptor")?;
-        Ok(match (follow(follow(descriptor, "version")?, "version")?, follow(descriptor, "rawVersionString")?) {
-            (0, 0) => format!("{}/", self.string(name)?),
-            (0, version) | (version, _) => format!("{}@{}/", self.string(name)?, self.string(version)?),
-        })
+        Ok(
+            match (
+                follow(follow(descriptor, "version")?, "version")?,
+                follow(descriptor, "rawVersionString")?,
+            ) {
+                (0, 0) => format!("{}/", self.string(name)?),
+                (0, version) | (version, _) => {
+                    format!("{}@{}/", self.string(name)?, self.string(version)?)
+                }
+            },
+        )
     }
 
     /// A class's name in a frame. Before JDK 15, the VM adds a number to the name of a lambda's class.
@@ -235,8 +309,13 @@ impl<'a> Objects<'a> {
         Ok(match self.vm.version {
             _ if !is_form && !name.contains("$$Lambda$") => name,
             // It is the identity hash, which the class has only once something has asked for it.
-            8..11 => match self.mirror(class).and_then(|mirror| self.vm.memory.current_word(mirror)) {
-                Ok(mark) if mark & 0b111 == UNLOCKED && mark >> 8 != 0 => format!("{name}/{}", mark >> 8 & 0x7fff_ffff),
+            8..11 => match self
+                .mirror(class)
+                .and_then(|mirror| self.vm.memory.current_word(mirror))
+            {
+                Ok(mark) if mark & 0b111 == UNLOCKED && mark >> 8 != 0 => {
+                    format!("{name}/{}", mark >> 8 & 0x7fff_ffff)
+                }
                 _ => name,
             },
             11..15 => format!("{name}/{class:#018x}"),

@@ -31,7 +31,12 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(file: File, pid: u32) -> Self {
-        Self { file, pid: Pid::from_raw(pid as i32), pages: RefCell::default(), round: Cell::new(0) }
+        Self {
+            file,
+            pid: Pid::from_raw(pid as i32),
+            pages: RefCell::default(),
+            round: Cell::new(0),
+        }
     }
 
     /// Fills many buffers with one system call, and tells which were filled. That call goes by pid, so whoever
@@ -39,7 +44,13 @@ impl Memory {
     pub fn fresh_batch<'a>(&self, reads: impl Iterator<Item = (u64, &'a mut [u8])>) -> Vec<bool> {
         let (remote, mut local): (Vec<_>, Vec<_>) = reads
             .map(|(address, buffer)| {
-                (RemoteIoVec { base: address as usize, len: buffer.len() }, IoSliceMut::new(buffer))
+                (
+                    RemoteIoVec {
+                        base: address as usize,
+                        len: buffer.len(),
+                    },
+                    IoSliceMut::new(buffer),
+                )
             })
             .unzip();
         // It stops at the first bad address, and may be forbidden altogether. The rest is read one by one.
@@ -52,13 +63,16 @@ impl Memory {
     }
 
     pub fn fresh(&self, address: u64, buffer: &mut [u8]) -> Read<()> {
-        self.file.read_exact_at(buffer, address).map_err(|_| UNREADABLE)
+        self.file
+            .read_exact_at(buffer, address)
+            .map_err(|_| UNREADABLE)
     }
 
     /// A field as it is now.
     pub fn get_fresh(&self, base: u64, field: Field) -> Read<u64> {
         let mut bytes = [0; 8];
-        self.fresh(base.wrapping_add(field.at), &mut bytes[..field.size]).map(|()| u64::from_le_bytes(bytes))
+        self.fresh(base.wrapping_add(field.at), &mut bytes[..field.size])
+            .map(|()| u64::from_le_bytes(bytes))
     }
 
     /// Outdates the cached pages for [`Memory::current`] and its kin, which read what changes all the time.
@@ -109,7 +123,9 @@ impl Memory {
         }
         let mut page = Box::new([0; PAGE]);
         self.fresh(number * PAGE as u64, &mut *page)?;
-        Ok(look(&pages.entry(number).or_insert((page, self.round.get())).0[offset..]))
+        Ok(look(
+            &pages.entry(number).or_insert((page, self.round.get())).0[offset..],
+        ))
     }
 
     pub fn fill(&self, address: u64, buffer: &mut [u8]) -> Read<()> {
@@ -136,7 +152,8 @@ impl Memory {
             return Ok(u64::from_le_bytes(word) & u64::MAX.unbounded_shr(64 - 8 * size as u32));
         }
         let mut bytes = [0; 8];
-        self.fill(address, &mut bytes[..size]).map(|()| u64::from_le_bytes(bytes))
+        self.fill(address, &mut bytes[..size])
+            .map(|()| u64::from_le_bytes(bytes))
     }
 
     pub fn word(&self, address: u64) -> Read<u64> {

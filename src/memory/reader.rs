@@ -44,8 +44,17 @@ impl<'a> Reader<'a> {
         let tables = &vm.tables;
         let either = |name| tables.field(&format!("JavaThread::{name}|Thread::{name}"));
         let lock_stack = || {
-            let (at, top) = (tables.optional("JavaThread::_lock_stack")?.at, tables.optional("LockStack::_top")?);
-            Some((Field { at: at.plus(top.at), ..top }, at.plus(tables.optional("LockStack::_base[0]")?.at)))
+            let (at, top) = (
+                tables.optional("JavaThread::_lock_stack")?.at,
+                tables.optional("LockStack::_top")?,
+            );
+            Some((
+                Field {
+                    at: at.plus(top.at),
+                    ..top
+                },
+                at.plus(tables.optional("LockStack::_base[0]")?.at),
+            ))
         };
         Ok(Self {
             vm,
@@ -76,17 +85,32 @@ impl<'a> Reader<'a> {
                 sample.address = address;
             }
             let batch = self.attempt(&mut samples, margin, false);
-            let walked =
-                batch.iter().flatten().filter(|thread| thread.trace.incomplete.is_none() && thread.trace.end != 0);
-            margin =
-                walked.map(|thread| thread.owner_marks.stack.end.saturating_sub(thread.trace.end)).min().unwrap_or(0);
+            let walked = batch
+                .iter()
+                .flatten()
+                .filter(|thread| thread.trace.incomplete.is_none() && thread.trace.end != 0);
+            margin = walked
+                .map(|thread| {
+                    thread
+                        .owner_marks
+                        .stack
+                        .end
+                        .saturating_sub(thread.trace.end)
+                })
+                .min()
+                .unwrap_or(0);
             for (thread, sample) in batch.into_iter().zip(&mut samples) {
-                let Some(thread) = thread.filter(is_whole).or_else(|| self.persist(sample)) else { continue };
+                let Some(thread) = thread.filter(is_whole).or_else(|| self.persist(sample)) else {
+                    continue;
+                };
                 text_size += thread.text_size();
                 threads.push(thread);
             }
             if text_size > TEXT_LIMIT {
-                return Err(Error::CutShort { pid: self.vm.process.pid(), reason: "rattach stops at 2 GiB" });
+                return Err(Error::CutShort {
+                    pid: self.vm.process.pid(),
+                    reason: "rattach stops at 2 GiB",
+                });
             }
         }
         Ok(threads)
@@ -103,16 +127,25 @@ impl<'a> Reader<'a> {
         let mut best: Option<JavaThread> = None;
         for attempt in 0..TRIES {
             // A collection changes the references on the stack of a thread that does not run at all.
-            let tries_unstopped = if self.collections.end_reading().is_calm { TRIES_UNSTOPPED } else { TRIES / 2 };
+            let tries_unstopped = if self.collections.end_reading().is_calm {
+                TRIES_UNSTOPPED
+            } else {
+                TRIES / 2
+            };
             let is_restless = attempt >= tries_unstopped && best.is_none();
-            let Some(thread) = self.attempt(std::slice::from_mut(sample), 0, is_restless).pop()? else {
+            let Some(thread) = self
+                .attempt(std::slice::from_mut(sample), 0, is_restless)
+                .pop()?
+            else {
                 if sample.exists { continue } else { return None }
             };
             if is_whole(&thread) {
                 return Some(thread);
             }
             self.sampler.outer_tid(sample.nid)?;
-            best = best.filter(|best| best.trace.frames.len() > thread.trace.frames.len()).or(Some(thread));
+            best = best
+                .filter(|best| best.trace.frames.len() > thread.trace.frames.len())
+                .or(Some(thread));
             // More attempts help only where the thread runs on between them.
             if attempt >= TRIES_UNSTOPPED && (sample.cpu.is_none() || self.vm.status.stopped) {
                 break;
@@ -124,13 +157,26 @@ impl<'a> Reader<'a> {
             self.collections.begin_reading();
             let mut thread = self.decode(sample);
             self.judge(&mut thread, self.collections.end_reading());
-            let trace = Trace { incomplete: Some("the thread would not hold still"), ..Trace::default() };
-            Some(JavaThread { trace, locks: Locks::default(), is_busy: true, ..thread })
+            let trace = Trace {
+                incomplete: Some("the thread would not hold still"),
+                ..Trace::default()
+            };
+            Some(JavaThread {
+                trace,
+                locks: Locks::default(),
+                is_busy: true,
+                ..thread
+            })
         })
     }
 
     /// Gives nothing for a thread that has ended, or whose stack has changed while it was read.
-    fn attempt(&mut self, samples: &mut [Sample], margin: u64, stop_anyway: bool) -> Vec<Option<JavaThread>> {
+    fn attempt(
+        &mut self,
+        samples: &mut [Sample],
+        margin: u64,
+        stop_anyway: bool,
+    ) -> Vec<Option<JavaThread>> {
         self.collections.begin_reading();
         if self.collections.began_calm() {
             self.forget_doubtful_frames();
@@ -145,7 +191,9 @@ impl<'a> Reader<'a> {
             }
             threads.push(sample.exists.then(|| self.decode(sample)));
         }
-        let ends = threads.iter().map(|thread| thread.as_ref().map_or(0, |thread| thread.trace.end));
+        let ends = threads
+            .iter()
+            .map(|thread| thread.as_ref().map_or(0, |thread| thread.trace.end));
         let unchanged = self.sampler.are_unchanged(samples, ends);
         let period = self.collections.end_reading();
         self.has_doubtful_frames |= !period.is_calm;
@@ -164,18 +212,34 @@ impl<'a> Reader<'a> {
 
     fn judge(&self, thread: &mut JavaThread, period: Period) {
         thread.period = period;
-        thread.is_confirmed = period.is_calm && (thread.is_legible || !self.objects.move_concurrently());
+        thread.is_confirmed =
+            period.is_calm && (thread.is_legible || !self.objects.move_concurrently());
     }
 
     fn decode(&mut self, sample: &Sample) -> JavaThread {
-        let Sample { address, nid, ref record, .. } = *sample;
+        let Sample {
+            address,
+            nid,
+            ref record,
+            ..
+        } = *sample;
         let is_in_java = self.sampler.is_in_java(record);
-        let anchor = self.walker.anchor(|offset| Ok(record.word(self.anchor.plus(offset)))).unwrap_or_default();
+        let anchor = self
+            .walker
+            .anchor(|offset| Ok(record.word(self.anchor.plus(offset))))
+            .unwrap_or_default();
         let pending_monitor = record.get(self.pending_monitor);
-        let object = self.objects.read_stable(|| self.thread_objects.read(address));
+        let object = self
+            .objects
+            .read_stable(|| self.thread_objects.read(address));
         let trace = match sample.failure {
-            None => self.walker.walk(&sample.stack, anchor, sample.cpu.filter(|_| is_in_java)),
-            why => Trace { incomplete: why, ..Trace::default() },
+            None => self
+                .walker
+                .walk(&sample.stack, anchor, sample.cpu.filter(|_| is_in_java)),
+            why => Trace {
+                incomplete: why,
+                ..Trace::default()
+            },
         };
         let has_read_object = object.is_ok();
         let mut object = object.unwrap_or_default();
@@ -186,8 +250,13 @@ impl<'a> Reader<'a> {
             // A virtual thread is the current thread a little longer than its frames are on the carrier.
             object.carrying = None;
         }
-        let park_blocker = object.as_ref().and_then(|object| object.park_blocker.as_ref());
-        let locks = self.objects.read_stable(|| self.locks(record, &trace, park_blocker)).unwrap_or_default();
+        let park_blocker = object
+            .as_ref()
+            .and_then(|object| object.park_blocker.as_ref());
+        let locks = self
+            .objects
+            .read_stable(|| self.locks(record, &trace, park_blocker))
+            .unwrap_or_default();
         JavaThread {
             address,
             nid,
@@ -212,15 +281,34 @@ impl<'a> Reader<'a> {
         let objects = self.objects;
         let top = trace.frames.first().map_or("", |frame| frame);
         let is_in_wait = top.starts_with("java.lang.Object.wait");
-        let awaited = match (record.get(self.waiting_monitor), record.get(self.pending_monitor)) {
-            (monitor @ 1.., _) if is_in_wait => Some((Wait::Notification, self.object_of(monitor)?)),
+        let awaited = match (
+            record.get(self.waiting_monitor),
+            record.get(self.pending_monitor),
+        ) {
+            (monitor @ 1.., _) if is_in_wait => {
+                Some((Wait::Notification, self.object_of(monitor)?))
+            }
             (_, monitor @ 1..) => Some((Wait::Enter, self.object_of(monitor)?)),
-            _ if top.contains(".Unsafe.park(") => park_blocker.map(|blocker| (Wait::Park, blocker.clone())),
+            _ if top.contains(".Unsafe.park(") => {
+                park_blocker.map(|blocker| (Wait::Park, blocker.clone()))
+            }
             _ => None,
         };
-        let mut locks = Locks { awaited, is_whole: true, ..Locks::default() };
-        for &(frame, reference) in trace.monitors.iter().filter(|(_, reference)| *reference != 0).take(MOST_LOCKS) {
-            let Ok(Some(object)) = objects.locked(reference).and_then(|address| objects.describe(address)) else {
+        let mut locks = Locks {
+            awaited,
+            is_whole: true,
+            ..Locks::default()
+        };
+        for &(frame, reference) in trace
+            .monitors
+            .iter()
+            .filter(|(_, reference)| *reference != 0)
+            .take(MOST_LOCKS)
+        {
+            let Ok(Some(object)) = objects
+                .locked(reference)
+                .and_then(|address| objects.describe(address))
+            else {
                 locks.is_whole = false;
                 continue;
             };
@@ -231,23 +319,36 @@ impl<'a> Reader<'a> {
         }
         if is_in_wait && locks.awaited.is_none() {
             // The VM names no monitor at the very start and end of a wait. It is the one locked last.
-            locks.awaited = locks.locked.first().map(|(_, object)| (Wait::Notification, object.clone()));
+            locks.awaited = locks
+                .locked
+                .first()
+                .map(|(_, object)| (Wait::Notification, object.clone()));
         }
         if let Some((top, base)) = self.lock_stack {
             let slots = (base..record.get(top)).step_by(8).take(LOCK_STACK_LIMIT);
-            locks.lock_stack = slots.filter_map(|at| objects.locked(record.word(at)).ok()).collect();
+            locks.lock_stack = slots
+                .filter_map(|at| objects.locked(record.word(at)).ok())
+                .collect();
         }
         Ok(locks)
     }
 
     fn object_of(&self, monitor: u64) -> Read<Object> {
         let reference = self.vm.memory.get_fresh(monitor, self.monitor_object)?;
-        self.objects.describe(self.objects.root(reference, self.thread_objects.uses_handles)?)?.ok_or(MOVED)
+        self.objects
+            .describe(
+                self.objects
+                    .root(reference, self.thread_objects.uses_handles)?,
+            )?
+            .ok_or(MOVED)
     }
 }
 
 /// Whether another attempt right now could tell no more.
 fn is_whole(thread: &JavaThread) -> bool {
     (thread.object.is_some() || !thread.is_confirmed)
-        && thread.trace.incomplete.is_none_or(|why| [TOO_DEEP, IN_HEAP, CANNOT_STOP, DID_NOT_STOP].contains(&why))
+        && thread
+            .trace
+            .incomplete
+            .is_none_or(|why| [TOO_DEEP, IN_HEAP, CANNOT_STOP, DID_NOT_STOP].contains(&why))
 }

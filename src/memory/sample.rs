@@ -18,8 +18,7 @@ use crate::sys::capture::Capture;
 const STACK_LIMIT: u64 = 512 << 10;
 /// More than most stacks need.
 const USUAL_STACK: usize = 64 << 10;
-pub const CANNOT_STOP: &str =
-    "it is running, and ptrace may not stop it: is a debugger attached, or ptrace forbidden by seccomp?";
+pub const CANNOT_STOP: &str = "it is running, and ptrace may not stop it: is a debugger attached, or ptrace forbidden by seccomp?";
 pub const DID_NOT_STOP: &str = "it is running, and did not stop in time";
 const OFF_OWN_STACK: &str = "the thread is not on its own stack";
 
@@ -30,14 +29,21 @@ pub struct Record(Vec<u8>);
 impl Record {
     pub fn get(&self, field: Field) -> u64 {
         let mut bytes = [0; 8];
-        if let Some(found) = self.0.get(field.at as usize..).and_then(|rest| rest.get(..field.size)) {
+        if let Some(found) = self
+            .0
+            .get(field.at as usize..)
+            .and_then(|rest| rest.get(..field.size))
+        {
             bytes[..field.size].copy_from_slice(found);
         }
         u64::from_le_bytes(bytes)
     }
 
     pub fn word(&self, offset: u64) -> u64 {
-        self.get(Field { at: offset, size: 8 })
+        self.get(Field {
+            at: offset,
+            size: 8,
+        })
     }
 }
 
@@ -112,40 +118,76 @@ impl<'a> Sampler<'a> {
     /// Copies threads while they run, each from its anchor to `margin` bytes short of the base of its stack.
     pub fn copy(&self, samples: &mut [Sample], margin: u64) {
         let memory = &self.vm.memory;
-        samples.iter_mut().for_each(|sample| sample.record.0.resize(self.record_size, 0));
-        let found = memory.fresh_batch(samples.iter_mut().map(|sample| (sample.address, &mut *sample.record.0)));
+        samples
+            .iter_mut()
+            .for_each(|sample| sample.record.0.resize(self.record_size, 0));
+        let found = memory.fresh_batch(
+            samples
+                .iter_mut()
+                .map(|sample| (sample.address, &mut *sample.record.0)),
+        );
         for (sample, found) in samples.iter_mut().zip(found) {
             (sample.exists, sample.cpu) = (found, None);
-            sample.failure = self.bounds.frame(&sample.record, margin, &mut sample.stack).err();
+            sample.failure = self
+                .bounds
+                .frame(&sample.record, margin, &mut sample.stack)
+                .err();
         }
         let mut nids = vec![[0; 4]; samples.len()];
-        let filled = memory.fresh_batch(samples.iter_mut().zip(&mut nids).flat_map(|(sample, nid)| {
-            [
-                (sample.record.get(self.os_thread).plus(self.nid), &mut nid[..]),
-                (sample.stack.start, &mut *sample.stack.bytes),
-            ]
-        }));
-        for ((sample, nid), &[has_nid, has_stack]) in samples.iter_mut().zip(nids).zip(filled.as_chunks().0) {
+        let filled =
+            memory.fresh_batch(samples.iter_mut().zip(&mut nids).flat_map(|(sample, nid)| {
+                [
+                    (
+                        sample.record.get(self.os_thread).plus(self.nid),
+                        &mut nid[..],
+                    ),
+                    (sample.stack.start, &mut *sample.stack.bytes),
+                ]
+            }));
+        for ((sample, nid), &[has_nid, has_stack]) in
+            samples.iter_mut().zip(nids).zip(filled.as_chunks().0)
+        {
             (sample.nid, sample.exists) = (u32::from_le_bytes(nid), sample.exists && has_nid);
             sample.failure = sample.failure.or((!has_stack).then_some(UNREADABLE));
         }
     }
 
     /// Tells for each thread whether it still has the same anchor, and the same stack up to the address in `ends`.
-    pub fn are_unchanged(&self, samples: &mut [Sample], ends: impl Iterator<Item = u64>) -> Vec<bool> {
+    pub fn are_unchanged(
+        &self,
+        samples: &mut [Sample],
+        ends: impl Iterator<Item = u64>,
+    ) -> Vec<bool> {
         let sp = self.bounds.last_java_sp;
-        let filled = self.vm.memory.fresh_batch(samples.iter_mut().zip(ends).flat_map(|(sample, end)| {
-            sample.again.resize(8 + sample.stack.bytes.len().min(end.saturating_sub(sample.stack.start) as usize), 0);
-            let (anchor, stack) = sample.again.split_at_mut(8);
-            [(sample.stack.start, stack), (sample.address.plus(sp), anchor)]
-        }));
+        let filled = self
+            .vm
+            .memory
+            .fresh_batch(samples.iter_mut().zip(ends).flat_map(|(sample, end)| {
+                sample.again.resize(
+                    8 + sample
+                        .stack
+                        .bytes
+                        .len()
+                        .min(end.saturating_sub(sample.stack.start) as usize),
+                    0,
+                );
+                let (anchor, stack) = sample.again.split_at_mut(8);
+                [
+                    (sample.stack.start, stack),
+                    (sample.address.plus(sp), anchor),
+                ]
+            }));
         let is_same = |(sample, filled): (&Sample, &[bool; 2])| {
             let (anchor, stack) = sample.again.split_at(8);
             *filled == [true; 2]
                 && anchor == sample.record.word(sp).to_le_bytes()
                 && sample.stack.bytes.starts_with(stack)
         };
-        samples.iter().zip(filled.as_chunks().0).map(is_same).collect()
+        samples
+            .iter()
+            .zip(filled.as_chunks().0)
+            .map(is_same)
+            .collect()
     }
 
     pub fn is_in_java(&self, record: &Record) -> bool {
@@ -185,7 +227,9 @@ impl<'a> Sampler<'a> {
         let mut outcome = capture.run();
         if matches!(outcome, Err(Errno::EPERM)) {
             // Root without CAP_SYS_PTRACE may trace its own user's processes only.
-            outcome = Identity::of(self.vm.process, &self.vm.status).run(|| capture.run()).unwrap_or(outcome);
+            outcome = Identity::of(self.vm.process, &self.vm.status)
+                .run(|| capture.run())
+                .unwrap_or(outcome);
         }
         let captured = match outcome {
             Ok(captured) => captured,
@@ -195,14 +239,19 @@ impl<'a> Sampler<'a> {
             Err(Errno::ETIMEDOUT) => return Err(DID_NOT_STOP),
             Err(_) => return Err(CANNOT_STOP),
         };
-        self.vm.longest_stop.set(captured.stood.max(self.vm.longest_stop.get()));
+        self.vm
+            .longest_stop
+            .set(captured.stood.max(self.vm.longest_stop.get()));
         if captured.stack_length == 0 {
             return Err(OFF_OWN_STACK);
         }
         let cpu = Cpu::of(&captured.registers);
         sample.stack.start = cpu.frame.sp;
         sample.stack.bytes.clear();
-        sample.stack.bytes.extend_from_slice(&self.stack_buffer[..captured.stack_length]);
+        sample
+            .stack
+            .bytes
+            .extend_from_slice(&self.stack_buffer[..captured.stack_length]);
         Ok(Some(cpu))
     }
 
@@ -213,7 +262,11 @@ impl<'a> Sampler<'a> {
     /// How often a thread has left the CPU, unless it is running or ready to. A thread that gives the same number
     /// twice has not run in between.
     pub fn switches_if_asleep(&self, nid: u32) -> Option<u64> {
-        let status = self.vm.process.read(&format!("task/{}/status", self.outer_tid(nid)?)).ok()?;
+        let status = self
+            .vm
+            .process
+            .read(&format!("task/{}/status", self.outer_tid(nid)?))
+            .ok()?;
         let mut switches = 0;
         for line in String::from_utf8_lossy(&status).lines() {
             match line.split_once(":\t") {
@@ -234,9 +287,16 @@ impl<'a> Sampler<'a> {
         if self.vm.status.inner_pid == process.pid() && inner(nid) == Some(nid) {
             return Some(nid);
         }
-        let known =
-            self.outer_tids.get_or_init(|| process.task_ids().filter_map(|tid| Some((inner(tid)?, tid))).collect());
-        known.get(&nid).copied().filter(|&tid| inner(tid) == Some(nid))
+        let known = self.outer_tids.get_or_init(|| {
+            process
+                .task_ids()
+                .filter_map(|tid| Some((inner(tid)?, tid)))
+                .collect()
+        });
+        known
+            .get(&nid)
+            .copied()
+            .filter(|&tid| inner(tid) == Some(nid))
     }
 }
 
@@ -251,9 +311,18 @@ impl Bounds {
         stack.start = anchor.saturating_sub(8);
         if !range.contains(&stack.start) {
             stack.bytes.clear();
-            return if anchor == 0 { Ok(()) } else { Err(OFF_OWN_STACK) };
+            return if anchor == 0 {
+                Ok(())
+            } else {
+                Err(OFF_OWN_STACK)
+            };
         }
-        stack.bytes.resize((range.end - stack.start).saturating_sub(margin).min(STACK_LIMIT) as usize, 0);
+        stack.bytes.resize(
+            (range.end - stack.start)
+                .saturating_sub(margin)
+                .min(STACK_LIMIT) as usize,
+            0,
+        );
         Ok(())
     }
 }

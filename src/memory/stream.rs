@@ -24,7 +24,8 @@ impl<'a> Stream<'a> {
     }
 
     pub fn signed(&mut self) -> Read<i32> {
-        self.unsigned().map(|zigzag| (zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
+        self.unsigned()
+            .map(|zigzag| (zigzag >> 1) as i32 ^ -((zigzag & 1) as i32))
     }
 }
 
@@ -33,7 +34,9 @@ fn decode(avoids_zero: bool, mut next: impl FnMut() -> Read<u32>) -> Read<u32> {
     let mut sum = 0u32;
     for place in 0..5 {
         let byte = next()?;
-        let digit = byte.checked_sub(avoids_zero.into()).ok_or("debug information is damaged")?;
+        let digit = byte
+            .checked_sub(avoids_zero.into())
+            .ok_or("debug information is damaged")?;
         sum = sum.wrapping_add(digit << (6 * place));
         if byte < 192 {
             break;

@@ -48,14 +48,21 @@ impl Library {
             Some(address) => address,
             None => {
                 let headers = base.plus(header.e_phoff.get(NativeEndian));
-                dynamic_address(base, &array(memory, headers, header.e_phnum.get(NativeEndian).into())?)?
+                dynamic_address(
+                    base,
+                    &array(memory, headers, header.e_phnum.get(NativeEndian).into())?,
+                )?
             }
         };
         let dynamic = dynamic_section(memory, dynamic)?;
         let table = |tag| {
             let value = value_of(&dynamic, tag)?;
             // glibc's loader makes these absolute, and musl's does not.
-            Some(if value < base { base.plus(value) } else { value })
+            Some(if value < base {
+                base.plus(value)
+            } else {
+                value
+            })
         };
         let count = match (table(DT_GNU_HASH), table(DT_HASH)) {
             (Some(hashes), _) => gnu_hash_count(memory, hashes)?,
@@ -63,21 +70,36 @@ impl Library {
         };
         let names = table(DT_STRTAB).ok_or(NOT_ELF)?;
         let mut symbols = HashMap::default();
-        for symbol in array::<Sym64<NativeEndian>>(memory, table(DT_SYMTAB).ok_or(NOT_ELF)?, count.min(MOST_SYMBOLS))? {
+        for symbol in array::<Sym64<NativeEndian>>(
+            memory,
+            table(DT_SYMTAB).ok_or(NOT_ELF)?,
+            count.min(MOST_SYMBOLS),
+        )? {
             if let Some(name) = memory
                 .c_string(names.plus(symbol.st_name.get(NativeEndian).into()))?
                 .strip_prefix(PREFIX)
                 .filter(|name| name.len() < 64)
             {
-                symbols.insert(name.to_owned(), base.plus(symbol.st_value.get(NativeEndian)));
+                symbols.insert(
+                    name.to_owned(),
+                    base.plus(symbol.st_value.get(NativeEndian)),
+                );
             }
         }
-        Ok(Self { machine: memory.number(base.plus(18), 2)? as u16, symbols })
+        Ok(Self {
+            machine: memory.number(base.plus(18), 2)? as u16,
+            symbols,
+        })
     }
 
     /// The value of the variable `gHotSpotVM<name>`.
     pub fn variable(&self, memory: &Memory, name: &str) -> Read<u64> {
-        memory.word(*self.symbols.get(name).ok_or("its libjvm.so does not export HotSpot's tables")?)
+        memory.word(
+            *self
+                .symbols
+                .get(name)
+                .ok_or("its libjvm.so does not export HotSpot's tables")?,
+        )
     }
 }
 
@@ -89,7 +111,10 @@ pub struct LoadedLibrary {
 
 impl LoadedLibrary {
     pub fn name(&self) -> &str {
-        self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+        self.path
+            .file_name()
+            .and_then(OsStr::to_str)
+            .unwrap_or_default()
     }
 
     /// Linkers put the code before the dynamic section.
@@ -100,26 +125,48 @@ impl LoadedLibrary {
 
 /// The loader's list. The memory map says the same, but takes the kernel a microsecond for each mapping.
 pub fn loaded_libraries(memory: &Memory, auxiliary_vector: &[u8]) -> Option<Vec<LoadedLibrary>> {
-    let vector: Vec<_> = auxiliary_vector.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect();
-    let (headers, count) = (value_of(&vector, libc::AT_PHDR)?, value_of(&vector, libc::AT_PHNUM)?);
-    let segments: Vec<ProgramHeader64<NativeEndian>> = array(memory, headers, count & 0xffff).ok()?;
-    let own = segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_PHDR)?;
+    let vector: Vec<_> = auxiliary_vector
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_ne_bytes(word))
+        .collect();
+    let (headers, count) = (
+        value_of(&vector, libc::AT_PHDR)?,
+        value_of(&vector, libc::AT_PHNUM)?,
+    );
+    let segments: Vec<ProgramHeader64<NativeEndian>> =
+        array(memory, headers, count & 0xffff).ok()?;
+    let own = segments
+        .iter()
+        .find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_PHDR)?;
     let base = headers.wrapping_sub(own.p_vaddr.get(NativeEndian));
     let dynamic = dynamic_section(memory, dynamic_address(base, &segments).ok()?).ok()?;
     // Each entry has the library's base, its name, its dynamic section and the next entry.
     let next = |entry: &u64| memory.word(entry.slot(3)).ok();
-    let entries = std::iter::successors(memory.word(value_of(&dynamic, DT_DEBUG)?.slot(1)).ok(), next);
+    let entries = std::iter::successors(
+        memory.word(value_of(&dynamic, DT_DEBUG)?.slot(1)).ok(),
+        next,
+    );
     let library = |entry: u64| {
-        let path = memory.c_string(memory.word(entry.slot(1)).ok()?).ok()?.into();
-        let location = Location { base: memory.word(entry).ok()?, dynamic: memory.word(entry.slot(2)).ok() };
+        let path = memory
+            .c_string(memory.word(entry.slot(1)).ok()?)
+            .ok()?
+            .into();
+        let location = Location {
+            base: memory.word(entry).ok()?,
+            dynamic: memory.word(entry.slot(2)).ok(),
+        };
         Some(LoadedLibrary { path, location })
     };
     Some(entries.take(MOST_LIBRARIES).filter_map(library).collect())
 }
 
 fn dynamic_address(base: u64, segments: &[ProgramHeader64<NativeEndian>]) -> Read<u64> {
-    let segment =
-        segments.iter().find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC).ok_or(NOT_ELF)?;
+    let segment = segments
+        .iter()
+        .find(|segment| segment.p_type.get(NativeEndian) == object::elf::PT_DYNAMIC)
+        .ok_or(NOT_ELF)?;
     Ok(base.plus(segment.p_vaddr.get(NativeEndian)))
 }
 
@@ -137,7 +184,12 @@ fn dynamic_section(memory: &Memory, address: u64) -> Read<Vec<u64>> {
 
 /// Looks a tag up among pairs of a tag and a value.
 fn value_of(pairs: &[u64], tag: u64) -> Option<u64> {
-    pairs.as_chunks().0.iter().find(|[found, _]| *found == tag).map(|[_, value]| *value)
+    pairs
+        .as_chunks()
+        .0
+        .iter()
+        .find(|[found, _]| *found == tag)
+        .map(|[_, value]| *value)
 }
 
 /// The table does not state the number of symbols. The last one ends the chain of the highest bucket.
@@ -145,14 +197,21 @@ fn gnu_hash_count(memory: &Memory, table: u64) -> Read<u64> {
     let entry = |array: u64, index: u64| memory.number(array.plus(4 * index), 4);
     let (bucket_count, first_hashed) = (entry(table, 0)?.min(MOST_SYMBOLS), entry(table, 1)?);
     let buckets = table.plus(16 + 8 * entry(table, 2)?);
-    let highest = (0..bucket_count)
-        .try_fold(first_hashed, |highest, bucket| entry(buckets, bucket).map(|symbol| symbol.max(highest)))?;
-    let ends_chain =
-        |&symbol: &u64| entry(buckets, bucket_count + symbol - first_hashed).is_ok_and(|hash| hash & 1 == 1);
-    (highest..MOST_SYMBOLS).find(ends_chain).map(|last| last + 1).ok_or(NOT_ELF)
+    let highest = (0..bucket_count).try_fold(first_hashed, |highest, bucket| {
+        entry(buckets, bucket).map(|symbol| symbol.max(highest))
+    })?;
+    let ends_chain = |&symbol: &u64| {
+        entry(buckets, bucket_count + symbol - first_hashed).is_ok_and(|hash| hash & 1 == 1)
+    };
+    (highest..MOST_SYMBOLS)
+        .find(ends_chain)
+        .map(|last| last + 1)
+        .ok_or(NOT_ELF)
 }
 
 fn array<T: Pod>(memory: &Memory, address: u64, count: u64) -> Read<Vec<T>> {
     let bytes = memory.bytes(address, count * size_of::<T>() as u64)?;
-    object::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| NOT_ELF)
+    object::slice_from_all_bytes(&bytes)
+        .map(<[T]>::to_vec)
+        .map_err(|()| NOT_ELF)
 }

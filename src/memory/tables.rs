@@ -29,21 +29,46 @@ pub struct Tables {
 impl Tables {
     pub fn read(memory: &Memory, library: &Library, pid: u32) -> Read<Self> {
         let name = |pointer| {
-            Some(memory.c_string(pointer)?).filter(|name| name.len() < LONGEST_NAME).ok_or("its tables are damaged")
+            Some(memory.c_string(pointer)?)
+                .filter(|name| name.len() < LONGEST_NAME)
+                .ok_or("its tables are damaged")
         };
-        let mut tables =
-            Self { pid, fields: HashMap::default(), sizes: HashMap::default(), constants: HashMap::default() };
-        for [owner, field, kind, is_static, offset, address] in
-            rows(memory, library, "Struct", ["TypeName", "FieldName", "TypeString", "IsStatic", "Offset", "Address"])?
-        {
-            let at = if is_static as u32 == 0 { offset } else { address };
-            tables.fields.insert(format!("{}::{}", name(owner)?, name(field)?), (at, name(kind)?));
+        let mut tables = Self {
+            pid,
+            fields: HashMap::default(),
+            sizes: HashMap::default(),
+            constants: HashMap::default(),
+        };
+        for [owner, field, kind, is_static, offset, address] in rows(
+            memory,
+            library,
+            "Struct",
+            [
+                "TypeName",
+                "FieldName",
+                "TypeString",
+                "IsStatic",
+                "Offset",
+                "Address",
+            ],
+        )? {
+            let at = if is_static as u32 == 0 {
+                offset
+            } else {
+                address
+            };
+            tables.fields.insert(
+                format!("{}::{}", name(owner)?, name(field)?),
+                (at, name(kind)?),
+            );
         }
         for [kind, size] in rows(memory, library, "Type", ["TypeName", "Size"])? {
             tables.sizes.insert(name(kind)?, size);
         }
         for [constant, value] in rows(memory, library, "IntConstant", ["Name", "Value"])? {
-            tables.constants.insert(name(constant)?, value as i32 as u64);
+            tables
+                .constants
+                .insert(name(constant)?, value as i32 as u64);
         }
         for [constant, value] in rows(memory, library, "LongConstant", ["Name", "Value"])? {
             tables.constants.insert(name(constant)?, value);
@@ -53,7 +78,10 @@ impl Tables {
 
     pub fn optional(&self, names: &str) -> Option<Field> {
         let (at, kind) = first(&self.fields, names)?;
-        let size = match kind.trim_start_matches("const ").trim_start_matches("volatile ") {
+        let size = match kind
+            .trim_start_matches("const ")
+            .trim_start_matches("volatile ")
+        {
             "signed char" | "unsigned char" | "uint8_t" => 1,
             "int16_t" | "uint16_t" => 2,
             kind => self.sizes.get(kind).map_or(8, |&size| size.min(8) as usize),
@@ -71,17 +99,25 @@ impl Tables {
     }
 
     pub fn size(&self, names: &str) -> Result<u64> {
-        first(&self.sizes, names).copied().filter(|&size| size < 1 << 20).ok_or_else(|| self.missing(names))
+        first(&self.sizes, names)
+            .copied()
+            .filter(|&size| size < 1 << 20)
+            .ok_or_else(|| self.missing(names))
     }
 
     pub fn constant(&self, names: &str) -> Result<u64> {
-        first(&self.constants, names).copied().ok_or_else(|| self.missing(names))
+        first(&self.constants, names)
+            .copied()
+            .ok_or_else(|| self.missing(names))
     }
 
     fn missing(&self, names: &str) -> Error {
         Error::UnknownLayout {
             pid: self.pid,
-            what: format!("its layout is unknown to rattach, having no {}", names.replace('|', " or ")),
+            what: format!(
+                "its layout is unknown to rattach, having no {}",
+                names.replace('|', " or ")
+            ),
         }
     }
 }
@@ -91,7 +127,12 @@ fn first<'a, T>(map: &'a HashMap<String, T>, names: &str) -> Option<&'a T> {
 }
 
 /// The columns of each row of a table, which ends with a row that has no name.
-fn rows<const N: usize>(memory: &Memory, library: &Library, table: &str, columns: [&str; N]) -> Read<Vec<[u64; N]>> {
+fn rows<const N: usize>(
+    memory: &Memory,
+    library: &Library,
+    table: &str,
+    columns: [&str; N],
+) -> Read<Vec<[u64; N]>> {
     let (start, stride) = (
         library.variable(memory, &format!("{table}s"))?,
         library.variable(memory, &format!("{table}EntryArrayStride"))?,

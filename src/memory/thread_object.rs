@@ -36,7 +36,9 @@ impl<'a> ThreadObjects<'a> {
         Ok(Self {
             vm,
             objects,
-            object: vm.tables.field("JavaThread::_threadObj|Thread::_threadObj")?,
+            object: vm
+                .tables
+                .field("JavaThread::_threadObj|Thread::_threadObj")?,
             uses_handles: vm.tables.is_a("JavaThread::_threadObj", "OopHandle"),
             mounted: vm.tables.optional("JavaThread::_vthread"),
         })
@@ -45,7 +47,12 @@ impl<'a> ThreadObjects<'a> {
     /// The object of the `JavaThread` at this address. A thread that is starting or ending has none.
     pub fn read(&self, thread: u64) -> Read<Option<ThreadObject>> {
         let objects = self.objects;
-        let root = |field: Field| objects.root(self.vm.memory.current_word(thread.plus(field.at))?, self.uses_handles);
+        let root = |field: Field| {
+            objects.root(
+                self.vm.memory.current_word(thread.plus(field.at))?,
+                self.uses_handles,
+            )
+        };
         let object = root(self.object)?;
         if object == 0 {
             return Ok(None);
@@ -54,7 +61,11 @@ impl<'a> ThreadObjects<'a> {
             return Err(MOVED);
         }
         let id = objects.number(object, "tid", 8)?;
-        let holder = if objects.has_field(object, "holder") { objects.reference(object, "holder")? } else { object };
+        let holder = if objects.has_field(object, "holder") {
+            objects.reference(object, "holder")?
+        } else {
+            object
+        };
         let mounted = match self.mounted.map(root).transpose()? {
             None | Some(0) => object,
             Some(mounted) => mounted,

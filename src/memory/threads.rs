@@ -55,7 +55,9 @@ pub struct JavaThread {
 
 impl JavaThread {
     pub fn name(&self) -> &str {
-        self.object.as_ref().map_or(&self.task_name, |object| &object.name)
+        self.object
+            .as_ref()
+            .map_or(&self.task_name, |object| &object.name)
     }
 
     pub fn status(&self) -> Option<u64> {
@@ -64,7 +66,9 @@ impl JavaThread {
 
     /// The id of the thread that owns the synchronizer on which it is parked.
     pub fn blocker_owner(&self) -> Option<u64> {
-        let Some((Wait::Park, _)) = self.locks.awaited else { return None };
+        let Some((Wait::Park, _)) = self.locks.awaited else {
+            return None;
+        };
         self.object.as_ref()?.blocker_owner
     }
 
@@ -76,8 +80,17 @@ impl JavaThread {
 
     /// The monitors that it owns. Its frames still list one that it has given up in `wait`.
     pub fn held_monitors(&self) -> impl Iterator<Item = &Object> {
-        let released = self.locks.awaited.as_ref().filter(|(wait, _)| *wait != Wait::Park).map(|(_, object)| object);
-        self.locks.locked.iter().map(|(_, object)| object).filter(move |&object| Some(object) != released)
+        let released = self
+            .locks
+            .awaited
+            .as_ref()
+            .filter(|(wait, _)| *wait != Wait::Park)
+            .map(|(_, object)| object);
+        self.locks
+            .locked
+            .iter()
+            .map(|(_, object)| object)
+            .filter(move |&object| Some(object) != released)
     }
 
     /// The object of each of its lock lines.
@@ -89,6 +102,11 @@ impl JavaThread {
     /// About how many bytes it takes in a dump.
     pub fn text_size(&self) -> usize {
         let frames: usize = self.trace.frames.iter().map(|frame| frame.len()).sum();
-        self.name().len() + frames + self.lock_objects().map(|object| object.class.len()).sum::<usize>()
+        self.name().len()
+            + frames
+            + self
+                .lock_objects()
+                .map(|object| object.class.len())
+                .sum::<usize>()
     }
 }

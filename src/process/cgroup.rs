@@ -43,8 +43,14 @@ impl Cgroup {
     /// How many cores the group may use.
     fn cpu_limit(&self) -> Option<f64> {
         let (quota, period) = match self.text("cpu.max") {
-            Some(line) => (self.number("cpu.max")?, line.split_whitespace().nth(1)?.parse().ok()?),
-            None => (self.number("cpu.cfs_quota_us")?, self.number("cpu.cfs_period_us")?),
+            Some(line) => (
+                self.number("cpu.max")?,
+                line.split_whitespace().nth(1)?.parse().ok()?,
+            ),
+            None => (
+                self.number("cpu.cfs_quota_us")?,
+                self.number("cpu.cfs_period_us")?,
+            ),
         };
         Some(quota as f64 / period as f64)
     }
@@ -52,15 +58,21 @@ impl Cgroup {
     /// How much more memory the group may take, not counting what the kernel can reclaim.
     fn memory_headroom(&self) -> Option<u64> {
         // Version 1 writes a number near 2^63 for no limit.
-        let limit = self.number("memory.max").or_else(|| self.number("memory.limit_in_bytes"))?;
+        let limit = self
+            .number("memory.max")
+            .or_else(|| self.number("memory.limit_in_bytes"))?;
         if limit >= 1 << 62 {
             return None;
         }
         let mut pinned = 0;
         for line in self.text("memory.stat")?.lines() {
             match line.split_once(' ')? {
-                ("anon" | "total_rss" | "total_shmem", bytes) => pinned += bytes.parse::<u64>().ok()?,
-                ("shmem", bytes) if self.number("memory.max").is_some() => pinned += bytes.parse::<u64>().ok()?,
+                ("anon" | "total_rss" | "total_shmem", bytes) => {
+                    pinned += bytes.parse::<u64>().ok()?
+                }
+                ("shmem", bytes) if self.number("memory.max").is_some() => {
+                    pinned += bytes.parse::<u64>().ok()?
+                }
                 _ => {}
             }
         }
@@ -72,19 +84,32 @@ impl TargetFs<'_> {
     /// The process's group for a controller such as `memory`, and then each visible group above it.
     pub fn cgroups(&self, controller: &str) -> Vec<Cgroup> {
         let memberships = self.process.memberships();
-        let in_version_1 = memberships.iter().find(|group| group.controllers.iter().any(|name| name == controller));
-        let in_version_2 = memberships.iter().find(|group| group.controllers.is_empty());
-        in_version_1.or(in_version_2).map(|group| self.lineage(group)).unwrap_or_default()
+        let in_version_1 = memberships
+            .iter()
+            .find(|group| group.controllers.iter().any(|name| name == controller));
+        let in_version_2 = memberships
+            .iter()
+            .find(|group| group.controllers.is_empty());
+        in_version_1
+            .or(in_version_2)
+            .map(|group| self.lineage(group))
+            .unwrap_or_default()
     }
 
     /// How much more memory the process may take before a group that it is in is full.
     pub fn memory_headroom(&self) -> Option<u64> {
-        self.cgroups("memory").iter().filter_map(Cgroup::memory_headroom).min()
+        self.cgroups("memory")
+            .iter()
+            .filter_map(Cgroup::memory_headroom)
+            .min()
     }
 
     /// How many cores the process may use, if a quota limits that.
     pub fn cpu_limit(&self) -> Option<f64> {
-        self.cgroups("cpu").iter().filter_map(Cgroup::cpu_limit).reduce(f64::min)
+        self.cgroups("cpu")
+            .iter()
+            .filter_map(Cgroup::cpu_limit)
+            .reduce(f64::min)
     }
 
     /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like sleep.
@@ -99,9 +124,14 @@ impl TargetFs<'_> {
             if group.pathname == "/" {
                 continue;
             }
-            let Some(own) = self.lineage(&group).into_iter().next() else { continue };
+            let Some(own) = self.lineage(&group).into_iter().next() else {
+                continue;
+            };
             let state = own.text(name).unwrap_or_default();
-            if state.lines().any(|line| matches!(line, "frozen 1" | "FROZEN" | "FREEZING")) {
+            if state
+                .lines()
+                .any(|line| matches!(line, "frozen 1" | "FROZEN" | "FREEZING"))
+            {
                 return Some(own.path().join(name));
             }
         }
@@ -116,7 +146,9 @@ impl TargetFs<'_> {
         // On a host the whole hierarchy is mounted in the usual place, which spares reading a mount table.
         let usual_mount = match group.controllers.first() {
             Some(controller) => Path::new(USUAL_MOUNT).join(controller),
-            None if Path::new(USUAL_MOUNT).join("unified").exists() => Path::new(USUAL_MOUNT).join("unified"),
+            None if Path::new(USUAL_MOUNT).join("unified").exists() => {
+                Path::new(USUAL_MOUNT).join("unified")
+            }
             None => USUAL_MOUNT.into(),
         };
         let path = Path::new(&group.pathname);
@@ -130,23 +162,31 @@ impl TargetFs<'_> {
 impl Process {
     /// The short id of the container. Docker, containerd, CRI-O and Podman all put it in the group's name.
     pub fn container_id(&self) -> Option<String> {
-        self.memberships().iter().find_map(|group| container_id(&group.pathname))
+        self.memberships()
+            .iter()
+            .find_map(|group| container_id(&group.pathname))
     }
 
     /// Whether the freezer of cgroup v1 can hold this process while `other` runs. Not even SIGKILL ends it then.
     pub fn can_be_frozen_without(&self, other: &Process) -> bool {
         let freezer_group = |process: &Process| {
             let mut groups = process.memberships().into_iter();
-            let group = groups.find(|group| group.controllers.iter().any(|name| name == "freezer"))?;
+            let group =
+                groups.find(|group| group.controllers.iter().any(|name| name == "freezer"))?;
             Some(PathBuf::from(group.pathname))
         };
-        let (Some(ours), Some(theirs)) = (freezer_group(self), freezer_group(other)) else { return false };
+        let (Some(ours), Some(theirs)) = (freezer_group(self), freezer_group(other)) else {
+            return false;
+        };
         !theirs.starts_with(ours) || theirs.components().any(|step| step == Component::ParentDir)
     }
 
     /// Its group in each hierarchy.
     fn memberships(&self) -> Vec<ProcessCGroup> {
-        let groups = self.read("cgroup").ok().and_then(|text| ProcessCGroups::from_read(&*text).ok());
+        let groups = self
+            .read("cgroup")
+            .ok()
+            .and_then(|text| ProcessCGroups::from_read(&*text).ok());
         groups.map(|groups| groups.0).unwrap_or_default()
     }
 }
@@ -158,31 +198,50 @@ fn find_mounted(
     open: impl Fn(&Path) -> Option<Dir>,
 ) -> Option<Vec<Cgroup>> {
     let has_hierarchy = |mount: &&MountInfo| match group.controllers.first() {
-        Some(controller) => mount.fs_type == "cgroup" && mount.super_options.contains_key(controller),
+        Some(controller) => {
+            mount.fs_type == "cgroup" && mount.super_options.contains_key(controller)
+        }
         None => mount.fs_type == "cgroup2",
     };
     let mut candidates = mounts.iter().filter(has_hierarchy);
-    candidates.find_map(|mount| descend(open(&mount.mount_point), Path::new(&mount.root), Path::new(&group.pathname)))
+    candidates.find_map(|mount| {
+        descend(
+            open(&mount.mount_point),
+            Path::new(&mount.root),
+            Path::new(&group.pathname),
+        )
+    })
 }
 
 /// Opens each group from a mount, which shows the group `root`, down to `group`. Gives the lowest first.
 fn descend(mount: Option<Dir>, root: &Path, group: &Path) -> Option<Vec<Cgroup>> {
-    let mut lineage = vec![Cgroup { dir: mount.filter(|dir| is_cgroup_fs(dir))? }];
+    let mut lineage = vec![Cgroup {
+        dir: mount.filter(|dir| is_cgroup_fs(dir))?,
+    }];
     for step in group.strip_prefix(root).ok()?.components() {
         // A group outside the mount is written with "..".
-        let Component::Normal(name) = step else { return None };
-        lineage.push(Cgroup { dir: lineage.last()?.dir.subdir(name).ok()? });
+        let Component::Normal(name) = step else {
+            return None;
+        };
+        lineage.push(Cgroup {
+            dir: lineage.last()?.dir.subdir(name).ok()?,
+        });
     }
     lineage.reverse();
     Some(lineage)
 }
 
 fn is_cgroup_fs(file: impl std::os::fd::AsFd) -> bool {
-    fstatfs(file).is_ok_and(|found| [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&found.filesystem_type()))
+    fstatfs(file).is_ok_and(|found| {
+        [CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC].contains(&found.filesystem_type())
+    })
 }
 
 fn container_id(group: &str) -> Option<String> {
-    group.rsplit(|c: char| !c.is_ascii_hexdigit()).find(|word| word.len() == 64).map(|id| id[..12].to_owned())
+    group
+        .rsplit(|c: char| !c.is_ascii_hexdigit())
+        .find(|word| word.len() == 64)
+        .map(|id| id[..12].to_owned())
 }
 
 #[cfg(test)]

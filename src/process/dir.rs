@@ -34,7 +34,10 @@ pub struct Entry {
 
 impl Dir {
     pub fn new(file: File, path: impl Into<PathBuf>) -> Self {
-        Self { file, path: path.into() }
+        Self {
+            file,
+            path: path.into(),
+        }
     }
 
     /// Looks at a name without following a link.
@@ -45,7 +48,13 @@ impl Dir {
     /// Opens or creates a file with mode 0600, without following a link or waiting for a FIFO.
     pub fn open(&self, name: impl AsRef<OsStr>, flags: OFlag) -> io::Result<File> {
         let careful = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
-        Ok(openat(self, name.as_ref(), flags | careful, Mode::S_IRUSR | Mode::S_IWUSR)?.into())
+        Ok(openat(
+            self,
+            name.as_ref(),
+            flags | careful,
+            Mode::S_IRUSR | Mode::S_IWUSR,
+        )?
+        .into())
     }
 
     pub fn subdir(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
@@ -63,7 +72,9 @@ impl Dir {
 
     /// Whether it holds nothing but what a new file system has.
     pub fn is_empty(&self) -> io::Result<bool> {
-        Ok(self.names()?.all(|name| name == "." || name == ".." || name == "lost+found"))
+        Ok(self
+            .names()?
+            .all(|name| name == "." || name == ".." || name == "lost+found"))
     }
 
     pub fn file_system(&self) -> io::Result<Statvfs> {
@@ -75,7 +86,12 @@ impl Dir {
         if self.file_system()?.flags().contains(FsFlags::ST_RDONLY) {
             return Err(io::Error::other("it is read-only"));
         }
-        match faccessat(self, ".", AccessFlags::W_OK | AccessFlags::X_OK, AtFlags::AT_EACCESS) {
+        match faccessat(
+            self,
+            ".",
+            AccessFlags::W_OK | AccessFlags::X_OK,
+            AtFlags::AT_EACCESS,
+        ) {
             Err(Errno::EACCES) => Err(io::Error::other("its user may not write there")),
             // Old seccomp profiles refuse the question itself. Trying then gives the answer.
             _ => Ok(()),
@@ -93,7 +109,10 @@ impl Dir {
                 walked.pop();
                 continue;
             }
-            let entry = Entry::at(walked.last().map_or(self.as_fd(), |dir| dir.handle.as_fd()), &step)?;
+            let entry = Entry::at(
+                walked.last().map_or(self.as_fd(), |dir| dir.handle.as_fd()),
+                &step,
+            )?;
             if !entry.metadata.is_symlink() {
                 walked.push(entry);
                 continue;
@@ -120,15 +139,27 @@ impl AsFd for Dir {
 
 /// A path's names, last first.
 fn steps(path: &Path) -> Vec<OsString> {
-    let named = path.components().filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
-    named.rev().map(|step| step.as_os_str().to_owned()).collect()
+    let named = path
+        .components()
+        .filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
+    named
+        .rev()
+        .map(|step| step.as_os_str().to_owned())
+        .collect()
 }
 
 impl Entry {
     fn at(dir: BorrowedFd, name: &OsStr) -> io::Result<Self> {
-        let handle =
-            File::from(openat(dir, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?);
-        Ok(Self { metadata: handle.metadata()?, handle })
+        let handle = File::from(openat(
+            dir,
+            name,
+            OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?);
+        Ok(Self {
+            metadata: handle.metadata()?,
+            handle,
+        })
     }
 
     /// A short path to this very file, whatever has happened to its name.
@@ -146,11 +177,20 @@ impl Entry {
 
     /// Opens it whatever it is, so check its type first.
     pub fn open_as(&self, flags: OFlag) -> io::Result<File> {
-        Ok(open(self.pinned_path().as_str(), flags | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty())?.into())
+        Ok(open(
+            self.pinned_path().as_str(),
+            flags | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?
+        .into())
     }
 
     pub fn into_dir(self, path: &Path) -> io::Result<Dir> {
-        if self.metadata.is_dir() { Ok(Dir::new(self.handle, path)) } else { Err(Errno::ENOTDIR.into()) }
+        if self.metadata.is_dir() {
+            Ok(Dir::new(self.handle, path))
+        } else {
+            Err(Errno::ENOTDIR.into())
+        }
     }
 
     /// Its type and owner, for a message.
@@ -185,10 +225,18 @@ mod tests {
         symlink("loop", inner.join("loop")).unwrap();
 
         let root = Dir::new(File::open(&inner).unwrap(), "/");
-        for path in ["/var/absolute", "var/relative", "../secret", "/var/../../secret"] {
+        for path in [
+            "/var/absolute",
+            "var/relative",
+            "../secret",
+            "/var/../../secret",
+        ] {
             let file = root.resolve(Path::new(path)).unwrap().open().unwrap();
             assert_eq!(io::read_to_string(file).unwrap(), "inside", "{path}");
         }
-        assert_eq!(root.resolve(Path::new("loop")).unwrap_err().raw_os_error(), Some(libc::ELOOP));
+        assert_eq!(
+            root.resolve(Path::new("loop")).unwrap_err().raw_os_error(),
+            Some(libc::ELOOP)
+        );
     }
 }

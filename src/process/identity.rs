@@ -41,9 +41,16 @@ impl<'a> Identity<'a> {
         match done {
             Ok(Some(result)) => Ok(result),
             Err(cause) if !matches!(cause.raw_os_error(), Some(libc::EPERM | libc::EINVAL)) => {
-                Err(Error::System { action: format!("act as uid {uid}"), cause })
+                Err(Error::System {
+                    action: format!("act as uid {uid}"),
+                    cause,
+                })
             }
-            _ => Err(Error::WrongUser { pid: self.process.pid, theirs: (uid, gid), ours }),
+            _ => Err(Error::WrongUser {
+                pid: self.process.pid,
+                theirs: (uid, gid),
+                ours,
+            }),
         }
     }
 

@@ -14,7 +14,10 @@ impl Process {
     pub(super) fn find_inner_pid(&self, status: &Status) -> Option<u32> {
         let target = TargetFs::new(self, status.clone()).ok()?;
         let ours = std::fs::read_link("/proc/self/ns/pid").ok();
-        let theirs = target.peek(|| Ok(readlinkat(&self.dir, &*status.entry("ns/pid"))?)).ok().and_then(Result::ok);
+        let theirs = target
+            .peek(|| Ok(readlinkat(&self.dir, &*status.entry("ns/pid"))?))
+            .ok()
+            .and_then(Result::ok);
         match (ours, theirs) {
             (Some(ours), Some(theirs)) if ours != theirs => self.pid_in_own_proc(&target),
             // A process that is closed to us is refused for that reason.
@@ -30,13 +33,21 @@ impl Process {
         }
         let wanted = self.stat("stat").ok()?;
         let is_same = |pid: &u32| {
-            let file = proc.subdir(pid.to_string()).and_then(|dir| dir.entry("stat")?.open());
-            let stat = file.ok().and_then(|file| Stat::from_read(std::io::Read::take(file, 4096)).ok());
+            let file = proc
+                .subdir(pid.to_string())
+                .and_then(|dir| dir.entry("stat")?.open());
+            let stat = file
+                .ok()
+                .and_then(|file| Stat::from_read(std::io::Read::take(file, 4096)).ok());
             stat.is_some_and(|stat| {
-                (stat.starttime, stat.startstack, &stat.comm) == (wanted.starttime, wanted.startstack, &wanted.comm)
+                (stat.starttime, stat.startstack, &stat.comm)
+                    == (wanted.starttime, wanted.startstack, &wanted.comm)
             })
         };
-        let pids = proc.names().ok()?.filter_map(|name| name.to_str()?.parse().ok());
+        let pids = proc
+            .names()
+            .ok()?
+            .filter_map(|name| name.to_str()?.parse().ok());
         match pids.filter(is_same).collect::<Vec<u32>>()[..] {
             // Our own pid for it means that this /proc is of our namespace, not of its own.
             [pid] if pid != self.pid => Some(pid),

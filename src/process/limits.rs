@@ -33,11 +33,20 @@ impl fmt::Display for Shortage {
 }
 
 /// Fails unless `spare` more fit under the limit.
-fn ensure_spare(used: u64, spare: u64, limit: u64, what: &str, setting: impl fmt::Display) -> Result<(), Shortage> {
+fn ensure_spare(
+    used: u64,
+    spare: u64,
+    limit: u64,
+    what: &str,
+    setting: impl fmt::Display,
+) -> Result<(), Shortage> {
     if used.saturating_add(spare) <= limit {
         return Ok(());
     }
-    Err(Shortage { usage: format!("{used} of {limit} {what} are in use"), setting: setting.to_string() })
+    Err(Shortage {
+        usage: format!("{used} of {limit} {what} are in use"),
+        setting: setting.to_string(),
+    })
 }
 
 impl TargetFs<'_> {
@@ -46,31 +55,51 @@ impl TargetFs<'_> {
         let all_threads = LoadAverage::current().ok().map(|load| u64::from(load.max));
         for setting in ["kernel.threads-max", "kernel.pid_max"] {
             if let (Some(used), Some(limit)) = (all_threads, sysctl(setting)) {
-                ensure_spare(used, SPARE_THREADS, limit, "threads of the machine", setting)?;
+                ensure_spare(
+                    used,
+                    SPARE_THREADS,
+                    limit,
+                    "threads of the machine",
+                    setting,
+                )?;
             }
         }
         let limits = self.limits();
-        if let Some(limit) = limits.as_ref().and_then(|limits| finite(limits.max_processes.soft_limit)) {
+        if let Some(limit) = limits
+            .as_ref()
+            .and_then(|limits| finite(limits.max_processes.soft_limit))
+        {
             self.ensure_spare_user_threads(limit, all_threads)?;
         }
         self.ensure_spare_group_threads()?;
-        self.ensure_spare_memory(limits.as_ref(), stack_bytes.saturating_add(SPARE_ADDRESS_SPACE))?;
+        self.ensure_spare_memory(
+            limits.as_ref(),
+            stack_bytes.saturating_add(SPARE_ADDRESS_SPACE),
+        )?;
         self.ensure_spare_mappings()
     }
 
     /// Fails unless the process may open `count` more files.
     pub fn ensure_spare_descriptors(&self, count: u64) -> Result<(), Shortage> {
-        let Some(limit) = self.limits().and_then(|limits| finite(limits.max_open_files.soft_limit)) else {
+        let Some(limit) = self
+            .limits()
+            .and_then(|limits| finite(limits.max_open_files.soft_limit))
+        else {
             return Ok(());
         };
         // The size of the table is an upper bound, and spares listing it.
         if self.status.descriptor_slots + count <= limit {
             return Ok(());
         }
-        let Ok(dir) = self.process.open_guarded(&self.status, &self.status.entry("fd"), OFlag::O_DIRECTORY) else {
+        let Ok(dir) =
+            self.process
+                .open_guarded(&self.status, &self.status.entry("fd"), OFlag::O_DIRECTORY)
+        else {
             return Ok(());
         };
-        let used = numbers_in(dir.into()).filter(|&descriptor| u64::from(descriptor) < limit).count();
+        let used = numbers_in(dir.into())
+            .filter(|&descriptor| u64::from(descriptor) < limit)
+            .count();
         ensure_spare(used as u64, count, limit, "file descriptors", "ulimit -n")
     }
 
@@ -79,14 +108,23 @@ impl TargetFs<'_> {
     }
 
     /// RLIMIT_NPROC counts the threads of every process with the same real uid, in any container.
-    fn ensure_spare_user_threads(&self, limit: u64, all_threads: Option<u64>) -> Result<(), Shortage> {
+    fn ensure_spare_user_threads(
+        &self,
+        limit: u64,
+        all_threads: Option<u64>,
+    ) -> Result<(), Shortage> {
         let uid = self.status.real_uid;
-        let is_exempt = uid == 0 && self.identity().other_user_namespace().is_none() && is_host_root();
+        let is_exempt =
+            uid == 0 && self.identity().other_user_namespace().is_none() && is_host_root();
         if is_exempt || all_threads.is_some_and(|all| all + SPARE_THREADS <= limit) {
             return Ok(());
         }
         let (mut visible, mut used) = (0, 0);
-        for status in Process::all().into_iter().flatten().filter_map(|process| process.status().ok()) {
+        for status in Process::all()
+            .into_iter()
+            .flatten()
+            .filter_map(|process| process.status().ok())
+        {
             visible += u64::from(status.threads);
             if status.real_uid == uid {
                 used += u64::from(status.threads);
@@ -116,15 +154,26 @@ impl TargetFs<'_> {
             if let Some(limit) = group.number("pids.max")
                 && let Some(used) = group.number("pids.current")
             {
-                ensure_spare(used, SPARE_THREADS, limit, "threads", group.path().join("pids.max").display())?;
+                ensure_spare(
+                    used,
+                    SPARE_THREADS,
+                    limit,
+                    "threads",
+                    group.path().join("pids.max").display(),
+                )?;
             }
         }
         // Only the root group has no pids.max. A container cannot see the groups above its own, such as its
         // pod's, but a sidecar is held to the same limit.
-        let has_hidden_parents = groups.last().is_some_and(|top| top.text("pids.max").is_some());
+        let has_hidden_parents = groups
+            .last()
+            .is_some_and(|top| top.text("pids.max").is_some());
         if has_hidden_parents && tasks::are_refused(SPARE_THREADS, None) {
             let setting = "pids.max of a cgroup above the container".into();
-            return Err(Shortage { usage: "rattach could not start a few threads beside it".into(), setting });
+            return Err(Shortage {
+                usage: "rattach could not start a few threads beside it".into(),
+                setting,
+            });
         }
         Ok(())
     }
@@ -133,8 +182,18 @@ impl TargetFs<'_> {
         let (status, spare) = (&self.status, bytes >> 10);
         if let Some(limits) = limits {
             for (used, limit, what, setting) in [
-                (status.address_space, &limits.max_address_space, "kB of address space", "ulimit -v"),
-                (status.data_space, &limits.max_data_size, "kB of data", "ulimit -d"),
+                (
+                    status.address_space,
+                    &limits.max_address_space,
+                    "kB of address space",
+                    "ulimit -v",
+                ),
+                (
+                    status.data_space,
+                    &limits.max_data_size,
+                    "kB of data",
+                    "ulimit -d",
+                ),
             ] {
                 if let Some(limit) = finite(limit.soft_limit) {
                     ensure_spare(used >> 10, spare, limit >> 10, what, setting)?;
@@ -142,12 +201,26 @@ impl TargetFs<'_> {
             }
         }
         if sysctl("vm.overcommit_memory") == Some(2)
-            && let Ok(Meminfo { committed_as, commit_limit: Some(limit), .. }) = Meminfo::current()
+            && let Ok(Meminfo {
+                committed_as,
+                commit_limit: Some(limit),
+                ..
+            }) = Meminfo::current()
         {
-            ensure_spare(committed_as >> 10, spare, limit >> 10, "kB of the machine's memory", "vm.overcommit_memory")?;
+            ensure_spare(
+                committed_as >> 10,
+                spare,
+                limit >> 10,
+                "kB of the machine's memory",
+                "vm.overcommit_memory",
+            )?;
         }
         // A group that swaps may stay at its limit and be well.
-        if !status.has_swapped && self.memory_headroom().is_some_and(|headroom| headroom < SPARE_MEMORY) {
+        if !status.has_swapped
+            && self
+                .memory_headroom()
+                .is_some_and(|headroom| headroom < SPARE_MEMORY)
+        {
             return Err(Shortage {
                 usage: "all its memory is in use".into(),
                 setting: "the limit of its cgroup".into(),
@@ -158,13 +231,21 @@ impl TargetFs<'_> {
 
     /// A thread's stack takes mappings. Counting a process's costs a microsecond each, so that comes last.
     fn ensure_spare_mappings(&self) -> Result<(), Shortage> {
-        let Some(limit) = sysctl("vm.max_map_count") else { return Ok(()) };
+        let Some(limit) = sysctl("vm.max_map_count") else {
+            return Ok(());
+        };
         let on_the_machine = first_number("/sys/kernel/slab/vm_area_struct/objects");
         if on_the_machine.is_some_and(|all| all + SPARE_MAPPINGS <= limit) {
             return Ok(());
         }
         match self.process.mapping_count(&self.status) {
-            Ok(used) => ensure_spare(used, SPARE_MAPPINGS, limit, "memory mappings", "vm.max_map_count"),
+            Ok(used) => ensure_spare(
+                used,
+                SPARE_MAPPINGS,
+                limit,
+                "memory mappings",
+                "vm.max_map_count",
+            ),
             Err(_) => Ok(()),
         }
     }
@@ -191,5 +272,10 @@ fn sysctl(name: &str) -> Option<u64> {
 fn first_number(path: &str) -> Option<u64> {
     let mut text = [0; 64];
     let length = std::fs::File::open(path).ok()?.read(&mut text).ok()?;
-    std::str::from_utf8(&text[..length]).ok()?.split_whitespace().next()?.parse().ok()
+    std::str::from_utf8(&text[..length])
+        .ok()?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

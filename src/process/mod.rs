@@ -61,19 +61,41 @@ impl Process {
 
     /// The calling process.
     pub fn this() -> Result<Self> {
-        let dir = open("/proc/self", OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()).doing("open /proc/self")?;
-        Ok(Self { pid: std::process::id(), dir, inner_pid: OnceLock::new() })
+        let dir = open(
+            "/proc/self",
+            OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )
+        .doing("open /proc/self")?;
+        Ok(Self {
+            pid: std::process::id(),
+            dir,
+            inner_pid: OnceLock::new(),
+        })
     }
 
     /// Opens a pid that is known not to be a thread id.
     pub fn open_listed(pid: u32) -> Result<Self> {
-        match open(format!("/proc/{pid}").as_str(), OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty()) {
-            Ok(dir) => Ok(Self { pid, dir, inner_pid: OnceLock::new() }),
-            Err(Errno::ENOENT | Errno::EPERM | Errno::EACCES) if is_hidden(pid) => Err(Error::Hidden { pid }),
+        match open(
+            format!("/proc/{pid}").as_str(),
+            OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        ) {
+            Ok(dir) => Ok(Self {
+                pid,
+                dir,
+                inner_pid: OnceLock::new(),
+            }),
+            Err(Errno::ENOENT | Errno::EPERM | Errno::EACCES) if is_hidden(pid) => {
+                Err(Error::Hidden { pid })
+            }
             Err(Errno::ENOENT | Errno::ESRCH) if std::fs::exists("/proc/self").unwrap_or(false) => {
                 Err(Error::NoProcess { pid })
             }
-            Err(cause) => Err(Error::System { action: format!("open /proc/{pid}"), cause: cause.into() }),
+            Err(cause) => Err(Error::System {
+                action: format!("open /proc/{pid}"),
+                cause: cause.into(),
+            }),
         }
     }
 
@@ -87,9 +109,12 @@ impl Process {
         let proc = File::open("/proc").doing("list /proc")?;
         let pids = numbers_in(proc.try_clone().doing("list /proc")?.into());
         let has_many = move |pid: &u32| {
-            fstatat(&proc, &*format!("{pid}/task"), AtFlags::empty()).is_ok_and(|tasks| tasks.st_nlink > 4)
+            fstatat(&proc, &*format!("{pid}/task"), AtFlags::empty())
+                .is_ok_and(|tasks| tasks.st_nlink > 4)
         };
-        Ok(pids.filter(has_many).filter_map(|pid| Self::open_listed(pid).ok()))
+        Ok(pids
+            .filter(has_many)
+            .filter_map(|pid| Self::open_listed(pid).ok()))
     }
 
     pub fn pid(&self) -> u32 {
@@ -100,7 +125,11 @@ impl Process {
     pub fn status(&self) -> Result<Status> {
         let mut status = self.status_of_live_task()?;
         if status.inner_pid == 0
-            && let Some(pid) = self.inner_pid.get().copied().or_else(|| self.find_inner_pid(&status))
+            && let Some(pid) = self
+                .inner_pid
+                .get()
+                .copied()
+                .or_else(|| self.find_inner_pid(&status))
         {
             status.inner_pid = *self.inner_pid.get_or_init(|| pid);
         }
@@ -125,7 +154,10 @@ impl Process {
 
     /// A process that is dying fails in odd ways, and its death is the better explanation of any of them.
     pub fn unless_exited(&self, error: Error) -> Error {
-        self.status().err().filter(|found| matches!(found, Error::Exited { .. })).unwrap_or(error)
+        self.status()
+            .err()
+            .filter(|found| matches!(found, Error::Exited { .. }))
+            .unwrap_or(error)
     }
 
     /// The time since the process was forked.
@@ -138,23 +170,28 @@ impl Process {
 
     /// The CPU time of all threads, past and present.
     pub fn cpu_time(&self) -> Result<Duration> {
-        self.stat("stat").map(|stat| from_ticks(stat.utime + stat.stime))
+        self.stat("stat")
+            .map(|stat| from_ticks(stat.utime + stat.stime))
     }
 
     pub fn command_line(&self, status: &Status) -> Result<Vec<String>> {
-        self.read(&status.entry("cmdline")).map(|bytes| nul_separated(&bytes))
+        self.read(&status.entry("cmdline"))
+            .map(|bytes| nul_separated(&bytes))
     }
 
     /// The environment that the process started with, as `NAME=value`.
     pub fn environment(&self, status: &Status) -> Result<Vec<String>> {
         let name = status.entry("environ");
         let file = self.open_guarded(status, &name, OFlag::O_RDONLY)?;
-        self.read_up_to(file, &name, PROC_FILE_LIMIT).map(|bytes| nul_separated(&bytes))
+        self.read_up_to(file, &name, PROC_FILE_LIMIT)
+            .map(|bytes| nul_separated(&bytes))
     }
 
     /// The process's namespace of a kind such as `pid`, if it is not ours and we may open it.
     pub fn other_namespace(&self, status: &Status, kind: &str) -> Option<File> {
-        let theirs = self.open_entry(&status.entry(&format!("ns/{kind}")), OFlag::O_RDONLY).ok()?;
+        let theirs = self
+            .open_entry(&status.entry(&format!("ns/{kind}")), OFlag::O_RDONLY)
+            .ok()?;
         let ours = std::fs::metadata(format!("/proc/self/ns/{kind}")).ok()?;
         (theirs.metadata().ok()?.ino() != ours.ino()).then_some(theirs)
     }
@@ -164,7 +201,9 @@ impl Process {
         match pidfd::send_signal(self.dir.as_fd(), signal) {
             // Before Linux 5.1, or behind seccomp. The held directory proves that the pid is still its
             // own, provided that /proc counts pids as we do.
-            Err(Errno::ENOSYS | Errno::EPERM) if std::fs::read_link("/proc/self")? == *Pid::this().to_string() => {
+            Err(Errno::ENOSYS | Errno::EPERM)
+                if std::fs::read_link("/proc/self")? == *Pid::this().to_string() =>
+            {
                 self.open_entry("status", OFlag::O_PATH)?;
                 Ok(kill(Pid::from_raw(self.pid as i32), signal)?)
             }
@@ -191,7 +230,9 @@ impl Process {
 
     /// Reads an entry of `/proc/<pid>` that anyone may read.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let file = self.open_entry(name, OFlag::O_RDONLY).map_err(|cause| self.failure(name, cause))?;
+        let file = self
+            .open_entry(name, OFlag::O_RDONLY)
+            .map_err(|cause| self.failure(name, cause))?;
         self.read_up_to(file, name, PROC_FILE_LIMIT)
     }
 
@@ -213,19 +254,25 @@ impl Process {
 
     fn read_up_to(&self, file: File, name: &str, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);
-        file.take(limit).read_to_end(&mut bytes).map_err(|cause| self.failure(name, cause))?;
+        file.take(limit)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| self.failure(name, cause))?;
         Ok(bytes)
     }
 
     fn stat(&self, name: &str) -> Result<Stat> {
-        Stat::from_read(&*self.read(name)?).map_err(|cause| self.failure(name, io::Error::other(cause.to_string())))
+        Stat::from_read(&*self.read(name)?)
+            .map_err(|cause| self.failure(name, io::Error::other(cause.to_string())))
     }
 
     fn failure(&self, name: &str, cause: io::Error) -> Error {
         match cause.raw_os_error().map(Errno::from_raw) {
             Some(Errno::ENOENT | Errno::ESRCH) => Error::Exited { pid: self.pid },
             Some(Errno::EACCES | Errno::EPERM) => Error::Unreachable { pid: self.pid },
-            _ => Error::System { action: format!("read /proc/{}/{name}", self.pid), cause },
+            _ => Error::System {
+                action: format!("read /proc/{}/{name}", self.pid),
+                cause,
+            },
         }
     }
 }
@@ -240,7 +287,8 @@ pub fn are_others_hidden() -> bool {
 
 /// The kernel still tells a process that we may not signal from one that does not exist.
 fn is_hidden(pid: u32) -> bool {
-    i32::try_from(pid).is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::EPERM))
+    i32::try_from(pid)
+        .is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::EPERM))
         && are_others_hidden()
 }
 
@@ -253,5 +301,8 @@ fn from_ticks(ticks: u64) -> Duration {
 }
 
 fn nul_separated(bytes: &[u8]) -> Vec<String> {
-    String::from_utf8_lossy(bytes).split_terminator('\0').map(str::to_owned).collect()
+    String::from_utf8_lossy(bytes)
+        .split_terminator('\0')
+        .map(str::to_owned)
+        .collect()
 }

@@ -25,12 +25,20 @@ pub fn own() -> Vec<MountInfo> {
 }
 
 fn parse(table: &[u8]) -> Vec<MountInfo> {
-    String::from_utf8_lossy(table).lines().filter_map(|line| MountInfo::from_line(line).ok()).collect()
+    String::from_utf8_lossy(table)
+        .lines()
+        .filter_map(|line| MountInfo::from_line(line).ok())
+        .collect()
 }
 
 /// The device that holds `path`, and the path on that device. Of stacked mounts the last one counts.
 fn place(mounts: &[MountInfo], path: &Path) -> Option<(String, PathBuf)> {
-    let above = mounts.iter().filter(|mount| path.starts_with(&mount.mount_point));
+    let above = mounts
+        .iter()
+        .filter(|mount| path.starts_with(&mount.mount_point));
     let mount = above.max_by_key(|mount| mount.mount_point.components().count())?;
-    Some((mount.majmin.clone(), Path::new(&mount.root).join(path.strip_prefix(&mount.mount_point).ok()?)))
+    Some((
+        mount.majmin.clone(),
+        Path::new(&mount.root).join(path.strip_prefix(&mount.mount_point).ok()?),
+    ))
 }

@@ -50,16 +50,34 @@ pub struct Status {
 
 impl Status {
     pub(super) fn parse(text: &[u8], task: String) -> Self {
-        let mut status = Self { task, catches_quit: true, catches_like_a_jvm: true, ..Self::default() };
+        let mut status = Self {
+            task,
+            catches_quit: true,
+            catches_like_a_jvm: true,
+            ..Self::default()
+        };
         for line in text.split(|&byte| byte == b'\n') {
-            let (key, value) = line.split_at(line.iter().position(|&byte| byte == b':').unwrap_or(0));
+            let (key, value) =
+                line.split_at(line.iter().position(|&byte| byte == b':').unwrap_or(0));
             // Most lines are of no interest, so a value becomes text only when it is asked for.
             let value = value.get(2..).unwrap_or_default();
             let text = || std::str::from_utf8(value).unwrap_or_default();
-            let numbers = || text().split_ascii_whitespace().filter_map(|word| word.parse::<u32>().ok());
+            let numbers = || {
+                text()
+                    .split_ascii_whitespace()
+                    .filter_map(|word| word.parse::<u32>().ok())
+            };
             let number = |index| numbers().nth(index).unwrap_or(0);
-            let count = || text().split_ascii_whitespace().next().and_then(|word| word.parse().ok()).unwrap_or(0u64);
-            let has = |signal| u64::from_str_radix(text(), 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1);
+            let count = || {
+                text()
+                    .split_ascii_whitespace()
+                    .next()
+                    .and_then(|word| word.parse().ok())
+                    .unwrap_or(0u64)
+            };
+            let has = |signal| {
+                u64::from_str_radix(text(), 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1)
+            };
             match key {
                 b"Name" => status.name = String::from_utf8_lossy(value).into_owned(),
                 b"State" => {
@@ -91,15 +109,23 @@ impl Status {
                 b"SigCgt" => {
                     status.shows_handlers = true;
                     status.catches_quit = has(Signal::SIGQUIT);
-                    status.catches_like_a_jvm =
-                        has(Signal::SIGSEGV) && has(Signal::SIGFPE) && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2));
+                    status.catches_like_a_jvm = has(Signal::SIGSEGV)
+                        && has(Signal::SIGFPE)
+                        && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2));
                 }
-                b"SigBlk" => status.blocked_signals = u64::from_str_radix(text(), 16).unwrap_or(u64::MAX),
+                b"SigBlk" => {
+                    status.blocked_signals = u64::from_str_radix(text(), 16).unwrap_or(u64::MAX)
+                }
                 b"CapBnd" => {
-                    let has = |capability| u64::from_str_radix(text(), 16).is_ok_and(|set| set >> capability & 1 == 1);
-                    status.may_trace_but_not_administer = has(CAP_SYS_PTRACE) && !has(CAP_SYS_ADMIN);
+                    let has = |capability| {
+                        u64::from_str_radix(text(), 16).is_ok_and(|set| set >> capability & 1 == 1)
+                    };
+                    status.may_trace_but_not_administer =
+                        has(CAP_SYS_PTRACE) && !has(CAP_SYS_ADMIN);
                 }
-                b"voluntary_ctxt_switches" | b"nonvoluntary_ctxt_switches" => status.context_switches += count(),
+                b"voluntary_ctxt_switches" | b"nonvoluntary_ctxt_switches" => {
+                    status.context_switches += count()
+                }
                 _ => {}
             }
         }
@@ -125,7 +151,10 @@ mod tests {
         let text = b"Name:\tpool-\xe2\x82\nState:\tT (stopped)\nTgid:\t70\nUid:\t0\t1000\t1000\t1000\n\
             NStgid:\t70\t1\nVmSize:\t  12 kB\nShdPnd:\t0000000000000100\nSigCgt:\t0000000000000004\n";
         let status = Status::parse(text, String::new());
-        assert_eq!((status.tgid, status.inner_pid, status.ids.uid), (70, 1, 1000));
+        assert_eq!(
+            (status.tgid, status.inner_pid, status.ids.uid),
+            (70, 1, 1000)
+        );
         assert!(status.stopped && status.catches_quit && status.killed && status.has_memory);
     }
 }

@@ -21,11 +21,17 @@ pub struct TargetFs<'a> {
 
 impl<'a> TargetFs<'a> {
     pub fn new(process: &'a Process, status: Status) -> Result<Self> {
-        let (root, borrowed) = match process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH) {
-            Err(Error::Unreachable { .. }) => (File::open("/").doing("open /")?, true),
-            root => (root?, false),
-        };
-        Ok(Self { process, status, root: Dir::new(root, "/"), borrowed })
+        let (root, borrowed) =
+            match process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH) {
+                Err(Error::Unreachable { .. }) => (File::open("/").doing("open /")?, true),
+                root => (root?, false),
+            };
+        Ok(Self {
+            process,
+            status,
+            root: Dir::new(root, "/"),
+            borrowed,
+        })
     }
 
     pub fn current(process: &'a Process) -> Result<Self> {
@@ -42,14 +48,22 @@ impl<'a> TargetFs<'a> {
             return Err(Error::Stopped { pid: self.pid() });
         }
         match self.freezer() {
-            Some(control) => Err(Error::Frozen { pid: self.pid(), control }),
+            Some(control) => Err(Error::Frozen {
+                pid: self.pid(),
+                control,
+            }),
             None => Ok(()),
         }
     }
 
     /// The text of a thread's entry in `/proc` that is guarded like ptrace, or nothing if it cannot be read.
     pub fn task_entry(&self, tid: u32, name: &str) -> String {
-        let read = || io::read_to_string(self.process.open_entry(&format!("task/{tid}/{name}"), OFlag::O_RDONLY)?);
+        let read = || {
+            io::read_to_string(
+                self.process
+                    .open_entry(&format!("task/{tid}/{name}"), OFlag::O_RDONLY)?,
+            )
+        };
         match read() {
             // Without the right, `wchan` reads 0.
             Ok(text) if text != "0" => text,
@@ -62,7 +76,10 @@ impl<'a> TargetFs<'a> {
     }
 
     /// Runs `work` as the process's user. The outer error is ours, the inner one the file system's.
-    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<io::Result<T>> {
+    pub fn act<T: Send>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send,
+    ) -> Result<io::Result<T>> {
         self.identity().run(work)
     }
 
@@ -81,7 +98,11 @@ impl<'a> TargetFs<'a> {
     }
 
     fn within_root(&self, path: &Path) -> Result<PathBuf> {
-        let path = if path.is_absolute() { path.to_owned() } else { self.working_path()?.join(path) };
+        let path = if path.is_absolute() {
+            path.to_owned()
+        } else {
+            self.working_path()?.join(path)
+        };
         if self.borrowed && !self.process.shares_path(&self.status, &path) {
             return Err(Error::Unreachable { pid: self.pid() });
         }
@@ -96,11 +117,19 @@ impl<'a> TargetFs<'a> {
     pub fn writable_dirs(&self, paths: &[PathBuf]) -> Result<Vec<Dir>> {
         // A request can name only a path that is text.
         let named = paths.iter().filter(|path| path.to_str().is_some());
-        let paths: Vec<_> = named.filter_map(|path| self.within_root(path).ok()).collect();
+        let paths: Vec<_> = named
+            .filter_map(|path| self.within_root(path).ok())
+            .collect();
         let writable = |path: &PathBuf| {
-            self.root.resolve(path).ok()?.into_dir(path).ok().filter(|dir| dir.ensure_writable().is_ok())
+            self.root
+                .resolve(path)
+                .ok()?
+                .into_dir(path)
+                .ok()
+                .filter(|dir| dir.ensure_writable().is_ok())
         };
-        self.identity().run(|| paths.iter().filter_map(writable).collect())
+        self.identity()
+            .run(|| paths.iter().filter_map(writable).collect())
     }
 
     /// Opens a regular file, if the process's user can.
@@ -120,7 +149,11 @@ impl<'a> TargetFs<'a> {
     }
 
     pub fn working_dir(&self) -> Result<Dir> {
-        Ok(Dir::new(self.process.open_guarded(&self.status, &self.status.entry("cwd"), OFlag::O_PATH)?, "."))
+        Ok(Dir::new(
+            self.process
+                .open_guarded(&self.status, &self.status.entry("cwd"), OFlag::O_PATH)?,
+            ".",
+        ))
     }
 
     /// The working directory as the process would name it.
@@ -136,7 +169,13 @@ impl<'a> TargetFs<'a> {
 
     /// The text of a link in `/proc/<pid>`.
     pub fn link(&self, name: &str) -> Result<PathBuf> {
-        let link = self.peek(|| Ok(readlinkat(&self.process.dir, self.status.entry(name).as_str())?))?;
-        link.map(PathBuf::from).map_err(|cause| self.process.failure(name, cause))
+        let link = self.peek(|| {
+            Ok(readlinkat(
+                &self.process.dir,
+                self.status.entry(name).as_str(),
+            )?)
+        })?;
+        link.map(PathBuf::from)
+            .map_err(|cause| self.process.failure(name, cause))
     }
 }

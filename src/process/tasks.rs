@@ -19,13 +19,18 @@ impl Process {
     /// A thread's name as the kernel keeps it, cut at 15 bytes.
     pub fn task_name(&self, tid: u32) -> Option<String> {
         let mut name = [0; 64];
-        let length = self.open_entry(&format!("task/{tid}/comm"), OFlag::O_RDONLY).ok()?.read(&mut name).ok()?;
+        let length = self
+            .open_entry(&format!("task/{tid}/comm"), OFlag::O_RDONLY)
+            .ok()?
+            .read(&mut name)
+            .ok()?;
         Some(String::from_utf8_lossy(name[..length].strip_suffix(b"\n")?).into_owned())
     }
 
     /// Whether a thread has this name, or a shortened form of it.
     pub fn task_is_named(&self, tid: u32, name: &str) -> bool {
-        self.task_name(tid).is_some_and(|kept| stands_for(&kept, name))
+        self.task_name(tid)
+            .is_some_and(|kept| stands_for(&kept, name))
     }
 
     /// The oldest thread with this name.
@@ -43,7 +48,8 @@ impl Process {
     }
 
     pub fn task_cpu_time(&self, tid: u32) -> Result<Duration> {
-        self.task_stat(tid).map(|stat| from_ticks(stat.utime + stat.stime))
+        self.task_stat(tid)
+            .map(|stat| from_ticks(stat.utime + stat.stime))
     }
 }
 
@@ -54,7 +60,9 @@ fn stands_for(kept: &str, name: &str) -> bool {
         return kept == name;
     }
     match kept.split_once("..") {
-        Some((start, end)) => name.starts_with(start) && name.ends_with(end.trim_start_matches('.')),
+        Some((start, end)) => {
+            name.starts_with(start) && name.ends_with(end.trim_start_matches('.'))
+        }
         None => name.starts_with(kept),
     }
 }

@@ -51,8 +51,14 @@ impl Analysis {
     /// Writes the page, headed by `subject`.
     pub fn write_html(&self, subject: &str, mut out: impl io::Write) -> io::Result<()> {
         let script_hash = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
-        Page { analysis: self, subject, extent: self.extent(), data: self.page_data(), script_hash }
-            .write_into(&mut out)?;
+        Page {
+            analysis: self,
+            subject,
+            extent: self.extent(),
+            data: self.page_data(),
+            script_hash,
+        }
+        .write_into(&mut out)?;
         out.flush()
     }
 
@@ -60,15 +66,24 @@ impl Analysis {
         let mut data = Data::default();
         let (mut frames, mut stacks) = (HashMap::default(), HashMap::default());
         for (thread, &owner) in self.last.threads.iter().zip(&self.blocked_by) {
-            let stack = place(&mut stacks, thread.frames.as_ptr(), &mut data.stacks, || {
-                let frame_place = |frame| {
-                    place(&mut frames, frame, &mut data.frames, || {
-                        (Frame::method(frame), frame.location(), frame.is_jdk())
-                    })
-                };
-                thread.frames.iter().map(frame_place).collect()
-            });
-            let locks = thread.locks.iter().map(|lock| (lock.frame, lock_line(lock))).collect();
+            let stack = place(
+                &mut stacks,
+                thread.frames.as_ptr(),
+                &mut data.stacks,
+                || {
+                    let frame_place = |frame| {
+                        place(&mut frames, frame, &mut data.frames, || {
+                            (Frame::method(frame), frame.location(), frame.is_jdk())
+                        })
+                    };
+                    thread.frames.iter().map(frame_place).collect()
+                },
+            );
+            let locks = thread
+                .locks
+                .iter()
+                .map(|lock| (lock.frame, lock_line(lock)))
+                .collect();
             data.threads.push(Row {
                 name: thread.label(),
                 pool: String::new(),
@@ -79,10 +94,19 @@ impl Analysis {
             });
         }
         // The picture folds the threads that wait for the same one.
-        let waiters = self.last.threads.iter().enumerate().filter(|(index, _)| self.blocked_by[*index].is_some());
-        for alike in bucket(waiters, |(index, thread)| (self.blocked_by[*index], pool_key(&thread.name))) {
+        let waiters = self
+            .last
+            .threads
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.blocked_by[*index].is_some());
+        for alike in bucket(waiters, |(index, thread)| {
+            (self.blocked_by[*index], pool_key(&thread.name))
+        }) {
             let name = &pools(alike.iter().map(|(_, thread)| *thread))[0].name;
-            alike.iter().for_each(|(index, _)| data.threads[*index].pool.clone_from(name));
+            alike
+                .iter()
+                .for_each(|(index, _)| data.threads[*index].pool.clone_from(name));
         }
         data
     }

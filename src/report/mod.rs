@@ -16,7 +16,11 @@ impl Analysis {
         if self.virtual_threads > 0 {
             parts[1] += &format!(" ({} virtual)", self.virtual_threads);
         }
-        parts.extend(self.last.java_version().map(|version| format!("Java {version}")));
+        parts.extend(
+            self.last
+                .java_version()
+                .map(|version| format!("Java {version}")),
+        );
         parts.extend(self.last.time.clone());
         parts.join(", ")
     }

@@ -31,9 +31,19 @@ impl Analysis {
     pub fn text(&self) -> Vec<Line> {
         let mut page = Page::default();
         for finding in self.findings.iter().take(FINDINGS_SHOWN) {
-            let emphasis = if finding.kind == FindingKind::Deadlock { Emphasis::Alarm } else { Emphasis::Warning };
-            page.add(emphasis, &format!("{}: {}", finding.kind.label(), finding.title));
-            finding.details.iter().for_each(|detail| page.plain(&format!("    {detail}")));
+            let emphasis = if finding.kind == FindingKind::Deadlock {
+                Emphasis::Alarm
+            } else {
+                Emphasis::Warning
+            };
+            page.add(
+                emphasis,
+                &format!("{}: {}", finding.kind.label(), finding.title),
+            );
+            finding
+                .details
+                .iter()
+                .for_each(|detail| page.plain(&format!("    {detail}")));
             page.plain("");
         }
         match self.findings.len() {
@@ -45,19 +55,40 @@ impl Analysis {
             )),
         }
         if self.incomplete {
-            page.add(Emphasis::Warning, "The dump is incomplete: it was cut off, so threads may be missing.");
+            page.add(
+                Emphasis::Warning,
+                "The dump is incomplete: it was cut off, so threads may be missing.",
+            );
         }
-        self.unchecked.iter().for_each(|gap| page.plain(&format!("Not checked: {gap}.")));
+        self.unchecked
+            .iter()
+            .for_each(|gap| page.plain(&format!("Not checked: {gap}.")));
         if page.0.last().is_some_and(|line| !line.text.is_empty()) {
             page.plain("");
         }
 
-        page.add(Emphasis::Heading, &format!("{}, {}:", self.extent(), count(self.groups.len(), "distinct stack")));
+        page.add(
+            Emphasis::Heading,
+            &format!(
+                "{}, {}:",
+                self.extent(),
+                count(self.groups.len(), "distinct stack")
+            ),
+        );
         let shown = (SCREEN_LINES.saturating_sub(page.0.len() + 1) / 3).max(LEAST_GROUPS);
         for group in self.groups.iter().take(shown) {
-            let state = group.state.map(|state| state.to_string()).unwrap_or_default();
-            page.plain(&format!("{:6}  {state:13}  {}", group.count, Pool::list(&group.pools)));
-            outline(&group.frames).iter().for_each(|frame| page.plain(&format!("{:10}at {frame}", "")));
+            let state = group
+                .state
+                .map(|state| state.to_string())
+                .unwrap_or_default();
+            page.plain(&format!(
+                "{:6}  {state:13}  {}",
+                group.count,
+                Pool::list(&group.pools)
+            ));
+            outline(&group.frames)
+                .iter()
+                .for_each(|frame| page.plain(&format!("{:10}at {frame}", "")));
         }
         if let Some(rest) = self.groups.get(shown..).filter(|rest| !rest.is_empty()) {
             page.plain(&format!(
@@ -75,7 +106,10 @@ struct Page(Vec<Line>);
 
 impl Page {
     fn add(&mut self, emphasis: Emphasis, text: &str) {
-        self.0.push(Line { emphasis, text: escape_controls(text, &[]) });
+        self.0.push(Line {
+            emphasis,
+            text: escape_controls(text, &[]),
+        });
     }
 
     fn plain(&mut self, text: &str) {

@@ -62,7 +62,11 @@ impl Capture<'_> {
         tracee.undo_interruption(registers)?;
         let copied = self.copy(registers[RSP]);
         tracee.detach(stop.signal)?;
-        Ok(Captured { registers, stack_length: copied?, stood: stop.last_seen_running.elapsed() })
+        Ok(Captured {
+            registers,
+            stack_length: copied?,
+            stood: stop.last_seen_running.elapsed(),
+        })
     }
 
     fn copy(&mut self, stack_pointer: u64) -> nix::Result<usize> {
@@ -70,12 +74,17 @@ impl Capture<'_> {
         if !self.stack_range.contains(&stack_pointer) {
             return Ok(0);
         }
-        let length = self.stack.len().min((self.stack_range.end - stack_pointer) as usize);
+        let length = self
+            .stack
+            .len()
+            .min((self.stack_range.end - stack_pointer) as usize);
         read(self.memory, stack_pointer, &mut self.stack[..length])?;
         Ok(length)
     }
 }
 
 fn read(memory: &File, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
-    memory.read_exact_at(buffer, address).map_err(|_| Errno::EFAULT)
+    memory
+        .read_exact_at(buffer, address)
+        .map_err(|_| Errno::EFAULT)
 }

@@ -56,7 +56,9 @@ impl Removal<'_> {
 
 fn empty(mut names: Names) {
     for _ in 0..MOST_FILES {
-        let Some((dir, name)) = names.next_borrowed() else { break };
+        let Some((dir, name)) = names.next_borrowed() else {
+            break;
+        };
         let found = fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW);
         if found.is_ok_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFIFO) {
             // A writer that waits in `open` goes on once a reader has come, even if that reader has gone again.
@@ -79,11 +81,19 @@ impl Cleaner {
     /// Starts the child with the calling thread's credentials. `lock` stays open until both of us are done.
     pub fn start(removal: &Removal, lock: File) -> io::Result<Self> {
         let (lifeline, theirs) = UnixStream::pair()?;
-        let marker_dir = removal.marker.as_ref().map_or(removal.parent, |(dir, _)| *dir);
-        let mut kept = [removal.parent, marker_dir, lock.as_fd(), theirs.as_fd()].map(|fd| fd.as_raw_fd());
+        let marker_dir = removal
+            .marker
+            .as_ref()
+            .map_or(removal.parent, |(dir, _)| *dir);
+        let mut kept =
+            [removal.parent, marker_dir, lock.as_fd(), theirs.as_fd()].map(|fd| fd.as_raw_fd());
         // SAFETY: the child makes only async-signal-safe calls on the kept descriptors.
         match unsafe { child::fork_detached(c"dump-keeper", &mut kept) }? {
-            ForkResult::Parent { child } => Ok(Self { child, lifeline, _lock: lock }),
+            ForkResult::Parent { child } => Ok(Self {
+                child,
+                lifeline,
+                _lock: lock,
+            }),
             ForkResult::Child => {
                 let farewell = loop {
                     match read(&theirs, &mut [0]) {

@@ -71,8 +71,18 @@ fn take(ids: &Ids) -> io::Result<()> {
     unsafe {
         // A user namespace may forbid this. Ours then stay, and only decide what files we can open.
         libc::syscall(libc::SYS_setgroups, ids.groups.len(), ids.groups.as_ptr());
-        Errno::result(libc::syscall(libc::SYS_setresgid, UNCHANGED, ids.gid, UNCHANGED))?;
-        Errno::result(libc::syscall(libc::SYS_setresuid, UNCHANGED, ids.uid, UNCHANGED))?;
+        Errno::result(libc::syscall(
+            libc::SYS_setresgid,
+            UNCHANGED,
+            ids.gid,
+            UNCHANGED,
+        ))?;
+        Errno::result(libc::syscall(
+            libc::SYS_setresuid,
+            UNCHANGED,
+            ids.uid,
+            UNCHANGED,
+        ))?;
     }
     Ok(())
 }

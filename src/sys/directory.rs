@@ -17,7 +17,12 @@ pub struct Names {
 
 impl Names {
     pub fn new(dir: OwnedFd) -> Self {
-        Self { dir, buffer: [0; 1024], start: 0, end: 0 }
+        Self {
+            dir,
+            buffer: [0; 1024],
+            start: 0,
+            end: 0,
+        }
     }
 
     /// The directory and its next name. Does not allocate.
@@ -25,13 +30,18 @@ impl Names {
         if self.start == self.end {
             let (fd, buffer) = (self.dir.as_raw_fd(), &mut self.buffer);
             // SAFETY: the kernel writes at most `buffer.len()` bytes to the buffer.
-            let filled = unsafe { libc::syscall(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len()) };
+            let filled = unsafe {
+                libc::syscall(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), buffer.len())
+            };
             (self.start, self.end) = (0, usize::try_from(filled).ok().filter(|&bytes| bytes > 0)?);
         }
         // A record is an inode, an offset, its own length, a type and the name.
         let record = &self.buffer[self.start..self.end];
         self.start += usize::from(u16::from_ne_bytes([record[16], record[17]]));
-        Some((self.dir.as_fd(), CStr::from_bytes_until_nul(&record[19..]).ok()?))
+        Some((
+            self.dir.as_fd(),
+            CStr::from_bytes_until_nul(&record[19..]).ok()?,
+        ))
     }
 }
 

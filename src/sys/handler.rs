@@ -51,5 +51,9 @@ fn deliver_and_skip(pid: u32, tid: u32, signal: i32) -> nix::Result<u64> {
         tracee.set_registers(registers)?;
     }
     tracee.detach(second)?;
-    if is_at_handler { Ok(handler) } else { Err(Errno::EAGAIN) }
+    if is_at_handler {
+        Ok(handler)
+    } else {
+        Err(Errno::EAGAIN)
+    }
 }

@@ -30,7 +30,10 @@ const GUARD_SIZE: usize = 64 << 10;
 /// `work` may be ended at any instruction, and our memory then stays as it left it. So it must not allocate, free,
 /// lock or panic, and whatever it writes to must be valid when half written. It must not close a descriptor of
 /// ours, and must need less than 256 kB of stack.
-pub unsafe fn run<T: Copy>(limit: Duration, mut work: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+pub unsafe fn run<T: Copy>(
+    limit: Duration,
+    mut work: impl FnMut() -> nix::Result<T>,
+) -> nix::Result<T> {
     let parent = getpid();
     let mut outcome = Err(Errno::ECANCELED);
     let finished = AtomicBool::new(false);
@@ -47,13 +50,18 @@ pub unsafe fn run<T: Copy>(limit: Duration, mut work: impl FnMut() -> nix::Resul
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_FILES;
     // SAFETY: CLONE_VFORK suspends this thread until the child has ended, so the child has `body`, `stack` and
     // this thread's local storage to itself. The caller vouches for `work`.
-    let child = Errno::result(unsafe { libc::clone(enter, stack.top(), flags, (&raw mut body).cast()) });
+    let child =
+        Errno::result(unsafe { libc::clone(enter, stack.top(), flags, (&raw mut body).cast()) });
     if let Ok(child) = child {
         let _ = waitpid(Pid::from_raw(child), Some(WaitPidFlag::__WALL));
     }
     mask.thread_set_mask()?;
     child?;
-    if finished.load(Ordering::Acquire) { outcome } else { Err(Errno::ECANCELED) }
+    if finished.load(Ordering::Acquire) {
+        outcome
+    } else {
+        Err(Errno::ECANCELED)
+    }
 }
 
 extern "C" fn enter(body: *mut c_void) -> c_int {
@@ -83,14 +91,25 @@ impl Stack {
     fn new() -> nix::Result<Self> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
         // SAFETY: this makes a new mapping at an address of the kernel's choice.
-        let mapping = unsafe { libc::mmap(ptr::null_mut(), GUARD_SIZE + STACK_SIZE, libc::PROT_NONE, flags, -1, 0) };
+        let mapping = unsafe {
+            libc::mmap(
+                ptr::null_mut(),
+                GUARD_SIZE + STACK_SIZE,
+                libc::PROT_NONE,
+                flags,
+                -1,
+                0,
+            )
+        };
         if mapping == libc::MAP_FAILED {
             return Err(Errno::last());
         }
         let stack = Self { mapping };
         let usable = mapping.wrapping_byte_add(GUARD_SIZE);
         // SAFETY: the range lies within the mapping, which nothing else uses.
-        Errno::result(unsafe { libc::mprotect(usable, STACK_SIZE, libc::PROT_READ | libc::PROT_WRITE) })?;
+        Errno::result(unsafe {
+            libc::mprotect(usable, STACK_SIZE, libc::PROT_READ | libc::PROT_WRITE)
+        })?;
         Ok(stack)
     }
 

@@ -17,6 +17,14 @@ pub fn open(pid: u32) -> nix::Result<OwnedFd> {
 pub fn send_signal(process: BorrowedFd, signal: Signal) -> nix::Result<()> {
     let no_info = std::ptr::null::<libc::siginfo_t>();
     // SAFETY: the descriptor is open, and a null siginfo is allowed.
-    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, process.as_raw_fd(), signal as i32, no_info, 0) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            process.as_raw_fd(),
+            signal as i32,
+            no_info,
+            0,
+        )
+    };
     Errno::result(result).map(drop)
 }

@@ -85,7 +85,13 @@ impl Tracee {
     pub fn word_at(&self, address: u64) -> nix::Result<u64> {
         let mut word = 0u64;
         // SAFETY: the request writes one word.
-        unsafe { self.request(libc::PTRACE_PEEKDATA, address as usize, &raw mut word as usize) }?;
+        unsafe {
+            self.request(
+                libc::PTRACE_PEEKDATA,
+                address as usize,
+                &raw mut word as usize,
+            )
+        }?;
         Ok(word)
     }
 
@@ -102,7 +108,10 @@ impl Tracee {
         loop {
             let now = Instant::now();
             if let Some(signal) = self.stop_signal()? {
-                return Ok(Stop { signal, last_seen_running });
+                return Ok(Stop {
+                    signal,
+                    last_seen_running,
+                });
             }
             last_seen_running = now;
             let waited = now.saturating_duration_since(start);
@@ -142,7 +151,10 @@ impl Tracee {
             libc::waitid(libc::P_PID, self.tid, info.as_mut_ptr(), flags);
             info.assume_init()
         };
-        matches!(info.si_code, libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED)
+        matches!(
+            info.si_code,
+            libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED
+        )
     }
 
     pub fn registers(&self) -> nix::Result<Registers> {
@@ -166,10 +178,23 @@ impl Tracee {
         self.set_registers(registers)
     }
 
-    fn transfer_registers(&self, request: impl Into<i64>, registers: &mut Registers) -> nix::Result<()> {
-        let mut buffer = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of::<Registers>() };
+    fn transfer_registers(
+        &self,
+        request: impl Into<i64>,
+        registers: &mut Registers,
+    ) -> nix::Result<()> {
+        let mut buffer = libc::iovec {
+            iov_base: registers.as_mut_ptr().cast(),
+            iov_len: size_of::<Registers>(),
+        };
         // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
-        unsafe { self.request(request, libc::NT_PRSTATUS as usize, &raw mut buffer as usize) }
+        unsafe {
+            self.request(
+                request,
+                libc::NT_PRSTATUS as usize,
+                &raw mut buffer as usize,
+            )
+        }
     }
 
     /// Makes a request whose data is 0 or a signal's number.
@@ -181,8 +206,16 @@ impl Tracee {
     /// # Safety
     ///
     /// Where the request takes `data` for a pointer, it must point to what the request expects.
-    unsafe fn request(&self, request: impl Into<i64>, address: usize, data: usize) -> nix::Result<()> {
+    unsafe fn request(
+        &self,
+        request: impl Into<i64>,
+        address: usize,
+        data: usize,
+    ) -> nix::Result<()> {
         // SAFETY: the caller vouches for `data`.
-        Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), self.tid, address, data) }).map(drop)
+        Errno::result(unsafe {
+            libc::syscall(libc::SYS_ptrace, request.into(), self.tid, address, data)
+        })
+        .map(drop)
     }
 }

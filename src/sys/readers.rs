@@ -66,13 +66,23 @@ struct Job<'a> {
 
 impl Readers {
     /// Starts a reader for each FIFO, which must be open for writing too, so that it never reports an end.
-    pub fn start(fifos: Vec<File>, sinks: &[&File], namespaces: Option<&Namespaces>) -> io::Result<Self> {
+    pub fn start(
+        fifos: Vec<File>,
+        sinks: &[&File],
+        namespaces: Option<&Namespaces>,
+    ) -> io::Result<Self> {
         let (mut jobs, mut lifelines) = (Vec::new(), Vec::new());
         for (fifo, sink) in fifos.into_iter().zip(sinks) {
             let (ours, lifeline) = UnixStream::pair()?;
             let (moved, mover) = io::pipe()?;
             let _ = fcntl(&mover, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES as i32));
-            jobs.push(Job { fifo, sink, lifeline, moved, mover });
+            jobs.push(Job {
+                fifo,
+                sink,
+                lifeline,
+                moved,
+                mover,
+            });
             lifelines.push(ours);
         }
         let (report, reporter) = UnixStream::pair()?;
@@ -91,7 +101,11 @@ impl Readers {
         drop((jobs, reporter));
 
         // Once all have reported, each FIFO is open in its reader alone, and that reader's timer runs.
-        let mut readers = Self { parent, lifelines, pids: Vec::new() };
+        let mut readers = Self {
+            parent,
+            lifelines,
+            pids: Vec::new(),
+        };
         receive_outcome(&report)?;
         for lifeline in &readers.lifelines {
             readers.pids.push(receive(lifeline)? as u32);
@@ -101,7 +115,11 @@ impl Readers {
 
     /// Whether a reader has ended before it was told to. [`Readers::finish`] tells why.
     pub fn has_failed(&self) -> bool {
-        let mut fds: Vec<_> = self.lifelines.iter().map(|line| PollFd::new(line.as_fd(), PollFlags::POLLIN)).collect();
+        let mut fds: Vec<_> = self
+            .lifelines
+            .iter()
+            .map(|line| PollFd::new(line.as_fd(), PollFlags::POLLIN))
+            .collect();
         poll(&mut fds, 0u8).is_ok_and(|ready| ready > 0)
     }
 
@@ -136,7 +154,9 @@ unsafe fn start_and_reap(jobs: &[Job], namespaces: Option<&Namespaces>, reporter
         }
         for job in jobs {
             // SAFETY: `serve` makes only async-signal-safe calls on the job's descriptors.
-            if let ForkResult::Child = unsafe { child::fork_detached(NAME, &mut job.descriptors()) }? {
+            if let ForkResult::Child =
+                unsafe { child::fork_detached(NAME, &mut job.descriptors()) }?
+            {
                 send_outcome(job.lifeline.as_fd(), job.serve(namespaces.is_some()));
                 child::exit();
             }
@@ -154,7 +174,10 @@ unsafe fn start_and_reap(jobs: &[Job], namespaces: Option<&Namespaces>, reporter
 /// Makes the children of this process start in another pid namespace, where nobody may trace them.
 fn enter(namespaces: &Namespaces) -> nix::Result<()> {
     if let Err(refusal) = setns(&namespaces.pid, CloneFlags::CLONE_NEWPID) {
-        setns(namespaces.user.as_ref().ok_or(refusal)?, CloneFlags::CLONE_NEWUSER)?;
+        setns(
+            namespaces.user.as_ref().ok_or(refusal)?,
+            CloneFlags::CLONE_NEWUSER,
+        )?;
         setns(&namespaces.pid, CloneFlags::CLONE_NEWPID)?;
     }
     prctl::set_dumpable(false)
@@ -174,8 +197,20 @@ fn give_up_rights() -> nix::Result<()> {
 
 impl Job<'_> {
     fn descriptors(&self) -> [RawFd; 5] {
-        let Self { fifo, sink, lifeline, moved, mover } = self;
-        [fifo.as_raw_fd(), sink.as_raw_fd(), lifeline.as_raw_fd(), moved.as_raw_fd(), mover.as_raw_fd()]
+        let Self {
+            fifo,
+            sink,
+            lifeline,
+            moved,
+            mover,
+        } = self;
+        [
+            fifo.as_raw_fd(),
+            sink.as_raw_fd(),
+            lifeline.as_raw_fd(),
+            moved.as_raw_fd(),
+            mover.as_raw_fd(),
+        ]
     }
 
     /// The life of a reader.
@@ -184,9 +219,14 @@ impl Job<'_> {
         if is_in_container {
             give_up_rights()?;
         }
-        send(self.lifeline.as_raw_fd(), &getpid().as_raw().to_ne_bytes(), MsgFlags::MSG_NOSIGNAL)?;
+        send(
+            self.lifeline.as_raw_fd(),
+            &getpid().as_raw().to_ne_bytes(),
+            MsgFlags::MSG_NOSIGNAL,
+        )?;
         loop {
-            let mut fds = [self.lifeline.as_fd(), self.fifo.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let mut fds = [self.lifeline.as_fd(), self.fifo.as_fd()]
+                .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
             poll(&mut fds, IDLE_MILLIS)?;
             let lifeline = fds[0].revents().unwrap_or(PollFlags::empty());
             if lifeline.contains(PollFlags::POLLHUP) {
@@ -202,7 +242,14 @@ impl Job<'_> {
     }
 
     fn copy_some(&self) -> nix::Result<usize> {
-        let length = match splice(&self.fifo, None, &self.mover, None, PIPE_BYTES, SpliceFFlags::SPLICE_F_NONBLOCK) {
+        let length = match splice(
+            &self.fifo,
+            None,
+            &self.mover,
+            None,
+            PIPE_BYTES,
+            SpliceFFlags::SPLICE_F_NONBLOCK,
+        ) {
             Err(Errno::EAGAIN) => return Ok(0),
             moved => moved?,
         };
@@ -226,7 +273,11 @@ struct Allowance {
 impl Allowance {
     fn start() -> nix::Result<Self> {
         let flags = nix::fcntl::OFlag::O_RDONLY;
-        let figures = nix::fcntl::open(c"/proc/self/schedstat", flags, nix::sys::stat::Mode::empty());
+        let figures = nix::fcntl::open(
+            c"/proc/self/schedstat",
+            flags,
+            nix::sys::stat::Mode::empty(),
+        );
         Ok(Self {
             left: ALLOWANCE,
             timer: KillTimer::start(ALLOWANCE)?,
@@ -239,7 +290,8 @@ impl Allowance {
     fn end_round(&mut self, had_data: bool) -> nix::Result<()> {
         let length = std::mem::replace(&mut self.round_began, Instant::now()).elapsed();
         let waited_in_all = self.total_wait_for_core().unwrap_or_default();
-        let waited = waited_in_all.saturating_sub(std::mem::replace(&mut self.waited_for_core, waited_in_all));
+        let waited = waited_in_all
+            .saturating_sub(std::mem::replace(&mut self.waited_for_core, waited_in_all));
         let was_stopped = take_pending(Signal::SIGCONT);
         if had_data && was_stopped {
             self.left = self.left.saturating_sub(length);
@@ -251,8 +303,15 @@ impl Allowance {
 
     fn total_wait_for_core(&self) -> Option<Duration> {
         let mut text = [0; 80];
-        let length = self.scheduler_figures.as_ref()?.read_at(&mut text, 0).ok()?;
-        let nanos = std::str::from_utf8(&text[..length]).ok()?.split(' ').nth(1)?;
+        let length = self
+            .scheduler_figures
+            .as_ref()?
+            .read_at(&mut text, 0)
+            .ok()?;
+        let nanos = std::str::from_utf8(&text[..length])
+            .ok()?
+            .split(' ')
+            .nth(1)?;
         nanos.parse().ok().map(Duration::from_nanos)
     }
 }
@@ -267,7 +326,11 @@ fn take_pending(signal: Signal) -> bool {
 /// A failure goes as a negative number, so that it cannot be taken for a pid.
 fn send_outcome(lifeline: BorrowedFd, outcome: nix::Result<()>) {
     let number = outcome.map_or_else(|errno| -(errno as i32), |()| 0);
-    let _ = send(lifeline.as_raw_fd(), &number.to_ne_bytes(), MsgFlags::MSG_NOSIGNAL);
+    let _ = send(
+        lifeline.as_raw_fd(),
+        &number.to_ne_bytes(),
+        MsgFlags::MSG_NOSIGNAL,
+    );
 }
 
 fn receive_outcome(lifeline: &UnixStream) -> io::Result<()> {
@@ -276,7 +339,9 @@ fn receive_outcome(lifeline: &UnixStream) -> io::Result<()> {
 
 fn receive(mut lifeline: &UnixStream) -> io::Result<i32> {
     let mut bytes = [0; 4];
-    lifeline.read_exact(&mut bytes).map_err(|_| io::ErrorKind::UnexpectedEof)?;
+    lifeline
+        .read_exact(&mut bytes)
+        .map_err(|_| io::ErrorKind::UnexpectedEof)?;
     match i32::from_ne_bytes(bytes) {
         errno @ ..0 => Err(io::Error::from_raw_os_error(errno.saturating_neg())),
         number => Ok(number),

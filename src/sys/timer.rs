@@ -20,7 +20,12 @@ impl KillTimer {
         let mut timer = Self(0);
         // SAFETY: the kernel reads `event`, and writes one int.
         Errno::result(unsafe {
-            libc::syscall(libc::SYS_timer_create, libc::CLOCK_MONOTONIC, &raw const event, &raw mut timer.0)
+            libc::syscall(
+                libc::SYS_timer_create,
+                libc::CLOCK_MONOTONIC,
+                &raw const event,
+                &raw mut timer.0,
+            )
         })?;
         timer.restart(limit)?;
         Ok(timer)
@@ -29,9 +34,20 @@ impl KillTimer {
     pub fn restart(&self, limit: Duration) -> nix::Result<()> {
         // A time of zero would stop the timer.
         let limit = TimeSpec::from(limit.max(Duration::from_nanos(1)));
-        let once = libc::itimerspec { it_interval: *TimeSpec::new(0, 0).as_ref(), it_value: *limit.as_ref() };
+        let once = libc::itimerspec {
+            it_interval: *TimeSpec::new(0, 0).as_ref(),
+            it_value: *limit.as_ref(),
+        };
         // SAFETY: the kernel only reads `once`.
-        let set = unsafe { libc::syscall(libc::SYS_timer_settime, self.0, 0, &raw const once, ptr::null::<c_void>()) };
+        let set = unsafe {
+            libc::syscall(
+                libc::SYS_timer_settime,
+                self.0,
+                0,
+                &raw const once,
+                ptr::null::<c_void>(),
+            )
+        };
         Errno::result(set).map(drop)
     }
 }

@@ -22,7 +22,10 @@ pub struct Deadline {
 
 impl Deadline {
     pub fn after(limit: impl Into<Option<Duration>>) -> Self {
-        Self { start: Instant::now(), limit: limit.into() }
+        Self {
+            start: Instant::now(),
+            limit: limit.into(),
+        }
     }
 
     pub fn restart(&mut self) {
@@ -49,7 +52,9 @@ impl Deadline {
 
     /// The pause before the next look at a polled condition: a small part of the time waited so far.
     pub fn next_pause(&self) -> Duration {
-        self.at_most((self.waited() / 32).clamp(Duration::from_micros(20), Duration::from_millis(20)))
+        self.at_most(
+            (self.waited() / 32).clamp(Duration::from_micros(20), Duration::from_millis(20)),
+        )
     }
 }
 
@@ -73,14 +78,18 @@ pub struct HeldSignals {
 impl HeldSignals {
     /// Starts holding the signals back.
     pub fn begin() -> Result<Self> {
-        let mut guard = Self { blocked: None, on_this_thread: PhantomData };
+        let mut guard = Self {
+            blocked: None,
+            on_this_thread: PhantomData,
+        };
         if HELD.with_borrow(Option::is_none) {
             let mask = SigSet::thread_get_mask().doing("read the signal mask")?;
             let fatal: SigSet = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]
                 .into_iter()
                 .filter(|&signal| !mask.contains(signal) && has_default_action(signal))
                 .collect();
-            let pending = SignalFd::with_flags(&fatal, SfdFlags::SFD_CLOEXEC).doing("watch for signals")?;
+            let pending =
+                SignalFd::with_flags(&fatal, SfdFlags::SFD_CLOEXEC).doing("watch for signals")?;
             fatal.thread_block().doing("hold back signals")?;
             HELD.set(Some(pending));
             guard.blocked = Some(fatal);
@@ -117,8 +126,14 @@ pub fn check_interrupt() -> Result<()> {
 pub fn any_readable(fds: &[BorrowedFd], limit: Duration) -> Result<bool> {
     let deadline = Deadline::after(limit);
     HELD.with_borrow(|held| {
-        let watched = held.as_ref().map(AsFd::as_fd).into_iter().chain(fds.iter().copied());
-        let mut fds: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let watched = held
+            .as_ref()
+            .map(AsFd::as_fd)
+            .into_iter()
+            .chain(fds.iter().copied());
+        let mut fds: Vec<_> = watched
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
         let ready = loop {
             match ppoll(&mut fds, Some(deadline.at_most(limit).into()), None) {
                 Err(Errno::EINTR) => continue,

@@ -54,7 +54,11 @@ impl Scratch {
             Ok(fifo)
         };
         let made = target.act(|| names.iter().map(make).collect())?;
-        made.doing(format_args!("make a FIFO in {} of JVM {}", self.dir.path.display(), target.pid()))
+        made.doing(format_args!(
+            "make a FIFO in {} of JVM {}",
+            self.dir.path.display(),
+            target.pid()
+        ))
     }
 
     /// Removes the directory without the wait that a JVM needs which may be opening a file in it.
@@ -88,11 +92,19 @@ impl Jvm {
             };
             make().inspect_err(|_| removal.run(false))
         };
-        target.act(create)?.doing(format_args!("make a directory in {} of JVM {}", parent.path.display(), target.pid()))
+        target.act(create)?.doing(format_args!(
+            "make a directory in {} of JVM {}",
+            parent.path.display(),
+            target.pid()
+        ))
     }
 
     /// A scratch directory with these FIFOs: beside the JVM's socket, or else in the first place that will have them.
-    pub(crate) fn fifos(&self, target: &TargetFs, names: &[String]) -> Result<(Scratch, Vec<File>)> {
+    pub(crate) fn fifos(
+        &self,
+        target: &TargetFs,
+        names: &[String],
+    ) -> Result<(Scratch, Vec<File>)> {
         let mut first_failure = None;
         for parent in self.writable_dirs(target)? {
             leftovers::clear(target, &parent);
@@ -127,15 +139,27 @@ impl Jvm {
 /// The JVM's writable mounts of local file systems. A network mount may hang whoever touches it.
 pub fn volumes(target: &TargetFs) -> Vec<PathBuf> {
     let is_volume = |mount: &MountInfo| {
-        let is_of_kernel = ["/proc", "/sys", "/dev"].iter().any(|dir| mount.mount_point.starts_with(dir));
-        let is_local = ["ext4", "xfs", "btrfs", "zfs", "overlay", "tmpfs"].contains(&&*mount.fs_type);
+        let is_of_kernel = ["/proc", "/sys", "/dev"]
+            .iter()
+            .any(|dir| mount.mount_point.starts_with(dir));
+        let is_local =
+            ["ext4", "xfs", "btrfs", "zfs", "overlay", "tmpfs"].contains(&&*mount.fs_type);
         mount.mount_options.contains_key("rw") && is_local && !is_of_kernel
     };
     let mounts = target.process.mounts(&target.status);
-    mounts.into_iter().filter(is_volume).map(|mount| mount.mount_point).take(MOST_VOLUMES).collect()
+    mounts
+        .into_iter()
+        .filter(is_volume)
+        .map(|mount| mount.mount_point)
+        .take(MOST_VOLUMES)
+        .collect()
 }
 
 pub fn no_writable_dir(target: &TargetFs) -> Error {
     let reason = "it can write neither there nor anywhere else".into();
-    Error::UnusableTemp { pid: target.pid(), dir: "/tmp".into(), reason }
+    Error::UnusableTemp {
+        pid: target.pid(),
+        dir: "/tmp".into(),
+        reason,
+    }
 }

@@ -36,7 +36,13 @@ pub struct Heartbeat<'a> {
 
 impl<'a> Heartbeat<'a> {
     pub fn new(jvm: &'a Jvm, wants_dumps: bool) -> Self {
-        Self { jvm, wants_dumps, takes_dumps: false, outstanding: None, unattachable: None }
+        Self {
+            jvm,
+            wants_dumps,
+            takes_dumps: false,
+            outstanding: None,
+            unattachable: None,
+        }
     }
 
     pub fn beat(&mut self, interval: Deadline) -> Result<Beat> {
@@ -51,15 +57,18 @@ impl<'a> Heartbeat<'a> {
             Err(Error::HandshakeTimeout { cause, .. }) => Ok(Beat::Missed(cause)),
             Err(Error::ReplyTimeout { .. }) => Ok(Beat::Missed(UNANSWERED.into())),
             Err(
-                error
-                @ (Error::Stopped { .. } | Error::Frozen { .. } | Error::NotReady { .. } | Error::CutShort { .. }),
+                error @ (Error::Stopped { .. }
+                | Error::Frozen { .. }
+                | Error::NotReady { .. }
+                | Error::CutShort { .. }),
             ) => Ok(Beat::Missed(error.to_string())),
-            Err(error) if error.memory_would_answer() && !matches!(error, Error::NoSocket { .. }) => {
+            Err(error)
+                if error.memory_would_answer() && !matches!(error, Error::NoSocket { .. }) =>
+            {
                 if self.unattachable.is_none() {
-                    self.jvm
-                        .client
-                        .options
-                        .note(format_args!("{error}; watching it from outside, and reading its memory instead"));
+                    self.jvm.client.options.note(format_args!(
+                        "{error}; watching it from outside, and reading its memory instead"
+                    ));
                 }
                 self.unattachable = Some(error);
                 self.look_from_outside()
@@ -80,8 +89,15 @@ impl<'a> Heartbeat<'a> {
         if safepoint::observe(&target)? != Safepoint::None {
             return Ok(Beat::Missed(UNANSWERED.into()));
         }
-        let dump = self.wants_dumps.then(|| self.jvm.forced_threads().ok()).flatten();
-        Ok(Beat::Answered { deadlocks: dump.filter(|dump| dump.coverage.monitors).map(|dump| dump.deadlocks().len()) })
+        let dump = self
+            .wants_dumps
+            .then(|| self.jvm.forced_threads().ok())
+            .flatten();
+        Ok(Beat::Answered {
+            deadlocks: dump
+                .filter(|dump| dump.coverage.monitors)
+                .map(|dump| dump.deadlocks().len()),
+        })
     }
 
     fn try_beat(&mut self, interval: Deadline) -> Result<Beat> {
@@ -92,15 +108,27 @@ impl<'a> Heartbeat<'a> {
         } else {
             Request::new("printflag", &["MaxHeapSize"])
         };
-        let pending = self.outstanding.take().map_or_else(|| call().submit(&request), Ok)?;
+        let pending = self
+            .outstanding
+            .take()
+            .map_or_else(|| call().submit(&request), Ok)?;
         if !pending.arrives_within(left())? {
             let was_taken = pending.was_taken();
             self.outstanding = Some(pending);
             self.jvm.target_fs()?.ensure_running()?;
-            return if was_taken { Ok(Beat::Missed(UNANSWERED.into())) } else { self.behind_another() };
+            return if was_taken {
+                Ok(Beat::Missed(UNANSWERED.into()))
+            } else {
+                self.behind_another()
+            };
         }
-        let body = pending.with_limit(left().max(LEAST_HANDSHAKE)).reply()?.into_bytes()?;
-        let deadlocks = self.takes_dumps.then(|| thread_dump::parse_one(&body).deadlocks().len());
+        let body = pending
+            .with_limit(left().max(LEAST_HANDSHAKE))
+            .reply()?
+            .into_bytes()?;
+        let deadlocks = self
+            .takes_dumps
+            .then(|| thread_dump::parse_one(&body).deadlocks().len());
         self.takes_dumps = self.wants_dumps && call().negotiate(None).is_ok();
         Ok(Beat::Answered { deadlocks })
     }
@@ -108,10 +136,12 @@ impl<'a> Heartbeat<'a> {
     /// The listener is serving someone else. That is a hang only if their request, or any other, is stuck at or
     /// before its safepoint.
     fn behind_another(&self) -> Result<Beat> {
-        Ok(if safepoint::observe(&self.jvm.target_fs()?)? == Safepoint::Stuck {
-            Beat::Missed(UNANSWERED.into())
-        } else {
-            Beat::Busy
-        })
+        Ok(
+            if safepoint::observe(&self.jvm.target_fs()?)? == Safepoint::Stuck {
+                Beat::Missed(UNANSWERED.into())
+            } else {
+                Beat::Busy
+            },
+        )
     }
 }

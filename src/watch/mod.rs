@@ -28,7 +28,13 @@ pub struct WatchOptions {
 
 impl Default for WatchOptions {
     fn default() -> Self {
-        Self { interval: Duration::from_secs(5), misses: 3, cpu: None, heap: None, deadlock: false }
+        Self {
+            interval: Duration::from_secs(5),
+            misses: 3,
+            cpu: None,
+            heap: None,
+            deadlock: false,
+        }
     }
 }
 
@@ -101,10 +107,19 @@ impl Jvm {
         self.ensure_hotspot()?;
         if let Err(memory) = self.forced_threads() {
             match self.diagnose(false).into_result() {
-                Err(attach @ (Error::Disabled { .. } | Error::ReducedSignals { .. } | Error::SocketLost { .. })) => {
-                    return Err(Error::NoWayIn { attach: Box::new(attach), memory: Box::new(memory) });
+                Err(
+                    attach @ (Error::Disabled { .. }
+                    | Error::ReducedSignals { .. }
+                    | Error::SocketLost { .. }),
+                ) => {
+                    return Err(Error::NoWayIn {
+                        attach: Box::new(attach),
+                        memory: Box::new(memory),
+                    });
                 }
-                _ => self.client.options.note(format_args!("if it hangs, its bundle will have no stacks: {memory}")),
+                _ => self.client.options.note(format_args!(
+                    "if it hangs, its bundle will have no stacks: {memory}"
+                )),
             }
         }
         Ok(Watcher {
@@ -113,8 +128,16 @@ impl Jvm {
             heartbeat: Heartbeat::new(self, options.deadlock),
             missed: 0,
             is_busy: false,
-            cpu: options.cpu.map(|_| CpuGauge::new(self)).transpose()?.map(|gauge| (gauge, Alarm::default())),
-            heap: options.heap.map(|_| HeapGauge::new(self)).transpose()?.map(|gauge| (gauge, Alarm::default())),
+            cpu: options
+                .cpu
+                .map(|_| CpuGauge::new(self))
+                .transpose()?
+                .map(|gauge| (gauge, Alarm::default())),
+            heap: options
+                .heap
+                .map(|_| HeapGauge::new(self))
+                .transpose()?
+                .map(|gauge| (gauge, Alarm::default())),
             deadlock: Alarm::default(),
         })
     }
@@ -128,40 +151,61 @@ impl Watcher<'_> {
         match self.heartbeat.beat(interval)? {
             Beat::Answered { deadlocks } => {
                 if std::mem::take(&mut self.missed) > 0 || self.is_busy {
-                    changes.push(Change { state: Health::Recovered, message: "it answers again".into() });
+                    changes.push(Change {
+                        state: Health::Recovered,
+                        message: "it answers again".into(),
+                    });
                 }
                 self.is_busy = false;
                 let describe = |found: usize| crate::analysis::count(found, "deadlock");
                 changes.extend(deadlocks.and_then(|found| {
-                    self.deadlock.observe(found > 0, self.options.misses, Health::Deadlock, || describe(found))
+                    self.deadlock
+                        .observe(found > 0, self.options.misses, Health::Deadlock, || {
+                            describe(found)
+                        })
                 }));
             }
             Beat::Busy if std::mem::replace(&mut self.is_busy, true) => {}
-            Beat::Busy => {
-                changes.push(Change { state: Health::Busy, message: "its listener is serving another client".into() })
-            }
+            Beat::Busy => changes.push(Change {
+                state: Health::Busy,
+                message: "its listener is serving another client".into(),
+            }),
             Beat::Missed(why) => {
                 self.missed = self.missed.saturating_add(1);
-                changes.extend((self.missed == 1).then(|| Change { state: Health::Suspect, message: why.clone() }));
-                let message =
-                    format!("{} missed in a row: {why}", crate::analysis::count(self.missed as usize, "heartbeat"));
-                changes.extend((self.missed == self.options.misses).then_some(Change { state: Health::Hung, message }));
+                changes.extend((self.missed == 1).then(|| Change {
+                    state: Health::Suspect,
+                    message: why.clone(),
+                }));
+                let message = format!(
+                    "{} missed in a row: {why}",
+                    crate::analysis::count(self.missed as usize, "heartbeat")
+                );
+                changes.extend((self.missed == self.options.misses).then_some(Change {
+                    state: Health::Hung,
+                    message,
+                }));
             }
         }
         self.jvm.sleep(interval.left().unwrap_or_default())?;
 
         if let (Some((gauge, alarm)), Some(line)) = (&mut self.cpu, self.options.cpu) {
             let percent = gauge.read(self.jvm)?;
-            changes.extend(alarm.observe(percent >= line, self.options.misses, Health::Cpu, || {
-                format!("CPU use is {percent:.0}% of a core")
-            }));
+            changes.extend(alarm.observe(
+                percent >= line,
+                self.options.misses,
+                Health::Cpu,
+                || format!("CPU use is {percent:.0}% of a core"),
+            ));
         }
         if let (Some((gauge, alarm)), Some(line)) = (&mut self.heap, self.options.heap)
             && let Some(percent) = gauge.read()
         {
-            changes.extend(alarm.observe(percent >= line, self.options.misses, Health::Heap, || {
-                format!("the heap is {percent:.0}% full after GC")
-            }));
+            changes.extend(alarm.observe(
+                percent >= line,
+                self.options.misses,
+                Health::Heap,
+                || format!("the heap is {percent:.0}% full after GC"),
+            ));
         }
         Ok(changes)
     }
@@ -187,10 +231,20 @@ impl Alarm {
         state: Health,
         message: impl FnOnce() -> String,
     ) -> Option<Change> {
-        self.contrary = if is_over == self.is_raised { 0 } else { self.contrary + 1 };
+        self.contrary = if is_over == self.is_raised {
+            0
+        } else {
+            self.contrary + 1
+        };
         (self.contrary >= needed.max(1)).then(|| {
-            *self = Self { is_raised: is_over, contrary: 0 };
-            Change { state: if is_over { state } else { Health::Cleared }, message: message() }
+            *self = Self {
+                is_raised: is_over,
+                contrary: 0,
+            };
+            Change {
+                state: if is_over { state } else { Health::Cleared },
+                message: message(),
+            }
         })
     }
 }

@@ -59,7 +59,14 @@ mod as_root {
         app.path("/tmp")
             .read_dir()
             .unwrap()
-            .filter(|entry| entry.as_ref().unwrap().file_name().to_string_lossy().starts_with(".rattach"))
+            .filter(|entry| {
+                entry
+                    .as_ref()
+                    .unwrap()
+                    .file_name()
+                    .to_string_lossy()
+                    .starts_with(".rattach")
+            })
             .count()
     }
 

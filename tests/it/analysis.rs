@@ -55,7 +55,10 @@ on_every_jdk!(fn the_one_slow_request_is_named(jdk) {
 
 #[test]
 fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
-    let text = Jdk::default().start("upgrade").rattach("analyze --check").ok();
+    let text = Jdk::default()
+        .start("upgrade")
+        .rattach("analyze --check")
+        .ok();
     assert!(
         text.starts_with("Contention: 1 thread waiting for ReentrantReadWriteLock <")
             && text.contains("a reader that asks for the write lock"),
@@ -74,15 +77,27 @@ fn over_three_dumps(app: &App, between: &str) -> Value {
 #[test]
 fn several_dumps_show_what_stands_still_and_what_grows() {
     let analysis = over_three_dumps(&Jdk::default().start("idle spin blocker:2"), "threads:5");
-    let stuck: Vec<_> =
-        analysis["stuck"].as_array().unwrap().iter().map(|stuck| stuck["thread"].as_str().unwrap()).collect();
+    let stuck: Vec<_> = analysis["stuck"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|stuck| stuck["thread"].as_str().unwrap())
+        .collect();
     assert_eq!(
         stuck,
-        ["spinner-with-a-name-longer-than-the-kernel-keeps", "http-exec-0", "http-exec-1", "http-exec-2"]
+        [
+            "spinner-with-a-name-longer-than-the-kernel-keeps",
+            "http-exec-0",
+            "http-exec-1",
+            "http-exec-2"
+        ]
     );
     assert_eq!(
         (&analysis["dumps"], &analysis["growing_pools"]),
-        (&json!(3), &json!([{"pool": "worker-*", "from": 5, "to": 15}]))
+        (
+            &json!(3),
+            &json!([{"pool": "worker-*", "from": 5, "to": 15}])
+        )
     );
 }
 
@@ -103,15 +118,27 @@ on_every_jdk!([on_jdk21 21, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn virtual
 #[ignore = "needs the JDK matrix"]
 fn the_command_that_can_crash_is_never_sent_unasked_on_jdk25() {
     let app = Jdk::of(25).start("virtual-turns:2000");
-    assert_eq!(app.rattach("threaddump --virtual").fails(5, "JDK-8364343").stdout(), "");
+    assert_eq!(
+        app.rattach("threaddump --virtual")
+            .fails(5, "JDK-8364343")
+            .stdout(),
+        ""
+    );
     assert_eq!(app.rattach("threaddump --virtual --json").code, 5);
     for command in ["analyze", "top --interval 50ms", "collect -o b.tar.gz"] {
         let run = app.rattach(&format!("-v {command}"));
         run.ok();
-        assert!(run.stderr.contains("sent threaddump") && !run.stderr.contains("dump_to_file"), "{}", run.stderr);
+        assert!(
+            run.stderr.contains("sent threaddump") && !run.stderr.contains("dump_to_file"),
+            "{}",
+            run.stderr
+        );
     }
     assert_has(&app.rattach("analyze").ok(), "Not checked: virtual threads");
-    assert_has(&crate::collect::unpack(app.sandbox.path("b.tar.gz"))["manifest.json"], "JDK-8364343");
+    assert_has(
+        &crate::collect::unpack(app.sandbox.path("b.tar.gz"))["manifest.json"],
+        "JDK-8364343",
+    );
     app.assert_unharmed();
 }
 
@@ -125,11 +152,23 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 2
 });
 
 fn assert_top_finds_the_spinner(app: &App) {
-    let spinner = app.threads().into_iter().find(|(_, name, _)| name.starts_with("spinner")).unwrap().0;
+    let spinner = app
+        .threads()
+        .into_iter()
+        .find(|(_, name, _)| name.starts_with("spinner"))
+        .unwrap()
+        .0;
     let top = app.rattach("top --interval 500ms --json").json();
     let hot = thread_named(&top, "spinner-with-a-name-longer-than-the-kernel-keeps");
-    assert_eq!((&hot["tid"], &hot["state"]), (&json!(spinner), &json!("RUNNABLE")));
-    assert!(hot["cpu_percent"].as_f64().is_some_and(|share| share > 0.0 && share <= 100.0));
+    assert_eq!(
+        (&hot["tid"], &hot["state"]),
+        (&json!(spinner), &json!("RUNNABLE"))
+    );
+    assert!(
+        hot["cpu_percent"]
+            .as_f64()
+            .is_some_and(|share| share > 0.0 && share <= 100.0)
+    );
     assert_has(hot["frames"][0].as_str().unwrap(), "Threads.burn(");
 }
 
@@ -141,9 +180,15 @@ on_every_jdk!(fn top_names_the_thread_that_is_busy_now(jdk) {
 
 #[test]
 fn top_shows_the_jvms_own_threads() {
-    let app = Jdk::default().java().with("-XX:+UseSerialGC").start("heap:100 churn");
+    let app = Jdk::default()
+        .java()
+        .with("-XX:+UseSerialGC")
+        .start("heap:100 churn");
     eventually("the collector to be busy", || {
-        app.rattach("top --interval 300ms").ok().contains("VM Thread").then_some(())
+        app.rattach("top --interval 300ms")
+            .ok()
+            .contains("VM Thread")
+            .then_some(())
     });
 }
 

@@ -10,16 +10,29 @@ use crate::harness::*;
 
 /// The files of a bundle, by name.
 pub fn unpack(path: impl AsRef<Path>) -> BTreeMap<String, String> {
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(std::fs::File::open(path).unwrap()));
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(
+        std::fs::File::open(path).unwrap(),
+    ));
     let file = |mut entry: tar::Entry<_>| {
         let mut content = Vec::new();
         entry.read_to_end(&mut content).unwrap();
         (
-            entry.path().unwrap().file_name().unwrap().to_str().unwrap().to_owned(),
+            entry
+                .path()
+                .unwrap()
+                .file_name()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .to_owned(),
             String::from_utf8_lossy(&content).into_owned(),
         )
     };
-    archive.entries().unwrap().map(|entry| file(entry.unwrap())).collect()
+    archive
+        .entries()
+        .unwrap()
+        .map(|entry| file(entry.unwrap()))
+        .collect()
 }
 
 fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
@@ -29,7 +42,9 @@ fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
         .unwrap()
         .iter()
         .filter(|step| step["outcome"] == outcome && step["millis"].is_u64());
-    matching.map(|step| step["name"].as_str().unwrap().to_owned()).collect()
+    matching
+        .map(|step| step["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
@@ -75,11 +90,17 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
 #[test]
 fn a_heap_dump_comes_with_a_warning() {
     let app = Jdk::default().start("");
-    assert_has(&app.rattach("collect --heap -o b.tar.gz").stderr, "secrets included");
+    assert_has(
+        &app.rattach("collect --heap -o b.tar.gz").stderr,
+        "secrets included",
+    );
     let files = unpack(app.sandbox.path("b.tar.gz"));
     assert!(files["heap.hprof"].starts_with("JAVA PROFILE"));
     assert_has(&files["manifest.json"], "\"redacted\": false");
-    assert_eq!(app.sandbox.run("rattach analyze b.tar.gz --json").json()["dumps"], 3);
+    assert_eq!(
+        app.sandbox.run("rattach analyze b.tar.gz --json").json()["dumps"],
+        3
+    );
 }
 
 #[test]
@@ -103,8 +124,13 @@ fn death_and_ctrl_c_keep_what_was_gathered() {
         let app = Jdk::default().start("");
         let mut client = app.spawn_rattach("collect -v -o b.tar.gz");
         let mut progress =
-            std::io::BufRead::lines(std::io::BufReader::new(client.0.stderr.take().unwrap())).map(Result::unwrap);
-        progress.by_ref().filter(|line| line.contains("sent threaddump")).nth(1).unwrap();
+            std::io::BufRead::lines(std::io::BufReader::new(client.0.stderr.take().unwrap()))
+                .map(Result::unwrap);
+        progress
+            .by_ref()
+            .filter(|line| line.contains("sent threaddump"))
+            .nth(1)
+            .unwrap();
         if interrupted {
             client.signal(Signal::SIGINT)
         } else {
@@ -113,7 +139,10 @@ fn death_and_ctrl_c_keep_what_was_gathered() {
         let run = client.finish();
         assert_eq!(
             (run.code, run.stdout().trim()),
-            (if interrupted { 130 } else { 7 }, app.sandbox.path("b.tar.gz").to_str().unwrap())
+            (
+                if interrupted { 130 } else { 7 },
+                app.sandbox.path("b.tar.gz").to_str().unwrap()
+            )
         );
         let files = unpack(app.sandbox.path("b.tar.gz"));
         assert!(
@@ -126,19 +155,32 @@ fn death_and_ctrl_c_keep_what_was_gathered() {
 
 #[test]
 fn a_bundle_of_format_1_opens() {
-    let analysis =
-        rattach(concat!("analyze --json ", env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps/bundle-1.tar.gz")).json();
-    assert_eq!((&analysis["dumps"], &analysis["virtual_threads"]), (&3.into(), &2.into()));
+    let analysis = rattach(concat!(
+        "analyze --json ",
+        env!("CARGO_MANIFEST_DIR"),
+        "/fixtures/dumps/bundle-1.tar.gz"
+    ))
+    .json();
+    assert_eq!(
+        (&analysis["dumps"], &analysis["virtual_threads"]),
+        (&3.into(), &2.into())
+    );
     assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]);
 }
 
 #[test]
 fn ctrl_c_ends_the_packing_of_a_heap() {
-    let app = Jdk::default().java().with("-Xmx1g").start("small-objects:200");
+    let app = Jdk::default()
+        .java()
+        .with("-Xmx1g")
+        .start("small-objects:200");
     let client = app.spawn_rattach("collect --heap -o b.tar.gz");
     let descriptors = format!("/proc/{}/fd", client.0.id());
-    let sizes =
-        || std::fs::read_dir(&descriptors).unwrap().filter_map(|file| Some(file.ok()?.path().metadata().ok()?.len()));
+    let sizes = || {
+        std::fs::read_dir(&descriptors)
+            .unwrap()
+            .filter_map(|file| Some(file.ok()?.path().metadata().ok()?.len()))
+    };
     // The dump and the bundle are both open once the packing has begun.
     until("the packing", || {
         sizes().any(|size| size > 200 << 20) && sizes().filter(|&size| size > 1 << 20).count() == 2
@@ -163,14 +205,19 @@ mod as_root {
     #[test]
     #[ignore = "needs root"]
     fn limits_are_found_above_the_jvms_group_and_through_its_mounts() {
-        let pod = Cgroup::new("memory").limit(("memory.limit_in_bytes", "2G"), ("memory.max", "2G"));
+        let pod =
+            Cgroup::new("memory").limit(("memory.limit_in_bytes", "2G"), ("memory.max", "2G"));
         let _ = std::fs::write(pod.0.join("cgroup.subtree_control"), "+memory");
         let container = Cgroup::under(&pod.0);
         let app = Jdk::default().java().under(&container.wrapper()).start("");
         let without_cgroups = "unshare -m sh -c 'umount -R /sys/fs/cgroup && exec \"$@\"' sh";
         for (wrapper, name) in [("", "host.tar.gz"), (without_cgroups, "sidecar.tar.gz")] {
-            app.rattach_under(wrapper, &format!("collect -o {name}")).ok();
-            assert_has(&unpack(app.sandbox.path(name))["cgroup.txt"], "\n2147483648\n");
+            app.rattach_under(wrapper, &format!("collect -o {name}"))
+                .ok();
+            assert_has(
+                &unpack(app.sandbox.path(name))["cgroup.txt"],
+                "\n2147483648\n",
+            );
         }
     }
 }

@@ -17,17 +17,28 @@ fn bad_usage_gets_one_line_and_a_hint() {
     rattach("99999999999 threaddump").fails(2, "neither a pid");
     rattach("4194305 threaddump").fails(3, "no such process");
     assert_has(&rattach("--help").ok(), "threaddump");
-    assert_has(&rattach("help dumpheap").ok(), "Usage: rattach <TARGET> dumpheap [OPTIONS] [FILE]");
+    assert_has(
+        &rattach("help dumpheap").ok(),
+        "Usage: rattach <TARGET> dumpheap [OPTIONS] [FILE]",
+    );
     assert_has(&rattach("--version").ok(), env!("CARGO_PKG_VERSION"));
 }
 
 #[test]
 fn a_failure_is_json_on_stderr_when_asked() {
-    for (line, code, kind) in [("--json 4194305 threaddump", 3, "no_jvm"), ("1 nope --json", 2, "usage")] {
+    for (line, code, kind) in [
+        ("--json 4194305 threaddump", 3, "no_jvm"),
+        ("1 nope --json", 2, "usage"),
+    ] {
         let run = rattach(line);
         let error = &serde_json::from_str::<serde_json::Value>(&run.stderr).unwrap()["error"];
         assert_eq!(
-            (run.code, &error["kind"], error["message"].is_string(), &*run.stdout()),
+            (
+                run.code,
+                &error["kind"],
+                error["message"].is_string(),
+                &*run.stdout()
+            ),
             (code, &kind.into(), true, "")
         );
     }
@@ -36,25 +47,54 @@ fn a_failure_is_json_on_stderr_when_asked() {
 #[test]
 fn every_word_after_jcmd_is_the_jvms() {
     let app = Jdk::default().start("");
-    app.rattach("jcmd VM.version --json").fails(1, "argument list");
-    assert_has(&app.rattach("--timeout 20 jcmd Thread.print -l").ok(), "Locked ownable");
+    app.rattach("jcmd VM.version --json")
+        .fails(1, "argument list");
+    assert_has(
+        &app.rattach("--timeout 20 jcmd Thread.print -l").ok(),
+        "Locked ownable",
+    );
 }
 
 #[test]
 fn a_terminal_gets_escapes_notes_and_progress_but_no_binary() {
     let app = Jdk::default().start("names heap:200");
     let dump = app.rattach_under(TERMINAL, "threaddump").ok();
-    assert!(dump.contains("bell\\u0007\\u001b[31mred") && dump.contains("smile 😀") && !dump.contains('\x1b'));
+    assert!(
+        dump.contains("bell\\u0007\\u001b[31mred")
+            && dump.contains("smile 😀")
+            && !dump.contains('\x1b')
+    );
     let refused = app.rattach_under(TERMINAL, "dumpheap -");
     assert!(refused.code == 2 && refused.stdout().contains("terminal"));
     let shown = app.rattach_under(TERMINAL, "dumpheap a.hprof").ok();
-    assert!(shown.contains("full GC") && shown.contains("dumping "), "{shown}");
-    assert_eq!(app.rattach_under(TERMINAL, "dumpheap b.hprof -q").ok().lines().count(), 1);
+    assert!(
+        shown.contains("full GC") && shown.contains("dumping "),
+        "{shown}"
+    );
+    assert_eq!(
+        app.rattach_under(TERMINAL, "dumpheap b.hprof -q")
+            .ok()
+            .lines()
+            .count(),
+        1
+    );
     let slow = app.rattach_under(TERMINAL, "load lib/agent.jar hang --timeout 2");
-    assert!(slow.code == 6 && slow.stdout().contains("to answer load"), "{}", slow.stdout());
+    assert!(
+        slow.code == 6 && slow.stdout().contains("to answer load"),
+        "{}",
+        slow.stdout()
+    );
     app.release();
-    assert!(app.rattach_under(TERMINAL, "doctor").ok().contains("\x1b[32mpass"));
-    assert!(!app.rattach_under(&format!("env NO_COLOR=1 {TERMINAL}"), "doctor").ok().contains('\x1b'));
+    assert!(
+        app.rattach_under(TERMINAL, "doctor")
+            .ok()
+            .contains("\x1b[32mpass")
+    );
+    assert!(
+        !app.rattach_under(&format!("env NO_COLOR=1 {TERMINAL}"), "doctor")
+            .ok()
+            .contains('\x1b')
+    );
 }
 
 #[test]
@@ -68,28 +108,64 @@ fn each_shell_gets_completions() {
 fn the_man_page_has_exactly_the_commands_and_options_of_the_binary() {
     let options = |text: &str| -> BTreeSet<String> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        words.filter(|word| word.starts_with("--") && word.len() > 2 && *word != "--help").map(str::to_owned).collect()
+        words
+            .filter(|word| word.starts_with("--") && word.len() > 2 && *word != "--help")
+            .map(str::to_owned)
+            .collect()
     };
     let page = include_str!("../../man/rattach.1").replace("\\-", "-");
-    let section = |name: &str| page.split("\n.SH ").find(|section| section.starts_with(name)).unwrap();
+    let section = |name: &str| {
+        page.split("\n.SH ")
+            .find(|section| section.starts_with(name))
+            .unwrap()
+    };
     // Only the tag of each paragraph counts, not an option that its text mentions.
     let tags = |text: &str| {
-        options(&text.split("\n.TP\n").skip(1).map(|item| item.lines().next().unwrap()).collect::<Vec<_>>().join(" "))
+        options(
+            &text
+                .split("\n.TP\n")
+                .skip(1)
+                .map(|item| item.lines().next().unwrap())
+                .collect::<Vec<_>>()
+                .join(" "),
+        )
     };
 
     let help = rattach("--help").ok();
-    assert_eq!(tags(section("OPTIONS")), options(help.split("Options:").nth(1).unwrap()));
-    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap().lines();
+    assert_eq!(
+        tags(section("OPTIONS")),
+        options(help.split("Options:").nth(1).unwrap())
+    );
+    let listed = help
+        .split("Commands:\n")
+        .nth(1)
+        .unwrap()
+        .split("\n\n")
+        .next()
+        .unwrap()
+        .lines();
     let commands: Vec<_> = listed
         .filter(|line| !line.starts_with("   "))
         .filter_map(|line| line.split_whitespace().next())
         .filter(|name| *name != "help")
         .collect();
     let documented: Vec<_> = section("COMMANDS").split("\n.SS ").skip(1).collect();
-    assert_eq!(documented.iter().map(|text| text.split_whitespace().next().unwrap()).collect::<Vec<_>>(), commands);
+    assert_eq!(
+        documented
+            .iter()
+            .map(|text| text.split_whitespace().next().unwrap())
+            .collect::<Vec<_>>(),
+        commands
+    );
     for (command, text) in commands.iter().zip(documented) {
         let help = rattach(&format!("{command} --help")).ok();
-        let own = help.split("\nOptions:").nth(1).unwrap().split("Global options:").next().unwrap();
+        let own = help
+            .split("\nOptions:")
+            .nth(1)
+            .unwrap()
+            .split("Global options:")
+            .next()
+            .unwrap();
         let declared: String = own
             .lines()
             .filter(|line| line.trim_start().starts_with('-'))

@@ -23,7 +23,10 @@ fn analyze(content: impl AsRef<[u8]>) -> Value {
 }
 
 fn each_line(text: &str, change: impl Fn(usize, &str) -> String) -> String {
-    text.lines().enumerate().map(|(number, line)| change(number, line) + "\n").collect()
+    text.lines()
+        .enumerate()
+        .map(|(number, line)| change(number, line) + "\n")
+        .collect()
 }
 
 #[test]
@@ -32,15 +35,24 @@ fn every_style_gives_the_same_answer() {
         let analysis = analyze(text);
         assert_eq!(deadlocked(&analysis), CYCLES);
         assert_eq!(
-            (&analysis["blockers"][0]["thread"], &analysis["blockers"][0]["blocks"]),
+            (
+                &analysis["blockers"][0]["thread"],
+                &analysis["blockers"][0]["blocks"]
+            ),
             (&json!("http-exec-0"), &json!(3))
         );
-        assert_eq!((&analysis["dumps"], &analysis["incomplete"]), (&json!(1), &json!(false)));
+        assert_eq!(
+            (&analysis["dumps"], &analysis["incomplete"]),
+            (&json!(1), &json!(false))
+        );
     }
     let old = analyze(include_str!("../../fixtures/dumps/jstack-F.txt"));
     assert_eq!(deadlocked(&old), CYCLES);
     assert_has(&old["unchecked"].to_string(), "locks: this kind of dump");
-    assert_eq!(deadlocked(&analyze(JSON)), [["monitor-a", "monitor-b"], ["virtual-a", "virtual-b"]]);
+    assert_eq!(
+        deadlocked(&analyze(JSON)),
+        [["monitor-a", "monitor-b"], ["virtual-a", "virtual-b"]]
+    );
 }
 
 #[test]
@@ -59,45 +71,92 @@ fn a_dump_reads_the_same_however_it_was_saved() {
     for text in [DUMP, MXBEAN, JHSDB, JSON] {
         let clean = analyze(text);
         let utf16 = |order: fn(u16) -> [u8; 2]| {
-            format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(order).collect()
+            format!("\u{feff}{}", text.replace('\n', "\r\n"))
+                .encode_utf16()
+                .flat_map(order)
+                .collect()
         };
         let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
         let variants: [(&str, Vec<u8>); 15] = [
             ("jcmd", format!("4242:\n{text}").into()),
-            ("jattach", format!("Connected to remote JVM\nJVM response code = 0\n{text}\n").into()),
-            ("log", format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}").into()),
-            ("kubectl", each_line(text, |n, line| format!("2027-01-02T14:35:30.{}Z {line}", n * 977)).into()),
+            (
+                "jattach",
+                format!("Connected to remote JVM\nJVM response code = 0\n{text}\n").into(),
+            ),
+            (
+                "log",
+                format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}").into(),
+            ),
+            (
+                "kubectl",
+                each_line(text, |n, line| {
+                    format!("2027-01-02T14:35:30.{}Z {line}", n * 977)
+                })
+                .into(),
+            ),
             (
                 "journald",
-                each_line(text, |n, line| format!("Jan 02 14:35:{:02} web-1 java[77]: {}", n / 9 % 60, line.trim()))
-                    .into(),
+                each_line(text, |n, line| {
+                    format!(
+                        "Jan 02 14:35:{:02} web-1 java[77]: {}",
+                        n / 9 % 60,
+                        line.trim()
+                    )
+                })
+                .into(),
             ),
             (
                 "syslog",
-                each_line(text, |_, line| format!("Jan  2 14:35:30 host app: {}", line.replace('\t', "#011"))).into(),
+                each_line(text, |_, line| {
+                    format!("Jan  2 14:35:30 host app: {}", line.replace('\t', "#011"))
+                })
+                .into(),
             ),
-            ("compose", each_line(text, |_, line| format!("app-1  | {line}\napp-2  | \tat x.Y.z(Y.java:1)")).into()),
+            (
+                "compose",
+                each_line(text, |_, line| {
+                    format!("app-1  | {line}\napp-2  | \tat x.Y.z(Y.java:1)")
+                })
+                .into(),
+            ),
             (
                 "docker",
-                each_line(text, |_, line| json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()).into(),
+                each_line(text, |_, line| {
+                    json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()
+                })
+                .into(),
             ),
             ("spaces", text.replace('\t', "        ").into()),
             ("no blank lines", text.replace("\n\n", "\n").into()),
-            ("web page", text.replace('\t', "    ").replace(' ', "\u{a0}").into()),
+            (
+                "web page",
+                text.replace('\t', "    ").replace(' ', "\u{a0}").into(),
+            ),
             ("bom", format!("\u{feff}{text}").into()),
             ("utf-16le", utf16(u16::to_le_bytes)),
             ("utf-16be", utf16(u16::to_be_bytes)),
             ("gzip", gzip(text.as_bytes())),
         ];
         for (name, variant) in variants {
-            assert_eq!(analyze(variant), clean, "{name} of {}", text.lines().nth(1).unwrap());
+            assert_eq!(
+                analyze(variant),
+                clean,
+                "{name} of {}",
+                text.lines().nth(1).unwrap()
+            );
         }
         assert_eq!(analyze(text.repeat(3))["dumps"], 3);
     }
-    assert_eq!(analyze(serde_json::from_str::<Value>(JSON).unwrap().to_string()), analyze(JSON));
+    assert_eq!(
+        analyze(serde_json::from_str::<Value>(JSON).unwrap().to_string()),
+        analyze(JSON)
+    );
     for depth in ["\"depth\": \"0\"", "\"depth\": 0.0"] {
         let respelled = JSON.replace("\"depth\": 0", depth);
-        assert!(respelled != JSON && analyze(respelled) == analyze(JSON), "{depth}");
+        assert!(
+            respelled != JSON && analyze(respelled) == analyze(JSON),
+            "{depth}"
+        );
     }
     let mut reordered: Value = serde_json::from_str(JSON).unwrap();
     let fields = reordered["threadDump"].as_object_mut().unwrap();
@@ -122,9 +181,11 @@ fn a_cut_off_dump_is_analysed_and_called_incomplete() {
 
 #[test]
 fn a_file_without_a_dump_says_so() {
-    for content in
-        [&b""[..], b"java.lang.Error\n\tat a.B.c(B.java:1)\n\"quoted\" text\n", &[0xff, 0, 0x80, b'"'].repeat(5000)]
-    {
+    for content in [
+        &b""[..],
+        b"java.lang.Error\n\tat a.B.c(B.java:1)\n\"quoted\" text\n",
+        &[0xff, 0, 0x80, b'"'].repeat(5000),
+    ] {
         run(content, "").fails(2, "no thread dump");
     }
     rattach("analyze /no/such/file").fails(2, "No such file");
@@ -137,21 +198,41 @@ fn a_file_without_a_dump_says_so() {
 fn stdin_is_read_and_check_survives_a_closed_pipe() {
     let sandbox = Sandbox::new();
     std::fs::write(sandbox.path("dump"), DUMP).unwrap();
-    assert_eq!(sandbox.run("bash -o pipefail -c 'rattach analyze - --check <dump | true'").code, 10);
-    sandbox.run("rattach analyze --html dump dump").fails(2, "already exists");
+    assert_eq!(
+        sandbox
+            .run("bash -o pipefail -c 'rattach analyze - --check <dump | true'")
+            .code,
+        10
+    );
+    sandbox
+        .run("rattach analyze --html dump dump")
+        .fails(2, "already exists");
 }
 
 #[test]
 fn a_chain_of_fifty_thousand_is_counted_through() {
     let link = |n: usize| {
-        let waits = if n > 0 { format!("\t- waiting to lock <0x{:x}> (a a.B)\n", n - 1) } else { String::new() };
+        let waits = if n > 0 {
+            format!("\t- waiting to lock <0x{:x}> (a a.B)\n", n - 1)
+        } else {
+            String::new()
+        };
         format!(
             "\"t{n}\" #{n} prio=5 tid=0x1 nid=0x1 runnable [0x1]\n\tat a.B.c(B.java:1)\n{waits}\t- locked <0x{n:x}> (a a.B)\n\n"
         )
     };
     let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
-    let text = run((0..50_000).map(link).collect::<String>(), &format!("--html {}", page.path().display())).ok();
-    assert!(text.starts_with("Blocker: \"t0\", in a.B.c(B.java:1), blocks 49999 threads (1 directly)\n"), "{text}");
+    let text = run(
+        (0..50_000).map(link).collect::<String>(),
+        &format!("--html {}", page.path().display()),
+    )
+    .ok();
+    assert!(
+        text.starts_with(
+            "Blocker: \"t0\", in a.B.c(B.java:1), blocks 49999 threads (1 directly)\n"
+        ),
+        "{text}"
+    );
 }
 
 fn read_a_dump_with_a_banner_in_a_name(jdk: Jdk) {
@@ -160,7 +241,10 @@ fn read_a_dump_with_a_banner_in_a_name(jdk: Jdk) {
     thread_named(&app.rattach("threaddump --json").json(), name);
     // Without -l only the JVM's own report, which repeats the name, tells who owns the locks.
     let analysis = analyze(app.rattach("threaddump").ok());
-    assert_eq!((&analysis["dumps"], &analysis["incomplete"]), (&json!(1), &json!(false)));
+    assert_eq!(
+        (&analysis["dumps"], &analysis["incomplete"]),
+        (&json!(1), &json!(false))
+    );
     assert_eq!(deadlocked(&analysis), [[name, "lock-b"]]);
 }
 
@@ -171,16 +255,31 @@ on_every_jdk!(fn a_banner_in_a_name_makes_no_second_dump(jdk) {
 fn read_both_formats_of_dump_to_file(jdk: Jdk) {
     let app = jdk.start("virtual:5 virtual-deadlock lock-deadlock banner");
     for format in ["plain", "json"] {
-        app.rattach(&format!("jcmd Thread.dump_to_file -format={format} {format}")).ok();
+        app.rattach(&format!(
+            "jcmd Thread.dump_to_file -format={format} {format}"
+        ))
+        .ok();
         let text = std::fs::read_to_string(app.sandbox.path(format)).unwrap();
-        let threads = if format == "json" { text.matches("\"tid\":").count() } else { text.matches("\n\n#").count() };
+        let threads = if format == "json" {
+            text.matches("\"tid\":").count()
+        } else {
+            text.matches("\n\n#").count()
+        };
         let analysis = analyze(&text);
-        let summary = ["dumps", "threads", "virtual_threads", "incomplete"].map(|key| &analysis[key]);
+        let summary =
+            ["dumps", "threads", "virtual_threads", "incomplete"].map(|key| &analysis[key]);
         assert_eq!(json!(summary), json!([1, threads, 7, false]), "{format}");
         let cycles = deadlocked(&analysis);
-        assert_eq!((cycles.len(), cycles[0][1], &cycles[1][..]), (2, "lock-b", &["virtual-a", "virtual-b"][..]));
+        assert_eq!(
+            (cycles.len(), cycles[0][1], &cycles[1][..]),
+            (2, "lock-b", &["virtual-a", "virtual-b"][..])
+        );
         for cut in [text.len() - 7, text.find("\"request-").unwrap() - 2] {
-            assert_eq!(analyze(&text[..cut])["incomplete"], true, "{format} cut at {cut}");
+            assert_eq!(
+                analyze(&text[..cut])["incomplete"],
+                true,
+                "{format} cut at {cut}"
+            );
         }
     }
 }
@@ -192,9 +291,17 @@ on_every_jdk!([on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_formats_of_dump
 fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
     let text = jdk.start("virtual:5").rattach("threaddump --virtual").ok();
     let whole = analyze(&text);
-    assert_eq!((&whole["virtual_threads"], &whole["incomplete"]), (&json!(5), &json!(false)));
+    assert_eq!(
+        (&whole["virtual_threads"], &whole["incomplete"]),
+        (&json!(5), &json!(false))
+    );
     for (end, _) in text.match_indices("\n\n#").skip(1) {
-        assert_eq!(analyze(&text[..end + 2])["incomplete"], true, "{}", &text[..end]);
+        assert_eq!(
+            analyze(&text[..end + 2])["incomplete"],
+            true,
+            "{}",
+            &text[..end]
+        );
     }
 }
 
@@ -210,9 +317,17 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// Analyses a gzip file that unpacks to `start` and then 2 GB of `repeated`, in 2 GB of address space.
 fn analyze_bomb(start: &str, repeated: &str) -> Run {
-    let megabyte = gzip(repeated.repeat((1usize << 20).div_ceil(repeated.len())).as_bytes());
+    let megabyte = gzip(
+        repeated
+            .repeat((1usize << 20).div_ceil(repeated.len()))
+            .as_bytes(),
+    );
     let sandbox = Sandbox::new();
-    std::fs::write(sandbox.path("bomb.gz"), [gzip(start.as_bytes()), megabyte.repeat(2000)].concat()).unwrap();
+    std::fs::write(
+        sandbox.path("bomb.gz"),
+        [gzip(start.as_bytes()), megabyte.repeat(2000)].concat(),
+    )
+    .unwrap();
     sandbox.run("prlimit --as=2048000000 rattach analyze bomb.gz")
 }
 
@@ -224,7 +339,10 @@ fn a_thread_without_end_is_refused() {
     let json_start = format!("{JSON_START}{{\"stack\": [\"");
     for (start, repeated) in [
         (TEXT_START, "\tat a.B.c(B.java:1)\n"),
-        (TEXT_START, "\t- locked <0x00000000f3f21110> (a java.lang.Object)\n"),
+        (
+            TEXT_START,
+            "\t- locked <0x00000000f3f21110> (a java.lang.Object)\n",
+        ),
         (&json_start, "a.B.c(B.java:1)\",\n\""),
         (&json_start, "one string"),
     ] {
@@ -243,8 +361,11 @@ fn threads_without_end_are_refused() {
 #[test]
 fn empty_containers_take_linear_time() {
     let containers = "{\"threads\": []},".repeat(200_000);
-    let analysis =
-        analyze(JSON.replacen("\"threadContainers\": [", &format!("\"threadContainers\": [{containers}"), 1));
+    let analysis = analyze(JSON.replacen(
+        "\"threadContainers\": [",
+        &format!("\"threadContainers\": [{containers}"),
+        1,
+    ));
     assert_eq!(analysis, analyze(JSON));
 }
 
@@ -259,6 +380,12 @@ fn a_bundle_may_have_a_long_name() {
     let mut archive = tar::Builder::new(Vec::new());
     let mut header = tar::Header::new_gnu();
     header.set_size(DUMP.len() as u64);
-    archive.append_data(&mut header, format!("{}/threads-1.txt", "long".repeat(50)), DUMP.as_bytes()).unwrap();
+    archive
+        .append_data(
+            &mut header,
+            format!("{}/threads-1.txt", "long".repeat(50)),
+            DUMP.as_bytes(),
+        )
+        .unwrap();
     assert_eq!(analyze(gzip(&archive.into_inner().unwrap())), analyze(DUMP));
 }

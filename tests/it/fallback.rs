@@ -5,15 +5,24 @@ use crate::harness::*;
 
 /// A pause cannot be timed reliably on a loaded machine, so this looks at what the JVM was asked to do in one.
 fn no_heap_walk_unasked(jdk: Jdk) {
-    let app = jdk.java().with("-Xmx1g").start("small-objects:100 lock-deadlock");
+    let app = jdk
+        .java()
+        .with("-Xmx1g")
+        .start("small-objects:100 lock-deadlock");
     app.rattach("collect -o b.tar.gz").ok();
     let files = unpack(app.sandbox.path("b.tar.gz"));
     assert!(!files.contains_key("histogram.txt"));
-    assert_has(&files["manifest.json"], "could pause the JVM for more than 50 ms");
+    assert_has(
+        &files["manifest.json"],
+        "could pause the JVM for more than 50 ms",
+    );
 
     // After a walk for the owners of locks, the JVM writes this section for every thread.
     let sections = |dump: &str| dump.matches("Locked ownable synchronizers").count();
-    assert_has(&files["threads-1.txt"], "Locked ownable synchronizers:\n\t- <0x");
+    assert_has(
+        &files["threads-1.txt"],
+        "Locked ownable synchronizers:\n\t- <0x",
+    );
     assert_eq!(sections(&files["threads-1.txt"]), 3);
     assert!(sections(&app.rattach("threaddump -l").ok()) > 5);
 
@@ -30,15 +39,24 @@ on_every_jdk!(fn a_large_heap_is_not_walked_unasked(jdk) {
 fn a_small_heap_gets_its_histogram() {
     let app = Jdk::default().java().with("-Xmx20m").start("");
     app.rattach("collect -o b.tar.gz").ok();
-    assert_has(&unpack(app.sandbox.path("b.tar.gz"))["histogram.txt"], "Total ");
+    assert_has(
+        &unpack(app.sandbox.path("b.tar.gz"))["histogram.txt"],
+        "Total ",
+    );
 }
 
 #[test]
 fn a_jvm_with_attach_disabled_is_read() {
-    let app = Jdk::default().java().with("-XX:+DisableAttachMechanism").start("lock-deadlock");
+    let app = Jdk::default()
+        .java()
+        .with("-XX:+DisableAttachMechanism")
+        .start("lock-deadlock");
     crate::hazards::assert_is_read_instead(&app);
     let analysis = app.rattach("analyze --json").json();
-    assert_eq!((&analysis["from_memory"], deadlocked(&analysis)), (&true.into(), vec![vec!["lock-a", "lock-b"]]));
+    assert_eq!(
+        (&analysis["from_memory"], deadlocked(&analysis)),
+        (&true.into(), vec![vec!["lock-a", "lock-b"]])
+    );
 }
 
 #[test]
@@ -57,8 +75,12 @@ fn no_dump_waits_for_ever_on_jdk21() {
     let app = Jdk::of(21).java().stallable().start("");
     app.rattach("printflag MaxHeapSize").ok();
     app.stall_at_safepoint();
-    let clients =
-        ["threaddump -l -e", "threaddump --virtual", "dumpheap heap.hprof"].map(|line| app.spawn_rattach(line));
+    let clients = [
+        "threaddump -l -e",
+        "threaddump --virtual",
+        "dumpheap heap.hprof",
+    ]
+    .map(|line| app.spawn_rattach(line));
     for client in clients {
         client.finish().fails(6, "timed out after 30");
     }

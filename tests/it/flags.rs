@@ -31,7 +31,10 @@ fn the_largest_values_survive_json() {
     let value =
         app.rattach("printflag MaxMetaspaceSize --json").json()["flags"]["MaxMetaspaceSize"]["value"].as_u64().unwrap();
     assert!(value > 1 << 63);
-    assert_eq!(app.rattach("printflag MaxMetaspaceSize --value").ok(), format!("{value}\n"));
+    assert_eq!(
+        app.rattach("printflag MaxMetaspaceSize --value").ok(),
+        format!("{value}\n")
+    );
 }
 
 on_every_jdk!(fn setflag_checks_sets_and_reads_back(jdk) {

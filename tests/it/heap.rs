@@ -17,7 +17,9 @@ pub fn assert_hprof(dump: &[u8], at_least: usize) {
 
 fn gunzip(packed: &[u8]) -> Vec<u8> {
     let mut dump = Vec::new();
-    flate2::read::GzDecoder::new(packed).read_to_end(&mut dump).unwrap();
+    flate2::read::GzDecoder::new(packed)
+        .read_to_end(&mut dump)
+        .unwrap();
     dump
 }
 
@@ -45,10 +47,14 @@ fn existing_files_survive() {
     fs::write(app.sandbox.path("old"), "precious").unwrap();
     app.sandbox.run("ln -s old link").ok();
     app.rattach("dumpheap old").fails(2, "--overwrite");
-    app.rattach("dumpheap link --overwrite").fails(2, "not a regular file");
+    app.rattach("dumpheap link --overwrite")
+        .fails(2, "not a regular file");
     app.rattach("dumpheap no/dir/x").fails(2, "No such file");
     app.rattach("dumpheap lib").fails(2, "not a regular file");
-    assert_eq!(fs::read_to_string(app.sandbox.path("old")).unwrap(), "precious");
+    assert_eq!(
+        fs::read_to_string(app.sandbox.path("old")).unwrap(),
+        "precious"
+    );
     assert!(!app.socket().exists(), "the JVM was bothered for nothing");
     app.rattach("dumpheap old --overwrite").ok();
     assert_hprof(&fs::read(app.sandbox.path("old")).unwrap(), 0);
@@ -98,7 +104,8 @@ mod as_root {
     fn cramped(jdk: &Jdk, mounts: &str) -> Launch {
         let java = jdk.java();
         java.sandbox().subdir("volume");
-        java.under(&container(&format!("--size 4194304 {TMP} {mounts}"))).under(&user(1000))
+        java.under(&container(&format!("--size 4194304 {TMP} {mounts}")))
+            .under(&user(1000))
     }
 
     on_every_jdk!(as_root fn a_large_heap_leaves_a_cramped_container(jdk) {
@@ -120,7 +127,8 @@ mod as_root {
         let java = cramped(&Jdk::of(8), "--bind @/volume /mnt");
         fs::write(java.sandbox().path("volume/orders.db"), "").unwrap();
         let app = java.start("heap:20");
-        app.rattach("dumpheap heap.hprof").fails(7, "setflag HeapDumpPath");
+        app.rattach("dumpheap heap.hprof")
+            .fails(7, "setflag HeapDumpPath");
         app.rattach("setflag HeapDumpPath /mnt/oom.hprof").ok();
         app.rattach("dumpheap heap.hprof").ok();
         assert_eq!(app.sandbox.list("volume"), ["orders.db"]);

@@ -10,7 +10,10 @@ use crate::heap::assert_hprof;
 
 /// Starts a dump that a stalled JVM holds just before its safepoint, which is the worst moment to lose a reader.
 fn dump_at_the_brink(app: &App, wrapper: &str) -> Running {
-    let client = app.sandbox.spawn(&format!("{wrapper} rattach {} dumpheap heap.hprof", app.pid));
+    let client = app.sandbox.spawn(&format!(
+        "{wrapper} rattach {} dumpheap heap.hprof",
+        app.pid
+    ));
     app.await_pending_safepoint();
     client
 }
@@ -52,7 +55,10 @@ fn stopped(jdk: Jdk) {
     app.play("gc");
     client.signal(Signal::SIGCONT);
     client.finish().ok();
-    assert_hprof(&fs::read(app.sandbox.path("heap.hprof")).unwrap(), 20_000_000);
+    assert_hprof(
+        &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
+        20_000_000,
+    );
     app.assert_unharmed();
 }
 
@@ -80,7 +86,9 @@ mod as_root {
     use super::*;
 
     fn in_container(jdk: &Jdk, mounts: &str) -> Launch {
-        jdk.java().under(&container(&format!("{mounts} --bind @/ @/"))).under(&user(1000))
+        jdk.java()
+            .under(&container(&format!("{mounts} --bind @/ @/")))
+            .under(&user(1000))
     }
 
     on_every_jdk!(as_root fn killing_every_process_of_ours_releases_a_jvm_in_a_container(jdk) {
@@ -92,7 +100,12 @@ mod as_root {
     fn a_reader_in_a_container_has_no_rights_and_no_files() {
         let app = in_container(&Jdk::of(25), TMP).stallable().start("stall");
         let client = dump_at_the_brink(&app, "");
-        let status = |pid: &Pid| procfs::process::Process::new(pid.as_raw()).unwrap().status().unwrap();
+        let status = |pid: &Pid| {
+            procfs::process::Process::new(pid.as_raw())
+                .unwrap()
+                .status()
+                .unwrap()
+        };
         let mut readers = client.family();
         readers.retain(|pid| status(pid).nspid.unwrap().len() > 1);
         assert!(readers.len() >= 2);
@@ -110,17 +123,29 @@ mod as_root {
         let jdk = Jdk::of(25);
         let libraries = format!("env LD_LIBRARY_PATH={}/lib", jdk.home.display());
         let without_proc = in_container(&jdk, &format!("{TMP} --tmpfs /proc")).under(&libraries);
-        let with_ptrace = jdk.java().under(&container(TMP)).under(&docker_root(",+sys_ptrace"));
+        let with_ptrace = jdk
+            .java()
+            .under(&container(TMP))
+            .under(&docker_root(",+sys_ptrace"));
         for java in [without_proc, with_ptrace] {
             let app = java.start("heap:20");
-            assert_has(&app.rattach("-v dumpheap heap.hprof").stderr, "the JVM writes a file in");
-            assert_hprof(&fs::read(app.sandbox.path("heap.hprof")).unwrap(), 20_000_000);
+            assert_has(
+                &app.rattach("-v dumpheap heap.hprof").stderr,
+                "the JVM writes a file in",
+            );
+            assert_hprof(
+                &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
+                20_000_000,
+            );
             app.assert_unharmed();
         }
     }
 
     fn throttle(group: Cgroup, micros: u32) -> Cgroup {
-        group.limit(("cpu.cfs_quota_us", &micros.to_string()), ("cpu.max", &format!("{micros} 100000")))
+        group.limit(
+            ("cpu.cfs_quota_us", &micros.to_string()),
+            ("cpu.max", &format!("{micros} 100000")),
+        )
     }
 
     fn throttled_from_the_start(jdk: Jdk) {
@@ -128,7 +153,10 @@ mod as_root {
         let group = throttle(Cgroup::new("cpu"), 20_000);
         let run = app.rattach_under(&group.wrapper(), "-v dumpheap heap.hprof");
         assert_has(&run.stderr, "limited to less than one core");
-        assert_hprof(&fs::read(app.sandbox.path("heap.hprof")).unwrap(), 20_000_000);
+        assert_hprof(
+            &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
+            20_000_000,
+        );
         app.assert_unharmed();
     }
 
@@ -139,7 +167,11 @@ mod as_root {
     #[test]
     #[ignore = "needs root"]
     fn readers_that_are_throttled_midway_give_up() {
-        let app = Jdk::of(17).java().with("-Xmx1g").stallable().start("heap:600 stall");
+        let app = Jdk::of(17)
+            .java()
+            .with("-Xmx1g")
+            .stallable()
+            .start("heap:600 stall");
         let group = Cgroup::new("cpu");
         let client = dump_at_the_brink(&app, &group.wrapper());
         let group = throttle(group, 1000);
@@ -154,8 +186,18 @@ mod as_root {
         let app = jdk.java().stallable().start("heap:20 stall");
         let is_version_1 = fs::exists("/sys/fs/cgroup/freezer").unwrap();
         let (group, control, [frozen, thawed], code) = match is_version_1 {
-            true => (Cgroup::new("freezer"), "freezer.state", ["FROZEN", "THAWED"], 0),
-            false => (Cgroup::under("/sys/fs/cgroup".as_ref()), "cgroup.freeze", ["1", "0"], 7),
+            true => (
+                Cgroup::new("freezer"),
+                "freezer.state",
+                ["FROZEN", "THAWED"],
+                0,
+            ),
+            false => (
+                Cgroup::under("/sys/fs/cgroup".as_ref()),
+                "cgroup.freeze",
+                ["1", "0"],
+                7,
+            ),
         };
         let client = dump_at_the_brink(&app, &group.wrapper());
         group.set(control, frozen);

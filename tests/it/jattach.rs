@@ -12,12 +12,20 @@ fn shape(run: &Run, is_steady: bool) -> Vec<String> {
     let text = run.stdout();
     let lines: Vec<String> = text
         .split('\n')
-        .map(|line| line.chars().filter(|c| !c.is_ascii_digit() || line.contains("code")).collect())
+        .map(|line| {
+            line.chars()
+                .filter(|c| !c.is_ascii_digit() || line.contains("code"))
+                .collect()
+        })
         .collect();
     if is_steady {
         lines
     } else {
-        [&lines[..2], &lines[lines.len() - 2..]].concat().iter().map(|line| line.replace(' ', "")).collect()
+        [&lines[..2], &lines[lines.len() - 2..]]
+            .concat()
+            .iter()
+            .map(|line| line.replace(' ', ""))
+            .collect()
     }
 }
 
@@ -52,8 +60,15 @@ fn words_are_joined_and_paths_are_the_jvms() {
     let java = Jdk::default().java();
     java.sandbox().subdir("cwd");
     let app = java.under("env -C cwd").start("");
-    assert_has(&ours(&app, &format!("{} jcmd help GC.run", app.pid)).ok(), "System.gc()");
-    ours(&app, &format!("{} load instrument false @/lib/agent.jar=a b c", app.pid)).ok();
+    assert_has(
+        &ours(&app, &format!("{} jcmd help GC.run", app.pid)).ok(),
+        "System.gc()",
+    );
+    ours(
+        &app,
+        &format!("{} load instrument false @/lib/agent.jar=a b c", app.pid),
+    )
+    .ok();
     assert_has(&app.log(), "got [a b c]");
     ours(&app, &format!("{} dumpheap relative", app.pid)).ok();
     assert_eq!(app.sandbox.list("cwd"), ["relative"]);
@@ -68,6 +83,12 @@ fn it_is_as_safe_as_rattach() {
     daemon.assert_unharmed();
     let app = java.with("-XX:+DisableAttachMechanism").start("");
     let run = ours(&app, &format!("{} threaddump", app.pid));
-    assert_eq!((run.code, &*run.stderr), (1, "Could not start attach mechanism: No such file or directory\n"));
+    assert_eq!(
+        (run.code, &*run.stderr),
+        (
+            1,
+            "Could not start attach mechanism: No such file or directory\n"
+        )
+    );
     app.assert_unharmed();
 }

@@ -8,10 +8,19 @@ use crate::harness::*;
 fn typed_methods_give_typed_answers() {
     let app = Jdk::default().java().with("-Xmx512m").start("");
     let jvm = Jvm::open(app.pid).unwrap();
-    assert_eq!(jvm.flag("MaxHeapSize").unwrap(), FlagValue::Integer(512 << 20));
-    assert_eq!(jvm.set_flag("HeapDumpOnOutOfMemoryError", "true").unwrap().new, FlagValue::Bool(true));
+    assert_eq!(
+        jvm.flag("MaxHeapSize").unwrap(),
+        FlagValue::Integer(512 << 20)
+    );
+    assert_eq!(
+        jvm.set_flag("HeapDumpOnOutOfMemoryError", "true")
+            .unwrap()
+            .new,
+        FlagValue::Bool(true)
+    );
     let mut dump = Vec::new();
-    jvm.thread_dump(ThreadDumpOptions::default(), &mut dump).unwrap();
+    jvm.thread_dump(ThreadDumpOptions::default(), &mut dump)
+        .unwrap();
     assert_has(&String::from_utf8_lossy(&dump), "Fixture.main");
     app.kill();
     assert_eq!(jvm.flags().unwrap_err().kind(), ErrorKind::NoJvm);
@@ -23,10 +32,15 @@ mod as_root {
     /// What the library must leave as it found it.
     fn own_state() -> (Vec<String>, bool) {
         let status = fs::read_to_string("/proc/thread-self/status").unwrap();
-        let lasting = status
-            .lines()
-            .filter(|line| ["Uid", "Gid", "Groups", "Cap", "SigBlk"].iter().any(|key| line.starts_with(key)));
-        (lasting.map(str::to_owned).collect(), nix::sys::prctl::get_dumpable().unwrap())
+        let lasting = status.lines().filter(|line| {
+            ["Uid", "Gid", "Groups", "Cap", "SigBlk"]
+                .iter()
+                .any(|key| line.starts_with(key))
+        });
+        (
+            lasting.map(str::to_owned).collect(),
+            nix::sys::prctl::get_dumpable().unwrap(),
+        )
     }
 
     as_root! {

@@ -37,14 +37,24 @@ on_every_jdk!(fn the_plain_operations_work(jdk) {
 fn run_every_command(jdk: Jdk) {
     let features = "-XX:NativeMemoryTracking=summary -XX:+UnlockDiagnosticVMOptions";
     let own_features = match jdk.version {
-        ..11 => "-Xloggc:gc.log -XX:+UseGCLogFileRotation -XX:NumberOfGCLogFiles=2 -XX:GCLogFileSize=1m",
+        ..11 => {
+            "-Xloggc:gc.log -XX:+UseGCLogFileRotation -XX:NumberOfGCLogFiles=2 -XX:GCLogFileSize=1m"
+        }
         11..21 => "-XX:+LogTouchedMethods",
         21..25 => "",
         25.. => "-XX:CompileCommand=memstat,*.*",
     };
-    let app = jdk.java().with(features).with(own_features).with("-Dz=java.lang.Error").start("names deadlock");
+    let app = jdk
+        .java()
+        .with(features)
+        .with(own_features)
+        .with("-Dz=java.lang.Error")
+        .start("names deadlock");
     let listed = app.rattach("jcmd help").ok();
-    let commands: Vec<_> = listed.lines().filter(|line| line.contains('.') && !line.contains(' ')).collect();
+    let commands: Vec<_> = listed
+        .lines()
+        .filter(|line| line.contains('.') && !line.contains(' '))
+        .collect();
     let needs_more = [
         "JFR.",
         "JVMTI.",
@@ -57,8 +67,10 @@ fn run_every_command(jdk: Jdk) {
         "AOT.",
         "print_layout",
     ];
-    let plain: Vec<_> =
-        commands.iter().filter(|command| !needs_more.iter().any(|part| command.contains(part))).collect();
+    let plain: Vec<_> = commands
+        .iter()
+        .filter(|command| !needs_more.iter().any(|part| command.contains(part)))
+        .collect();
     assert!(plain.len() > 10);
     for command in plain {
         app.rattach(&format!("jcmd {command}")).ok();
@@ -75,8 +87,16 @@ fn run_every_command(jdk: Jdk) {
         (21, "JFR.view types", "Event Types"),
         (25, "JFR.view -h", "Display event data"),
         (8, "JFR.dump name=r 'filename=@/a b.jfr'", "a b.jfr"),
-        (8, "JFR.stop name=r filename=stopped.jfr", "Stopped recording"),
-        (8, "JFR.stop name=2 filename=in-memory.jfr", "Stopped recording"),
+        (
+            8,
+            "JFR.stop name=r filename=stopped.jfr",
+            "Stopped recording",
+        ),
+        (
+            8,
+            "JFR.stop name=2 filename=in-memory.jfr",
+            "Stopped recording",
+        ),
         (8, "ManagementAgent.start_local", ""),
         (11, "GC.heap_dump -gz=1 heap.gz", "Heap dump file created"),
         (11, "VM.log output=own.log what=gc", ""),
@@ -91,16 +111,29 @@ fn run_every_command(jdk: Jdk) {
     ] {
         if jdk.version >= since {
             let output = app.rattach(&format!("jcmd {command}")).ok();
-            assert!(output.contains(reply) && output.is_empty() == reply.is_empty(), "{command}: {output}");
+            assert!(
+                output.contains(reply) && output.is_empty() == reply.is_empty(),
+                "{command}: {output}"
+            );
         }
     }
     for name in ["a b.jfr", "stopped.jfr", "in-memory.jfr"] {
-        assert!(fs::read(app.sandbox.path(name)).unwrap().starts_with(b"FLR\0"), "{name}");
+        assert!(
+            fs::read(app.sandbox.path(name))
+                .unwrap()
+                .starts_with(b"FLR\0"),
+            "{name}"
+        );
     }
-    app.rattach("jcmd JFR.check name=r").fails(1, "Could not find r");
+    app.rattach("jcmd JFR.check name=r")
+        .fails(1, "Could not find r");
     if jdk.version >= 21 {
         // The file that rattach prints to is not the JVM's /dev/stdout.
-        app.rattach_under("sh -c '\"$@\" >empty' sh", "jcmd System.dump_map -F=/dev/stdout").ok();
+        app.rattach_under(
+            "sh -c '\"$@\" >empty' sh",
+            "jcmd System.dump_map -F=/dev/stdout",
+        )
+        .ok();
     }
 }
 
@@ -113,14 +146,34 @@ const FAILURES: &[(Range<u32>, &str, &str)] = &[
     (8..99, "Nope", "Unknown diagnostic command"),
     (8..99, "help Nope", "No such command"),
     (26..99, "AOT.end_recording", "is unsupported"),
-    (11..99, "Compiler.CodeHeap_Analytics nosuch", "nosuch is not supported"),
-    (21..99, "Compiler.CodeHeap_Analytics UsedSpace", "Run function aggregate first"),
-    (11..99, "Compiler.CodeHeap_Analytics MethodNames", "is only available"),
+    (
+        11..99,
+        "Compiler.CodeHeap_Analytics nosuch",
+        "nosuch is not supported",
+    ),
+    (
+        21..99,
+        "Compiler.CodeHeap_Analytics UsedSpace",
+        "Run function aggregate first",
+    ),
+    (
+        11..99,
+        "Compiler.CodeHeap_Analytics MethodNames",
+        "is only available",
+    ),
     (11..99, "Compiler.directives_add /no/such", "Could not load"),
-    (11..99, "Compiler.directives_add taken", "Parsing of compiler directives failed"),
+    (
+        11..99,
+        "Compiler.directives_add taken",
+        "Parsing of compiler directives failed",
+    ),
     (25..99, "Compiler.memory", "statistics disabled"),
     (25..99, "Compiler.perfmap /no/such/map", "Failed to create"),
-    (25..99, "Compiler.perfmap /dev/full", "/dev/full was not written"),
+    (
+        25..99,
+        "Compiler.perfmap /dev/full",
+        "/dev/full was not written",
+    ),
     (17..99, "GC.class_histogram -parallel=-1", "out of range"),
     (8..9, "GC.class_stats", "UnlockDiagnosticVMOptions"),
     (8..99, "GC.heap_dump", "mandatory"),
@@ -136,57 +189,132 @@ const FAILURES: &[(Range<u32>, &str, &str)] = &[
     (8..17, "JFR.check name=nope", "there is no recording"),
     (17..99, "JFR.check name=nope", "Could not find nope"),
     (8..99, "JFR.check verbose=x", "Boolean parsing error"),
-    (8..99, "JFR.configure repositorypath=/proc/x", "Could not use /proc/x"),
-    (21..99, "JFR.configure dumppath=/proc/x", "Could not set /proc/x"),
-    (8..17, "JFR.dump name=nope filename=x.jfr", "No available recordings"),
-    (17..99, "JFR.dump name=nope filename=x.jfr", "No recordings to dump"),
+    (
+        8..99,
+        "JFR.configure repositorypath=/proc/x",
+        "Could not use /proc/x",
+    ),
+    (
+        21..99,
+        "JFR.configure dumppath=/proc/x",
+        "Could not set /proc/x",
+    ),
+    (
+        8..17,
+        "JFR.dump name=nope filename=x.jfr",
+        "No available recordings",
+    ),
+    (
+        17..99,
+        "JFR.dump name=nope filename=x.jfr",
+        "No recordings to dump",
+    ),
     (8..17, "JFR.stop name=nope", "No available recordings"),
-    (17..99, "JFR.stop name=nope", "Could not stop recording \"nope\""),
+    (
+        17..99,
+        "JFR.stop name=nope",
+        "Could not stop recording \"nope\"",
+    ),
     (8..99, "JFR.start settings=nope", "nope"),
     (8..99, "JFR.start duration=soon", "Integer parsing error"),
     (8..17, "JFR.start nope=1", "Unknown argument 'nope'"),
     (21..99, "JFR.view", "mandatory"),
     (11..99, "JVMTI.agent_load /no/such.so", "was not loaded"),
-    (11..99, "JVMTI.agent_load /no/such.jar", "cannot open the jar"),
-    (8..99, "ManagementAgent.start config.file=/no/such", "/no/such"),
+    (
+        11..99,
+        "JVMTI.agent_load /no/such.jar",
+        "cannot open the jar",
+    ),
+    (
+        8..99,
+        "ManagementAgent.start config.file=/no/such",
+        "/no/such",
+    ),
     (21..99, "System.dump_map -F=/no/such/map", "Failed to open"),
     (25..99, "System.dump_map -F=", "No file written"),
     (21..99, "Thread.dump_to_file @/taken", "exists"),
     (21..99, "Thread.dump_to_file /no/such/dir", "Failed"),
-    (21..25, "Thread.dump_to_file -overwrite /dev/full", "/dev/full was not written"),
-    (25..99, "Thread.dump_to_file -overwrite /dev/full", "No space left"),
+    (
+        21..25,
+        "Thread.dump_to_file -overwrite /dev/full",
+        "/dev/full was not written",
+    ),
+    (
+        25..99,
+        "Thread.dump_to_file -overwrite /dev/full",
+        "No space left",
+    ),
     (17..99, "VM.cds nope", "Invalid command"),
     (17..99, "VM.cds static_dump /no/such/dir/x.jsa", "Exception"),
     (17..99, "VM.cds dynamic_dump", "RecordDynamicDumpInfo"),
     (11..99, "VM.class_hierarchy no.Such", "did not confirm"),
-    (17..99, "VM.events log=nosuch", "did not match any known event log"),
+    (
+        17..99,
+        "VM.events log=nosuch",
+        "did not match any known event log",
+    ),
     (17..25, "VM.events max=abc", "Invalid max option"),
     (25..99, "VM.events max=abc", "Integer parsing error"),
     (11..99, "VM.log what=nope", "Invalid tag"),
-    (11..99, "VM.log output=/no/such/log what=gc", "Error opening"),
-    (11..99, "VM.log output=unused.log what=gc+jni+os+cds", "No tag set matches"),
-    (11..99, "VM.log output=stderr output_options=filecount=3 what=gc", "are ignored"),
+    (
+        11..99,
+        "VM.log output=/no/such/log what=gc",
+        "Error opening",
+    ),
+    (
+        11..99,
+        "VM.log output=unused.log what=gc+jni+os+cds",
+        "No tag set matches",
+    ),
+    (
+        11..99,
+        "VM.log output=stderr output_options=filecount=3 what=gc",
+        "are ignored",
+    ),
     (8..99, "VM.native_memory", "not enabled"),
     (11..21, "VM.print_touched_methods", "LogTouchedMethods"),
     (11..99, "VM.set_flag Nope 1", "does not exist"),
     (11..99, "VM.set_flag MaxHeapSize 1", "writeable"),
     (11..99, "VM.set_flag MinHeapFreeRatio", "missing"),
-    (11..22, "VM.start_java_debugging", "Could not find jdwp agent"),
+    (
+        11..22,
+        "VM.start_java_debugging",
+        "Could not find jdwp agent",
+    ),
 ];
 
 /// Those of a JVM that has a recording and tracks its native memory.
 const LATER_FAILURES: &[(Range<u32>, &str, &str)] = &[
-    (21..99, "JFR.configure stackdepth=99", "once JFR has started"),
-    (21..99, "JFR.configure samplethreads=false", "once JFR has started"),
+    (
+        21..99,
+        "JFR.configure stackdepth=99",
+        "once JFR has started",
+    ),
+    (
+        21..99,
+        "JFR.configure samplethreads=false",
+        "once JFR has started",
+    ),
     (21..99, "JFR.view nosuch", "Could not find a view"),
     (21..99, "JFR.view truncate=x gc", "Truncate must be"),
-    (8..99, "JFR.stop name=1 filename=/no/such.jfr", "/no/such.jfr"),
-    (8..99, "VM.native_memory summary=false", "No command to execute"),
+    (
+        8..99,
+        "JFR.stop name=1 filename=/no/such.jfr",
+        "/no/such.jfr",
+    ),
+    (
+        8..99,
+        "VM.native_memory summary=false",
+        "No command to execute",
+    ),
     (8..99, "VM.native_memory summary.diff", "No baseline"),
 ];
 
 fn assert_each_fails(app: &App, jdk: &Jdk, failures: &[(Range<u32>, &str, &str)]) {
-    for (_, command, cause) in failures.iter().filter(|(versions, ..)| versions.contains(&jdk.version)) {
+    for (_, command, cause) in failures
+        .iter()
+        .filter(|(versions, ..)| versions.contains(&jdk.version))
+    {
         let run = app.rattach(&format!("jcmd {command}"));
         assert_eq!((run.code, &*run.stdout()), (1, ""), "{command}");
         run.fails(1, cause);
@@ -213,7 +341,11 @@ fn start_with_a_small_disk(jdk: &Jdk) -> App {
 fn write_to_a_full_disk(jdk: Jdk) {
     let app = start_with_a_small_disk(&jdk);
     let cut = "/mnt/out was not written to its end";
-    let cut_dump = if jdk.version >= 25 { "No space left" } else { cut };
+    let cut_dump = if jdk.version >= 25 {
+        "No space left"
+    } else {
+        cut
+    };
     for (since, command, cause) in [
         (21, "System.dump_map -F=/mnt/out", cut),
         (21, "Thread.dump_to_file /mnt/out", cut_dump),
@@ -230,23 +362,33 @@ fn write_to_a_full_disk(jdk: Jdk) {
         app.rattach("jcmd Compiler.perfmap").ok();
         fs::remove_file(app.path("/tmp/perf-1.map")).unwrap();
         std::os::unix::fs::symlink("/mnt/out", app.path("/tmp/perf-1.map")).unwrap();
-        app.rattach("jcmd Compiler.perfmap").fails(1, "/tmp/perf-1.map was not written");
+        app.rattach("jcmd Compiler.perfmap")
+            .fails(1, "/tmp/perf-1.map was not written");
     }
 }
 
 fn stop_a_recording_on_a_full_disk(jdk: Jdk) {
     let app = start_with_a_small_disk(&jdk);
     app.rattach("jcmd JFR.start name=r").ok();
-    app.rattach("jcmd JFR.stop name=r filename=/mnt/r.jfr").fails(1, "nothing was stopped");
+    app.rattach("jcmd JFR.stop name=r filename=/mnt/r.jfr")
+        .fails(1, "nothing was stopped");
     app.rattach("jcmd JFR.stop name=r filename=/tmp/r.jfr").ok();
-    assert!(fs::read(app.path("/tmp/r.jfr")).unwrap().starts_with(b"FLR\0"));
+    assert!(
+        fs::read(app.path("/tmp/r.jfr"))
+            .unwrap()
+            .starts_with(b"FLR\0")
+    );
     if jdk.version >= 21 {
-        app.rattach("jcmd JFR.start name=own filename=/mnt/own.jfr").ok();
-        app.rattach("jcmd JFR.stop name=own").fails(1, "/mnt/own.jfr was not written");
+        app.rattach("jcmd JFR.start name=own filename=/mnt/own.jfr")
+            .ok();
+        app.rattach("jcmd JFR.stop name=own")
+            .fails(1, "/mnt/own.jfr was not written");
         fs::create_dir(app.path("/tmp/dir")).unwrap();
-        app.rattach("jcmd JFR.start name=gone filename=/tmp/dir/gone.jfr").ok();
+        app.rattach("jcmd JFR.start name=gone filename=/tmp/dir/gone.jfr")
+            .ok();
         fs::remove_dir_all(app.path("/tmp/dir")).unwrap();
-        app.rattach("jcmd JFR.stop name=gone").fails(1, "/tmp/dir/gone.jfr was not written");
+        app.rattach("jcmd JFR.stop name=gone")
+            .fails(1, "/tmp/dir/gone.jfr was not written");
     }
 }
 
@@ -301,7 +443,11 @@ on_every_jdk!(fn an_unread_stdout_holds_up_neither_the_jvm_nor_other_clients(jdk
 #[test]
 #[ignore = "needs the JDK matrix"]
 fn streaming_is_turned_off_without_protocol_2_on_jdk25() {
-    let run = Jdk::of(25).java().with("-Djdk.attach.compat=true").start("").rattach("threaddump -v");
+    let run = Jdk::of(25)
+        .java()
+        .with("-Djdk.attach.compat=true")
+        .start("")
+        .rattach("threaddump -v");
     assert_has(&run.ok(), "Fixture.main");
     assert_has(&run.stderr, "protocol 1 with streaming");
 }
@@ -319,27 +465,51 @@ fn a_closed_stdout_is_quiet_and_a_full_one_is_not() {
     let app = Jdk::default().start("threads:300:50");
     let run = app.rattach_under("bash -o pipefail -c '\"$@\" | head -1' sh", "threaddump");
     assert_eq!((run.ok().lines().count(), &*run.stderr), (1, ""));
-    for command in ["threaddump", "printflag MaxHeapSize", "properties", "dumpheap -", "stat", "doctor", "analyze"] {
-        app.rattach_under("sh -c '\"$@\" >/dev/full' sh", command).fails(7, "No space left");
+    for command in [
+        "threaddump",
+        "printflag MaxHeapSize",
+        "properties",
+        "dumpheap -",
+        "stat",
+        "doctor",
+        "analyze",
+    ] {
+        app.rattach_under("sh -c '\"$@\" >/dev/full' sh", command)
+            .fails(7, "No space left");
     }
     app.assert_attaches("");
 }
 
 #[test]
 fn a_jvm_that_dies_instead_of_answering_is_lost_output() {
-    Jdk::default().start("").rattach("load lib/agent.jar halt").fails(7, "died");
+    Jdk::default()
+        .start("")
+        .rattach("load lib/agent.jar halt")
+        .fails(7, "died");
 }
 
 #[test]
 fn a_jvm_that_is_killed_in_mid_reply_is_lost_output() {
     let app = Jdk::default().start("property:60");
     let mut client = app.spawn_rattach("-v jcmd VM.system_properties");
-    let mut progress = BufReader::new(client.0.stderr.take().unwrap()).lines().map(Result::unwrap);
-    progress.find(|line| line.contains("sent VM.system_properties")).unwrap();
+    let mut progress = BufReader::new(client.0.stderr.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    progress
+        .find(|line| line.contains("sent VM.system_properties"))
+        .unwrap();
     // With its reader held still, the JVM gets only part of the reply into the socket.
     client.signal(Signal::SIGSTOP);
-    let (listener, ..) = app.threads().into_iter().find(|(_, name, _)| name == "Attach Listener").unwrap();
-    until("the JVM to block", || fs::read_to_string(format!("/proc/{listener}/wchan")).unwrap().starts_with("sock_"));
+    let (listener, ..) = app
+        .threads()
+        .into_iter()
+        .find(|(_, name, _)| name == "Attach Listener")
+        .unwrap();
+    until("the JVM to block", || {
+        fs::read_to_string(format!("/proc/{listener}/wchan"))
+            .unwrap()
+            .starts_with("sock_")
+    });
     app.kill();
     client.signal(Signal::SIGCONT);
     let run = client.finish();
@@ -351,23 +521,55 @@ fn a_jvm_that_is_killed_in_mid_reply_is_lost_output() {
 #[test]
 fn broken_replies_are_never_success() {
     let sandbox = Sandbox::new();
-    let listener = UnixListener::bind(sandbox.path(&format!(".java_pid{}", std::process::id()))).unwrap();
+    let listener =
+        UnixListener::bind(sandbox.path(&format!(".java_pid{}", std::process::id()))).unwrap();
     for (command, reply, code, cause) in [
-        ("threaddump", "0\nFull thread dump\n\"main\" #1", 7, "cut short"),
-        ("threaddump", "0\nJNI global refs: 1\n\nFound one Java-level deadlock:\n", 7, "cut short"),
-        ("inspectheap", "0\n num #instances\n 1: 2 3 [B\n", 7, "cut short"),
+        (
+            "threaddump",
+            "0\nFull thread dump\n\"main\" #1",
+            7,
+            "cut short",
+        ),
+        (
+            "threaddump",
+            "0\nJNI global refs: 1\n\nFound one Java-level deadlock:\n",
+            7,
+            "cut short",
+        ),
+        (
+            "inspectheap",
+            "0\n num #instances\n 1: 2 3 [B\n",
+            7,
+            "cut short",
+        ),
         ("printflag X", "0\n-XX:X=12", 7, "cut short"),
         ("properties", "", 7, "no status"),
         ("properties", "HTTP/1.1 400\n", 7, "no status"),
         ("properties", "101\n", 1, "status 101"),
-        ("jcmd X", "-1\n\x1b[2Jwiped\nsecond line", 1, "\\u001b[2Jwiped second line"),
-        ("load instrument2 false", "0\nreturn code: -4\n", 1, "out of memory"),
+        (
+            "jcmd X",
+            "-1\n\x1b[2Jwiped\nsecond line",
+            1,
+            "\\u001b[2Jwiped second line",
+        ),
+        (
+            "load instrument2 false",
+            "0\nreturn code: -4\n",
+            1,
+            "out of memory",
+        ),
     ] {
-        let client = sandbox.spawn(&format!("env JATTACH_PATH=@/ rattach {} {command}", std::process::id()));
+        let client = sandbox.spawn(&format!(
+            "env JATTACH_PATH=@/ rattach {} {command}",
+            std::process::id()
+        ));
         loop {
             let (mut stream, mut request) = (listener.accept().unwrap().0, [0; 256]);
-            let is_probe = stream.read(&mut request).unwrap() > 0 && request.starts_with(b"1\0getversion");
-            stream.write_all(if is_probe { "-1\n" } else { reply }.as_bytes()).unwrap();
+            let is_probe =
+                stream.read(&mut request).unwrap() > 0 && request.starts_with(b"1\0getversion");
+            stream
+                .write_all(if is_probe { "-1\n" } else { reply }.as_bytes())
+                .unwrap();
             stream.shutdown(std::net::Shutdown::Both).unwrap();
             if !is_probe {
                 break;

@@ -45,8 +45,16 @@ fn the_page_draws_zooms_and_searches_in_chromium() {
     let app = Jdk::default().start("names deadlock blocker:40");
     let intruder = "<script nonce=\"page\">document.title = 'owned'</script>";
     let page = page(&app).replace("script-src ", "script-src 'nonce-reader' ");
-    fs::write(app.sandbox.path("page.html"), page.replace("</body>", &format!("{intruder}{READER}"))).unwrap();
-    let sandboxing = if nix::unistd::geteuid().is_root() { "--no-sandbox" } else { "" };
+    fs::write(
+        app.sandbox.path("page.html"),
+        page.replace("</body>", &format!("{intruder}{READER}")),
+    )
+    .unwrap();
+    let sandboxing = if nix::unistd::geteuid().is_root() {
+        "--no-sandbox"
+    } else {
+        ""
+    };
     let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
     let dom = app
         .sandbox
@@ -54,6 +62,18 @@ fn the_page_draws_zooms_and_searches_in_chromium() {
             "chromium --headless {sandboxing} {quiet} --user-data-dir=@/profile --dump-dom file://@/page.html"
         ))
         .ok();
-    let seen = dom.split("data-seen=\"").nth(1).expect("the scripts ran").split('"').next().unwrap();
-    assert_eq!(seen, format!("Threads of Fixture (pid {})|0|2|true|false|true|http-exec-0|[/script][img", app.pid));
+    let seen = dom
+        .split("data-seen=\"")
+        .nth(1)
+        .expect("the scripts ran")
+        .split('"')
+        .next()
+        .unwrap();
+    assert_eq!(
+        seen,
+        format!(
+            "Threads of Fixture (pid {})|0|2|true|false|true|http-exec-0|[/script][img",
+            app.pid
+        )
+    );
 }

@@ -31,10 +31,19 @@ on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
 fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
     let environment = "env BROKER_URL=amqp://app:S3CR3Tpw@mq/vhost API_KEY=abcS3CR3Tdefghijk DB_PASS=qzx \
         BIND=127.0.0.1 BRANCH=main ROLE=worker";
-    let log = if jdk.version > 8 { "-Xlog:gc*=info,safepoint:file=S3CR3T.log" } else { "" };
-    let options =
-        format!("-Da=hunter -Dhost=127.0.0.1 -javaagent:lib/premain.jar=S3CR3T -Dhttp://u:S3CR3T-key@h=1 {log}");
-    let app = jdk.java().under(environment).with(&options).start("lock-deadlock leaky");
+    let log = if jdk.version > 8 {
+        "-Xlog:gc*=info,safepoint:file=S3CR3T.log"
+    } else {
+        ""
+    };
+    let options = format!(
+        "-Da=hunter -Dhost=127.0.0.1 -javaagent:lib/premain.jar=S3CR3T -Dhttp://u:S3CR3T-key@h=1 {log}"
+    );
+    let app = jdk
+        .java()
+        .under(environment)
+        .with(&options)
+        .start("lock-deadlock leaky");
     let answering = collect(&app, "-o answering.tar.gz");
     app.stop();
     for files in [answering, collect(&app, "-o stopped.tar.gz")] {
@@ -54,8 +63,14 @@ fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
         }
         assert_has(&files["analysis.txt"], "Deadlock");
         assert_has(&files["environment.txt"], "BIND=127.0.0.1\n");
-        assert_has(&files["command-line.txt"], "-Da=***\n-Dhost=127.0.0.1\n-javaagent:***/premain.jar=***\n");
-        assert_eq!(files["command-line.txt"].contains("-Xlog:gc*=info,safepoint:***\n"), jdk.version > 8);
+        assert_has(
+            &files["command-line.txt"],
+            "-Da=***\n-Dhost=127.0.0.1\n-javaagent:***/premain.jar=***\n",
+        );
+        assert_eq!(
+            files["command-line.txt"].contains("-Xlog:gc*=info,safepoint:***\n"),
+            jdk.version > 8
+        );
     }
 }
 
@@ -66,10 +81,19 @@ on_every_jdk!(fn a_threads_name_keeps_all_but_its_secrets(jdk) {
 /// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
 fn assert_main_class_is(app: &App, main: &str) {
     let listed = rattach("ps --json").json();
-    let entry = listed["jvms"].as_array().unwrap().iter().find(|jvm| jvm["pid"] == app.pid).unwrap();
+    let entry = listed["jvms"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|jvm| jvm["pid"] == app.pid)
+        .unwrap();
     assert_eq!(entry["main"], main);
     let mut watch = app.spawn_rattach("watch");
-    let first_event = BufReader::new(watch.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let first_event = BufReader::new(watch.0.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
     assert_has(&first_event, main);
     drop(watch);
     let files = collect(app, "");
@@ -78,12 +102,20 @@ fn assert_main_class_is(app: &App, main: &str) {
 }
 
 fn collect(app: &App, options: &str) -> BTreeMap<String, String> {
-    unpack(app.rattach(&format!("collect --json {options}")).json()["path"].as_str().unwrap())
+    unpack(
+        app.rattach(&format!("collect --json {options}")).json()["path"]
+            .as_str()
+            .unwrap(),
+    )
 }
 
 fn assert_no_secret(files: &BTreeMap<String, String>) {
     for (name, content) in files {
-        assert_eq!(content.lines().find(|line| line.contains("S3CR3T")), None, "{name}");
+        assert_eq!(
+            content.lines().find(|line| line.contains("S3CR3T")),
+            None,
+            "{name}"
+        );
     }
 }
 
@@ -93,7 +125,11 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
         r#"-Dt.quote="one \" S3CR3T" # it's S3CR3T"#,
         "-Dt.joined='two \\\r\n      S3CR3T'",
         r#"-Dt.open="three S3CR3T"#,
-        if jdk.version >= 26 { "-Dt.comment=four#\" S3CR3T" } else { "-Dt.comment=four #\" S3CR3T" },
+        if jdk.version >= 26 {
+            "-Dt.comment=four#\" S3CR3T"
+        } else {
+            "-Dt.comment=four #\" S3CR3T"
+        },
         "-Dt.glued=\"five\"#",
         r#"  S3CR3T -Dt.path=c:\dir\ -Dt.tab="\t\\" "#,
     ];
@@ -102,9 +138,15 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
     assert_main_class_is(&app, "Fixture");
 
     let files = collect(&app, "--no-redact -o open.tar.gz");
-    let mut ours: Vec<_> = files["command-line.txt"].lines().filter_map(|line| line.strip_prefix("-D")).collect();
+    let mut ours: Vec<_> = files["command-line.txt"]
+        .lines()
+        .filter_map(|line| line.strip_prefix("-D"))
+        .collect();
     ours.sort_unstable();
-    let launchers: Vec<_> = files["properties.txt"].lines().filter(|line| line.starts_with("t.")).collect();
+    let launchers: Vec<_> = files["properties.txt"]
+        .lines()
+        .filter(|line| line.starts_with("t."))
+        .collect();
     assert_eq!((ours.len(), &ours), (7, &launchers));
 }
 
@@ -116,13 +158,24 @@ on_every_jdk!([on_jdk11 11, on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn an_argf
 #[ignore = "needs the JDK matrix"]
 fn an_argfile_that_has_changed_makes_no_argument_the_main_class() {
     let java = Jdk::of(21).java();
-    fs::write(java.sandbox().path("args"), "-XX:+PerfDisableSharedMem -cp lib/fixture.jar Fixture").unwrap();
-    let app = java.spawn(&format!("{} @args S3CR3T", Jdk::of(21).tool("java"))).ready().grow_old();
+    fs::write(
+        java.sandbox().path("args"),
+        "-XX:+PerfDisableSharedMem -cp lib/fixture.jar Fixture",
+    )
+    .unwrap();
+    let app = java
+        .spawn(&format!("{} @args S3CR3T", Jdk::of(21).tool("java")))
+        .ready()
+        .grow_old();
     // A file's time lags by up to a tick, so one write may fall within the slack.
     until("the change to show", || {
         fs::write(app.sandbox.path("args"), "").unwrap();
         let listed = rattach("ps --json").json();
-        listed["jvms"].as_array().unwrap().iter().any(|jvm| jvm["pid"] == app.pid && jvm["main"] == "@args")
+        listed["jvms"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|jvm| jvm["pid"] == app.pid && jvm["main"] == "@args")
     });
     assert_main_class_is(&app, "@args");
 }
@@ -130,6 +183,8 @@ fn an_argfile_that_has_changed_makes_no_argument_the_main_class() {
 #[test]
 #[ignore = "needs the JDK matrix"]
 fn a_variable_that_jdk_8_ignores_names_no_main_class() {
-    let java = Jdk::of(8).java().under("env 'JDK_JAVA_OPTIONS=-Dphrase=two S3CR3T'");
+    let java = Jdk::of(8)
+        .java()
+        .under("env 'JDK_JAVA_OPTIONS=-Dphrase=two S3CR3T'");
     assert_main_class_is(&java.with("-XX:+PerfDisableSharedMem").start(""), "Fixture");
 }

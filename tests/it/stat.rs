@@ -42,12 +42,22 @@ fn stat_repeats_until_its_count_or_the_exit() {
 
 #[test]
 fn missing_or_damaged_counters_are_an_error() {
-    Jdk::default().java().with("-XX:-UsePerfData").start("").rattach("stat").fails(5, "no counters");
+    Jdk::default()
+        .java()
+        .with("-XX:-UsePerfData")
+        .start("")
+        .rattach("stat")
+        .fails(5, "no counters");
     rattach(&format!("{} stat", std::process::id())).fails(3, "not a JVM");
     let app = Jdk::default().start("");
     app.stop();
     let whole = fs::read(app.counter_file()).unwrap();
-    for damaged in [&whole[..4000], &whole[..7], &[], &[&whole[..32], &[0xff; 9000]].concat()] {
+    for damaged in [
+        &whole[..4000],
+        &whole[..7],
+        &[],
+        &[&whole[..32], &[0xff; 9000]].concat(),
+    ] {
         fs::write(app.counter_file(), damaged).unwrap();
         app.rattach("stat").fails(1, "malformed");
         assert_has(&rattach("ps").ok(), &app.pid.to_string());

@@ -23,7 +23,9 @@ impl Watch {
         let (sender, lines) = channel();
         let stdout = BufReader::new(running.0.stdout.take().unwrap());
         std::thread::spawn(move || {
-            stdout.lines().try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()))
+            stdout
+                .lines()
+                .try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()))
         });
         let watch = Self { running, lines };
         watch.next("watching");
@@ -34,7 +36,10 @@ impl Watch {
     #[track_caller]
     pub fn next(&self, event: &str) -> Value {
         loop {
-            let line = self.lines.recv_timeout(Duration::from_secs(60)).expect(event);
+            let line = self
+                .lines
+                .recv_timeout(Duration::from_secs(60))
+                .expect(event);
             if line["event"] == event {
                 assert!(line["time"].is_string());
                 return line;
@@ -123,25 +128,51 @@ on_every_jdk!(fn a_leak_is_collected_and_garbage_is_not(jdk) {
 #[test]
 fn a_spinning_thread_and_a_deadlock_are_collected() {
     for (option, scene, event, file, evidence) in [
-        ("--cpu 15", "spin", "cpu", "hot-threads.txt", "Threads.burn("),
-        ("--deadlock", "lock-deadlock", "deadlock", "analysis.txt", "Deadlock:"),
+        (
+            "--cpu 15",
+            "spin",
+            "cpu",
+            "hot-threads.txt",
+            "Threads.burn(",
+        ),
+        (
+            "--deadlock",
+            "lock-deadlock",
+            "deadlock",
+            "analysis.txt",
+            "Deadlock:",
+        ),
     ] {
         let app = Jdk::default().start("");
         let watch = Watch::of(&app, &format!("{option} --max 1"));
         app.play(scene);
         watch.next(event);
-        assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())[file], evidence);
+        assert_has(
+            &unpack(watch.next("collected")["path"].as_str().unwrap())[file],
+            evidence,
+        );
         watch.running.finish().ok();
     }
 }
 
 #[test]
 fn a_name_follows_the_restart() {
-    let (java, name) = (Jdk::default().java(), format!("phoenix{}", std::process::id()));
-    java.sandbox().run(&format!("cp lib/fixture.jar {name}.jar")).ok();
-    let start = || java.spawn(&format!("{} -jar {name}.jar", Jdk::default().tool("java"))).ready();
+    let (java, name) = (
+        Jdk::default().java(),
+        format!("phoenix{}", std::process::id()),
+    );
+    java.sandbox()
+        .run(&format!("cp lib/fixture.jar {name}.jar"))
+        .ok();
+    let start = || {
+        java.spawn(&format!("{} -jar {name}.jar", Jdk::default().tool("java")))
+            .ready()
+    };
     let first = start();
-    let watch = Watch::start(java.sandbox().spawn(&format!("rattach {name} watch --json --interval 1h")));
+    let watch = Watch::start(
+        java.sandbox()
+            .spawn(&format!("rattach {name} watch --json --interval 1h")),
+    );
     first.kill();
     assert_eq!(watch.next("exited")["pid"], first.pid);
     let second = start();
@@ -160,11 +191,18 @@ on_every_jdk!(fn the_default_heartbeat_causes_no_safepoint(jdk) {
 
 #[test]
 fn a_jvm_that_cannot_be_attached_is_watched_from_outside() {
-    let app = Jdk::default().java().stallable().with("-XX:+DisableAttachMechanism").start("");
+    let app = Jdk::default()
+        .java()
+        .stallable()
+        .with("-XX:+DisableAttachMechanism")
+        .start("");
     let watch = Watch::of(&app, "--max 1");
     app.stall_at_safepoint();
     watch.next("hung");
-    assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"], "Pauses.countedLoop(");
+    assert_has(
+        &unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"],
+        "Pauses.countedLoop(",
+    );
     assert_has(&watch.running.finish().stderr, "reading its memory instead");
 }
 
@@ -176,12 +214,18 @@ fn stuck_inside_a_safepoint(jdk: Jdk) {
         "-Xlog:gc*=debug:file=gc::filecount=0"
     });
     java.sandbox().run("mkfifo gc").ok();
-    let mut log = std::fs::File::options().read(true).write(true).open(java.sandbox().path("gc")).unwrap();
+    let mut log = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open(java.sandbox().path("gc"))
+        .unwrap();
     let app = listening(java.start(""));
     nix::fcntl::fcntl(&log, nix::fcntl::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK)).unwrap();
     while log.write(b".").is_ok() {}
     app.type_line("gc");
-    until("a timeout", || app.rattach("threaddump --timeout 300ms").code == 6);
+    until("a timeout", || {
+        app.rattach("threaddump --timeout 300ms").code == 6
+    });
     Watch::of(&app, "").next("hung");
 }
 
@@ -191,7 +235,10 @@ on_every_jdk!(fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk) {
 
 #[test]
 fn what_cannot_be_watched_is_refused_at_once() {
-    Jdk::default().start("").rattach("watch --no-signal").fails(5, "no attach socket");
+    Jdk::default()
+        .start("")
+        .rattach("watch --no-signal")
+        .fails(5, "no attach socket");
     let app = Jdk::default().java().with("-XX:-UsePerfData").start("");
     app.rattach("watch --heap 80").fails(5, "no counters");
     app.rattach("watch --heap 180").fails(2, "percentage");

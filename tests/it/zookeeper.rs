@@ -11,18 +11,23 @@ mod as_root {
     use crate::watch::Watch;
 
     const CLASS_PATH: &str = "/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar";
-    const CONFIGURATION: &str =
-        "dataDir=/tmp/data\nclientPortAddress=127.0.0.1\nclientPort=2181\nadmin.enableServer=false\n";
+    const CONFIGURATION: &str = "dataDir=/tmp/data\nclientPortAddress=127.0.0.1\nclientPort=2181\nadmin.enableServer=false\n";
 
     fn start() -> (App, App) {
         let (java, run) = (
             Jdk::default().java(),
-            format!("{} {} -Xmx256m -cp {CLASS_PATH}", user(1000), Jdk::default().tool("java")),
+            format!(
+                "{} {} -Xmx256m -cp {CLASS_PATH}",
+                user(1000),
+                Jdk::default().tool("java")
+            ),
         );
         std::fs::write(java.sandbox().path("zoo.cfg"), CONFIGURATION).unwrap();
         let isolated = container(&format!("--unshare-net {TMP}"));
         let server = java
-            .spawn(&format!("{isolated} {run} org.apache.zookeeper.server.quorum.QuorumPeerMain zoo.cfg"))
+            .spawn(&format!(
+                "{isolated} {run} org.apache.zookeeper.server.quorum.QuorumPeerMain zoo.cfg"
+            ))
             .printed("Snapshot taken");
         let client = java
             .spawn(&format!(

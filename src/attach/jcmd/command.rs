@@ -9,7 +9,10 @@ pub struct Command {
 
 impl Command {
     pub fn parse(line: String) -> Self {
-        Self { words: words(&line), line }
+        Self {
+            words: words(&line),
+            line,
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -18,11 +21,17 @@ impl Command {
 
     /// The value of `key=value`.
     pub fn option(&self, key: &str) -> Option<&str> {
-        self.words.iter().find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
+        self.words
+            .iter()
+            .find_map(|word| word.strip_prefix(key)?.strip_prefix('='))
     }
 
     /// The positional arguments, for a command whose options start with a dash.
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().skip(1).map(String::as_str).filter(|word| *word == "-" || !word.starts_with('-'))
+        self.words
+            .iter()
+            .skip(1)
+            .map(String::as_str)
+            .filter(|word| *word == "-" || !word.starts_with('-'))
     }
 }

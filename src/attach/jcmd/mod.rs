@@ -27,12 +27,24 @@ impl Jvm {
     /// Runs a diagnostic command and writes its output. Paths are the JVM's.
     ///
     /// `command` goes as it is, so it may be a whole line. Each of `arguments` arrives as one word.
-    pub fn jcmd(&self, command: &str, arguments: &[&str], mut out: impl Write + Send) -> Result<()> {
-        let (call, command) = (self.client.call(), Command::parse(line(command, arguments)?));
+    pub fn jcmd(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        mut out: impl Write + Send,
+    ) -> Result<()> {
+        let (call, command) = (
+            self.client.call(),
+            Command::parse(line(command, arguments)?),
+        );
         let Some(format) = Format::written_by(&command) else {
             return call.stream(&Request::new("jcmd", &[&command.line]), &mut out);
         };
-        let reply = match (command.name(), command.option("name"), command.option("filename")) {
+        let reply = match (
+            command.name(),
+            command.option("name"),
+            command.option("filename"),
+        ) {
             ("JFR.stop", Some(name), Some(_)) => self.dump_and_stop(&call, &command, name)?,
             _ => self.write_file(&call, &command, format)?,
         };
@@ -51,7 +63,10 @@ impl Jvm {
         match WrittenFile::of(format, command, &text(reply), target.status.inner_pid) {
             Some(file) if file.is_cut(&target) => Err(Error::Refused {
                 operation: command.name().into(),
-                reason: format!("{} was not written to its end; its disk may be full", file.path.display()),
+                reason: format!(
+                    "{} was not written to its end; its disk may be full",
+                    file.path.display()
+                ),
             }),
             _ => Ok(()),
         }
@@ -63,46 +78,77 @@ impl Jvm {
         let dump = Command::parse(stop.line.replacen("JFR.stop", "JFR.dump", 1));
         let reply = match self.write_file(call, &dump, Format::Recording) {
             Err(Error::Refused { reason, .. }) => {
-                let reason = format!("nothing was stopped, since the file could not be written: {reason}");
-                return Err(Error::Refused { operation: stop.name().into(), reason });
+                let reason =
+                    format!("nothing was stopped, since the file could not be written: {reason}");
+                return Err(Error::Refused {
+                    operation: stop.name().into(),
+                    reason,
+                });
             }
             reply => reply?,
         };
         call.text("jcmd", &[&line(stop.name(), &[&format!("name={name}")])?])?;
         // If the recording was started with the same file, the JVM has now written it again.
         self.ensure_written(stop, Format::Recording, &reply)?;
-        Ok(text(&reply).replacen("Dumped recording", "Stopped recording", 1).into_bytes())
+        Ok(text(&reply)
+            .replacen("Dumped recording", "Stopped recording", 1)
+            .into_bytes())
     }
 }
 
 pub fn line(command: &str, arguments: &[&str]) -> Result<String> {
     let command = command.trim();
-    if command.is_empty() || arguments.iter().chain([&command]).any(|word| word.contains('\n')) {
-        return Err(Error::BadArgument("a diagnostic command must be one line, and not an empty one".into()));
+    if command.is_empty()
+        || arguments
+            .iter()
+            .chain([&command])
+            .any(|word| word.contains('\n'))
+    {
+        return Err(Error::BadArgument(
+            "a diagnostic command must be one line, and not an empty one".into(),
+        ));
     }
-    let takes_values = TAKE_VALUES.iter().any(|name| command.split(' ').next() == Some(name));
+    let takes_values = TAKE_VALUES
+        .iter()
+        .any(|name| command.split(' ').next() == Some(name));
     let is_key = |key: &str| {
-        let is_word = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.#+".contains(c));
+        let is_word = !key.is_empty()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.#+".contains(c));
         is_word && (key.starts_with('-') || !takes_values)
     };
-    arguments.iter().try_fold(command.to_owned(), |line, argument| {
-        Ok(match argument.split_once('=').filter(|(key, _)| is_key(key)) {
-            Some((key, value)) => format!("{line} {key}={}", quoted(value, false)?),
-            // JDK 8 drops a last word of one character.
-            None => format!("{line} {}", quoted(argument, argument.contains('=') || argument.len() < 2)?),
+    arguments
+        .iter()
+        .try_fold(command.to_owned(), |line, argument| {
+            Ok(
+                match argument.split_once('=').filter(|(key, _)| is_key(key)) {
+                    Some((key, value)) => format!("{line} {key}={}", quoted(value, false)?),
+                    // JDK 8 drops a last word of one character.
+                    None => format!(
+                        "{line} {}",
+                        quoted(argument, argument.contains('=') || argument.len() < 2)?
+                    ),
+                },
+            )
         })
-    })
 }
 
 fn quoted(value: &str, always: bool) -> Result<String> {
     let is_quoted = |quote| {
-        value.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)).is_some_and(|inner| !inner.contains(quote))
+        value
+            .strip_prefix(quote)
+            .and_then(|rest| rest.strip_suffix(quote))
+            .is_some_and(|inner| !inner.contains(quote))
     };
     if is_quoted('"') || is_quoted('\'') || !always && !value.contains([' ', '"', '\'']) {
         return Ok(value.to_owned());
     }
     // The parser has no escapes, yet a backslash keeps a quote from closing.
-    match ['"', '\''].into_iter().find(|&quote| !value.contains(quote) && !value.ends_with('\\')) {
+    match ['"', '\'']
+        .into_iter()
+        .find(|&quote| !value.contains(quote) && !value.ends_with('\\'))
+    {
         Some(quote) => Ok(format!("{quote}{value}{quote}")),
         None => Err(Error::BadArgument(format!(
             "the JVM cannot take {value}: it has both kinds of quote, or ends in a backslash"
@@ -117,12 +163,28 @@ mod tests {
     #[test]
     fn quotes_values_and_leaves_options() {
         for (command, arguments, expected) in [
-            ("GC.heap_dump", &["-gz=1", "/a b/c"][..], r#"GC.heap_dump -gz=1 "/a b/c""#),
+            (
+                "GC.heap_dump",
+                &["-gz=1", "/a b/c"][..],
+                r#"GC.heap_dump -gz=1 "/a b/c""#,
+            ),
             ("GC.heap_dump", &["a=b"], r#"GC.heap_dump "a=b""#),
-            ("JFR.start", &["name=x", "filename=/a b"], r#"JFR.start name=x filename="/a b""#),
-            ("VM.log", &["what=gc=debug", "output='a b'"], "VM.log what=gc=debug output='a b'"),
+            (
+                "JFR.start",
+                &["name=x", "filename=/a b"],
+                r#"JFR.start name=x filename="/a b""#,
+            ),
+            (
+                "VM.log",
+                &["what=gc=debug", "output='a b'"],
+                "VM.log what=gc=debug output='a b'",
+            ),
             ("VM.log list", &[], "VM.log list"),
-            ("X", &["/d/a=b", r#"say "hi" now"#, "1"], r#"X "/d/a=b" 'say "hi" now' "1""#),
+            (
+                "X",
+                &["/d/a=b", r#"say "hi" now"#, "1"],
+                r#"X "/d/a=b" 'say "hi" now' "1""#,
+            ),
         ] {
             assert_eq!(line(command, arguments).unwrap(), expected);
         }

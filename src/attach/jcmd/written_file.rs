@@ -49,7 +49,11 @@ impl WrittenFile {
         let path = match format {
             Format::ThreadDump => reply.strip_prefix("Created ")?.into(),
             Format::Recording => reply.split_once(" written to:\n\n")?.1.into(),
-            Format::MemoryMap => reply.split_once("Memory map dumped to \"")?.1.strip_suffix("\".")?.into(),
+            Format::MemoryMap => reply
+                .split_once("Memory map dumped to \"")?
+                .1
+                .strip_suffix("\".")?
+                .into(),
             Format::HeapDump => match reply.strip_prefix("Dumping heap to ") {
                 Some(rest) => rest.split_once(" ...\n")?.0.into(),
                 None => command.values().next()?.into(),
@@ -60,8 +64,10 @@ impl WrittenFile {
             },
             Format::PerfMap if reply.is_empty() => {
                 let pattern = command.values().next().unwrap_or("/tmp/perf-%p.map");
-                let parts: Vec<_> =
-                    pattern.split("%%").map(|part| part.replace("%p", &inner_pid.to_string())).collect();
+                let parts: Vec<_> = pattern
+                    .split("%%")
+                    .map(|part| part.replace("%p", &inner_pid.to_string()))
+                    .collect();
                 parts.join("%").into()
             }
             Format::PerfMap => return None,
@@ -72,20 +78,27 @@ impl WrittenFile {
     /// Whether the file is known to be missing or to lack its end. Nothing is known of a pipe, or of a file that we cannot open.
     pub fn is_cut(&self, target: &TargetFs) -> bool {
         // These links would lead to our own descriptors, not to the JVM's.
-        if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|links| self.path.starts_with(links)) {
+        if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+            .iter()
+            .any(|links| self.path.starts_with(links))
+        {
             return false;
         }
         let entry = match target.find(&self.path) {
             Ok(Ok(entry)) => entry,
             // The JVM's locale may have spelled a name outside ASCII differently on disk.
-            Ok(Err(cause)) => return cause.kind() == io::ErrorKind::NotFound && self.path.as_os_str().is_ascii(),
+            Ok(Err(cause)) => {
+                return cause.kind() == io::ErrorKind::NotFound && self.path.as_os_str().is_ascii();
+            }
             Err(_) => return false,
         };
         if entry.metadata.file_type().is_char_device() {
             let dev_full = libc::makedev(1, 7);
             return entry.metadata.rdev() == dev_full;
         }
-        let Ok(Ok(file)) = target.open(&self.path) else { return false };
+        let Ok(Ok(file)) = target.open(&self.path) else {
+            return false;
+        };
         self.is_whole(&file).is_ok_and(|is_whole| !is_whole)
     }
 
@@ -93,7 +106,9 @@ impl WrittenFile {
         let length = file.metadata()?.len();
         let (mut start, mut end) = ([0; 2], [0; 3]);
         // Files in /proc and /sys have no size, and so are never read here.
-        let Some(end_offset) = length.checked_sub(end.len() as u64) else { return Ok(false) };
+        let Some(end_offset) = length.checked_sub(end.len() as u64) else {
+            return Ok(false);
+        };
         file.read_exact_at(&mut start, 0)?;
         file.read_exact_at(&mut end, end_offset)?;
         Ok(match self.format {
@@ -114,5 +129,7 @@ impl WrittenFile {
 /// A write that runs out of space stops at the end of a block.
 fn stops_where_the_disk_filled(file: &File, length: u64) -> io::Result<bool> {
     let space = fstatvfs(file)?;
-    Ok(space.blocks() > 0 && space.blocks_available() == 0 && length.is_multiple_of(space.fragment_size()))
+    Ok(space.blocks() > 0
+        && space.blocks_available() == 0
+        && length.is_multiple_of(space.fragment_size()))
 }

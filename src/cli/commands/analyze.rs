@@ -49,20 +49,24 @@ impl Args {
         })?;
         let analysis = analyzer.finish();
         if let Some(page) = page {
-            analysis.write_html(&subject, BufWriter::new(page.file())).map_err(Error::Output)?;
+            analysis
+                .write_html(&subject, BufWriter::new(page.file()))
+                .map_err(Error::Output)?;
             page.commit()?;
         }
         let printed = match self.folded {
             true => context.print(json!({"folded": folded}), |out| write!(out, "{folded}")),
             false => context.print(&analysis, |out| {
-                analysis
-                    .text()
-                    .iter()
-                    .try_for_each(|line| out.styled(style(line.emphasis), &line.text).and_then(|()| writeln!(out)))
+                analysis.text().iter().try_for_each(|line| {
+                    out.styled(style(line.emphasis), &line.text)
+                        .and_then(|()| writeln!(out))
+                })
             }),
         };
         if self.folded && analysis.incomplete {
-            context.console.note("the dump is incomplete: it was cut off");
+            context
+                .console
+                .note("the dump is incomplete: it was cut off");
         }
         let has_deadlock = !analysis.deadlocks.is_empty();
         let has_read_locks = analysis.last.coverage.monitors;
@@ -87,7 +91,11 @@ impl Args {
     fn gather(&self, context: &Context, mut each: impl FnMut(Snapshot)) -> Result<String> {
         if self.files.is_empty() {
             let jvm = context.jvm()?;
-            each(if self.force { jvm.forced_threads() } else { jvm.threads_for_analysis() }?);
+            each(if self.force {
+                jvm.forced_threads()
+            } else {
+                jvm.threads_for_analysis()
+            }?);
             return Ok(format!("{} (pid {})", jvm.main()?, jvm.pid()));
         }
         for path in &self.files {
@@ -98,31 +106,59 @@ impl Args {
                     each(dump);
                 })
             });
-            match (read, path.to_str().and_then(|name| name.parse::<u32>().ok())) {
+            match (
+                read,
+                path.to_str().and_then(|name| name.parse::<u32>().ok()),
+            ) {
                 (Err(_), Some(pid)) => {
-                    bail!(Usage::new("the target comes before the command", format!("try `rattach {pid} analyze`")))
+                    bail!(Usage::new(
+                        "the target comes before the command",
+                        format!("try `rattach {pid} analyze`")
+                    ))
                 }
-                (Err(cause), None) => bail!(Error::BadFile { path: path.clone(), cause }),
+                (Err(cause), None) => bail!(Error::BadFile {
+                    path: path.clone(),
+                    cause
+                }),
                 _ if !found => {
-                    bail!(Error::NoThreadDump { path: if path == "-" { "stdin".into() } else { path.clone() } })
+                    bail!(Error::NoThreadDump {
+                        path: if path == "-" {
+                            "stdin".into()
+                        } else {
+                            path.clone()
+                        }
+                    })
                 }
                 _ => {}
             }
         }
-        Ok(self.files.last().and_then(|path| path.file_name()).unwrap_or_default().to_string_lossy().into_owned())
+        Ok(self
+            .files
+            .last()
+            .and_then(|path| path.file_name())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned())
     }
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path == "-" { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) })
+    Ok(if path == "-" {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(File::open(path)?)
+    })
 }
 
 /// Replaces an earlier page, but nothing else: in `analyze --html *.txt` the first file is a dump.
 fn create_page(path: &Path) -> crate::Result<PendingFile> {
-    let is_page = path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm"));
-    PendingFile::create(path, is_page || path.metadata().is_ok_and(|file| file.len() == 0))
+    let is_page = path.extension().is_some_and(|extension| {
+        extension.eq_ignore_ascii_case("html") || extension.eq_ignore_ascii_case("htm")
+    });
+    PendingFile::create(
+        path,
+        is_page || path.metadata().is_ok_and(|file| file.len() == 0),
+    )
 }
 
 fn style(emphasis: Emphasis) -> Style {

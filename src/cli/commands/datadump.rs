@@ -6,6 +6,9 @@ use crate::cli::Context;
 pub fn run(context: &mut Context) -> Result<()> {
     let jvm = context.jvm()?;
     jvm.data_dump()?;
-    context.console.note(format_args!("JVM {} prints the dump on its own stdout", jvm.pid()));
+    context.console.note(format_args!(
+        "JVM {} prints the dump on its own stdout",
+        jvm.pid()
+    ));
     context.print(json!({"pid": jvm.pid()}), |_| Ok(()))
 }

@@ -18,16 +18,24 @@ pub fn run(context: &mut Context) -> Result<()> {
         .clone()
         .map(|(name, ok, detail, hint)| json!({"name": name, "ok": ok, "detail": detail, "hint": hint}))
         .collect();
-    let printed =
-        context.print(json!({"pid": jvm.pid(), "attachable": diagnosis.is_attachable(), "checks": checks}), |out| {
+    let printed = context.print(
+        json!({"pid": jvm.pid(), "attachable": diagnosis.is_attachable(), "checks": checks}),
+        |out| {
             for (name, ok, detail, hint) in rows {
-                let (colour, word) = if ok { (AnsiColor::Green, "pass") } else { (AnsiColor::Red, "FAIL") };
+                let (colour, word) = if ok {
+                    (AnsiColor::Green, "pass")
+                } else {
+                    (AnsiColor::Red, "FAIL")
+                };
                 out.styled(colour.on_default(), word)?;
                 writeln!(out, "  {name:9}  {}", one_line(&detail))?;
-                hint.map_or(Ok(()), |hint| writeln!(out, "{:17}hint: {}", "", one_line(&hint)))?;
+                hint.map_or(Ok(()), |hint| {
+                    writeln!(out, "{:17}hint: {}", "", one_line(&hint))
+                })?;
             }
             Ok(())
-        });
+        },
+    );
     diagnosis.into_result()?;
     printed
 }

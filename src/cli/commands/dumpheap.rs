@@ -29,34 +29,61 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &mut Context) -> Result<()> {
-        let to_stdout = self.file.as_ref().is_some_and(|file| file.as_os_str() == "-");
+        let to_stdout = self
+            .file
+            .as_ref()
+            .is_some_and(|file| file.as_os_str() == "-");
         if to_stdout && context.out.is_terminal() {
-            bail!(Usage::new("a heap dump is binary, and stdout is a terminal", "redirect it, or name a file"));
+            bail!(Usage::new(
+                "a heap dump is binary, and stdout is a terminal",
+                "redirect it, or name a file"
+            ));
         }
         if to_stdout && context.global.json {
-            bail!(Usage::new("stdout cannot carry both a heap dump and JSON", "name a file, or drop --json"));
+            bail!(Usage::new(
+                "stdout cannot carry both a heap dump and JSON",
+                "name a file, or drop --json"
+            ));
         }
         let jvm = context.jvm()?;
         let gzip = self.gzip
             || self.level.is_some()
-            || self.file.as_ref().is_some_and(|file| file.extension() == Some("gz".as_ref()));
-        let options = HeapDumpOptions { objects: super::objects(self.all, context), gzip, overwrite: self.overwrite };
+            || self
+                .file
+                .as_ref()
+                .is_some_and(|file| file.extension() == Some("gz".as_ref()));
+        let options = HeapDumpOptions {
+            objects: super::objects(self.all, context),
+            gzip,
+            overwrite: self.overwrite,
+        };
         if to_stdout {
             return match jvm.dump_heap_to(&mut context.out, options) {
                 // Part of a heap dump is of no use to anyone, so this is quiet but no success.
-                Err(error) if failure::is_closed_pipe(&error) => bail!(Exit(failure::code(error.kind()))),
+                Err(error) if failure::is_closed_pipe(&error) => {
+                    bail!(Exit(failure::code(error.kind())))
+                }
                 outcome => Ok(outcome.map(drop)?),
             };
         }
         let path = match self.file {
             Some(path) => path,
-            None => format!("{}.hprof{}", super::default_name(&jvm)?, if gzip { ".gz" } else { "" }).into(),
+            None => format!(
+                "{}.hprof{}",
+                super::default_name(&jvm)?,
+                if gzip { ".gz" } else { "" }
+            )
+            .into(),
         };
         let bytes = jvm.dump_heap(&path, options)?;
         let path = std::path::absolute(&path).unwrap_or(path);
         context.console.clear_progress();
-        context.console.tell_terminal(format_args!("wrote {}", size(bytes)));
         context
-            .print(json!({"path": path.to_string_lossy(), "bytes": bytes}), |out| writeln!(out, "{}", path.display()))
+            .console
+            .tell_terminal(format_args!("wrote {}", size(bytes)));
+        context.print(
+            json!({"path": path.to_string_lossy(), "bytes": bytes}),
+            |out| writeln!(out, "{}", path.display()),
+        )
     }
 }

@@ -29,19 +29,32 @@ impl Args {
         }
         let mut histogram = jvm.histogram(objects)?;
         if let Some(gap) = self.diff {
-            context
-                .console
-                .tell_terminal(format_args!("waiting {} for the second histogram", humantime::format_duration(gap)));
+            context.console.tell_terminal(format_args!(
+                "waiting {} for the second histogram",
+                humantime::format_duration(gap)
+            ));
             jvm.sleep(gap)?;
             histogram = jvm.histogram(objects)?.growth_since(&histogram);
         }
         histogram.classes.truncate(self.top.unwrap_or(usize::MAX));
-        let figure = |number: i64| if self.diff.is_some() { format!("{number:+}") } else { number.to_string() };
+        let figure = |number: i64| {
+            if self.diff.is_some() {
+                format!("{number:+}")
+            } else {
+                number.to_string()
+            }
+        };
         context.print(json!({"classes": histogram.classes}), |out| {
             writeln!(out, "{:>14} {:>12}  CLASS", "BYTES", "INSTANCES")?;
             let mut classes = histogram.classes.iter();
             classes.try_for_each(|class| {
-                writeln!(out, "{:>14} {:>12}  {}", figure(class.bytes), figure(class.instances), one_line(&class.name))
+                writeln!(
+                    out,
+                    "{:>14} {:>12}  {}",
+                    figure(class.bytes),
+                    figure(class.instances),
+                    one_line(&class.name)
+                )
             })
         })
     }

@@ -23,16 +23,21 @@ impl Args {
         }
         let mut output = Vec::new();
         self.write(&jvm, &mut output)?;
-        Ok(context.out.json(&json!({"output": crate::decode_text(&output)}))?)
+        Ok(context
+            .out
+            .json(&json!({"output": crate::decode_text(&output)}))?)
     }
 
     fn write(&self, jvm: &Jvm, mut out: impl Write + Send) -> Result<()> {
         // The JVM has no such command. The JDK's jcmd also answers it from the counters.
         if self.command == "PerfCounter.print" {
-            return Ok(jvm.counters()?.iter().try_for_each(|(name, value)| match value {
-                Counter::Number(number) => writeln!(out, "{name}={number}"),
-                Counter::Text(text) => writeln!(out, "{name}=\"{text}\""),
-            })?);
+            return Ok(jvm
+                .counters()?
+                .iter()
+                .try_for_each(|(name, value)| match value {
+                    Counter::Number(number) => writeln!(out, "{name}={number}"),
+                    Counter::Text(text) => writeln!(out, "{name}=\"{text}\""),
+                })?);
         }
         let arguments: Vec<_> = self.arguments.iter().map(String::as_str).collect();
         Ok(jvm.jcmd(&self.command, &arguments, out)?)

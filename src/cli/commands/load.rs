@@ -21,11 +21,18 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &mut Context) -> Result<()> {
-        let (name, second, rest) =
-            (self.agent.to_string_lossy(), self.options.unwrap_or_default(), self.rest.join(" "));
-        let is_jattach_form = matches!(&*second, "true" | "false") && !(name.ends_with(".jar") && rest.is_empty());
+        let (name, second, rest) = (
+            self.agent.to_string_lossy(),
+            self.options.unwrap_or_default(),
+            self.rest.join(" "),
+        );
+        let is_jattach_form =
+            matches!(&*second, "true" | "false") && !(name.ends_with(".jar") && rest.is_empty());
         if !is_jattach_form && !rest.is_empty() {
-            bail!(Usage::new("an agent's options are one argument", format!("quote them: '{second} {rest}'")));
+            bail!(Usage::new(
+                "an agent's options are one argument",
+                format!("quote them: '{second} {rest}'")
+            ));
         }
         let jvm = context.jvm()?;
         let path = match &*second {
@@ -35,8 +42,12 @@ impl Args {
                 let (jar, options) = rest.split_once('=').unwrap_or((&rest, ""));
                 jvm.load_agent(Path::new(jar), options)?
             }
-            _ => jvm.load_library(&name, &rest).map(|()| self.agent.clone())?,
+            _ => jvm
+                .load_library(&name, &rest)
+                .map(|()| self.agent.clone())?,
         };
-        context.print(json!({"path": path.to_string_lossy()}), |out| writeln!(out, "{}", path.display()))
+        context.print(json!({"path": path.to_string_lossy()}), |out| {
+            writeln!(out, "{}", path.display())
+        })
     }
 }

@@ -95,7 +95,9 @@ fn objects(all: bool, context: &Context) -> Objects {
     if all {
         return Objects::All;
     }
-    context.console.tell_terminal("the JVM runs a full GC first; --all skips it and includes garbage");
+    context
+        .console
+        .tell_terminal("the JVM runs a full GC first; --all skips it and includes garbage");
     Objects::Live
 }
 
@@ -103,14 +105,30 @@ fn objects(all: bool, context: &Context) -> Objects {
 fn default_name(jvm: &Jvm) -> Result<String> {
     let main = jvm.main()?;
     let last = main.rsplit('/').next().unwrap_or_default();
-    let short =
-        last.strip_suffix(".jar").or(last.strip_suffix(".java")).or(last.rsplit('.').next()).unwrap_or_default();
-    let safe: String =
-        short.chars().map(|c| if c.is_ascii_alphanumeric() || "-.".contains(c) { c } else { '_' }).take(64).collect();
-    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string().replace([':', '-'], "");
+    let short = last
+        .strip_suffix(".jar")
+        .or(last.strip_suffix(".java"))
+        .or(last.rsplit('.').next())
+        .unwrap_or_default();
+    let safe: String = short
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || "-.".contains(c) {
+                c
+            } else {
+                '_'
+            }
+        })
+        .take(64)
+        .collect();
+    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now())
+        .to_string()
+        .replace([':', '-'], "");
     Ok(format!(
         "{}-{}-{time}",
-        Some(safe.trim_start_matches(['-', '.'])).filter(|name| !name.is_empty()).unwrap_or("jvm"),
+        Some(safe.trim_start_matches(['-', '.']))
+            .filter(|name| !name.is_empty())
+            .unwrap_or("jvm"),
         jvm.pid()
     ))
 }

@@ -15,14 +15,24 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, context: &mut Context, fetch: fn(&Jvm) -> crate::Result<BTreeMap<String, String>>) -> Result<()> {
+    pub fn run(
+        self,
+        context: &mut Context,
+        fetch: fn(&Jvm) -> crate::Result<BTreeMap<String, String>>,
+    ) -> Result<()> {
         let all = fetch(&context.jvm()?)?;
         let Some(key) = self.key else {
             return context.print(json!({"properties": all}), |out| {
-                all.iter().try_for_each(|(key, value)| writeln!(out, "{}={}", one_line(key), one_line(value)))
+                all.iter().try_for_each(|(key, value)| {
+                    writeln!(out, "{}={}", one_line(key), one_line(value))
+                })
             });
         };
-        let value = all.get(&key).ok_or_else(|| Error::UnknownProperty { key: key.clone() })?;
-        context.print(json!({"properties": {key: value}}), |out| writeln!(out, "{value}"))
+        let value = all
+            .get(&key)
+            .ok_or_else(|| Error::UnknownProperty { key: key.clone() })?;
+        context.print(json!({"properties": {key: value}}), |out| {
+            writeln!(out, "{value}")
+        })
     }
 }

@@ -22,7 +22,9 @@ impl Args {
         }
         let jvms = crate::list_jvms()?;
         if crate::are_others_hidden() {
-            context.console.note("/proc is mounted with hidepid, so other users' JVMs are missing");
+            context
+                .console
+                .note("/proc is mounted with hidepid, so other users' JVMs are missing");
         }
         let entry = |jvm: &JvmInfo| {
             let mut entry = json!(jvm);
@@ -32,13 +34,16 @@ impl Args {
             entry
         };
         let only_pids = context.global.quiet;
-        context.print(json!({"jvms": jvms.iter().map(entry).collect::<Vec<_>>()}), |out| match only_pids {
-            true => jvms.iter().try_for_each(|jvm| writeln!(out, "{}", jvm.pid)),
-            false => out.table(
-                ["PID", "USER", "JAVA", "UPTIME", "HEAP", "CONTAINER", "MAIN"],
-                jvms.iter().map(|jvm| self.row(jvm)),
-            ),
-        })
+        context.print(
+            json!({"jvms": jvms.iter().map(entry).collect::<Vec<_>>()}),
+            |out| match only_pids {
+                true => jvms.iter().try_for_each(|jvm| writeln!(out, "{}", jvm.pid)),
+                false => out.table(
+                    ["PID", "USER", "JAVA", "UPTIME", "HEAP", "CONTAINER", "MAIN"],
+                    jvms.iter().map(|jvm| self.row(jvm)),
+                ),
+            },
+        )
     }
 
     fn row(&self, jvm: &JvmInfo) -> [String; 7] {
@@ -47,9 +52,16 @@ impl Args {
             jvm.user.clone(),
             or_dash(jvm.version.as_ref()),
             uptime(jvm.uptime_seconds),
-            or_dash(jvm.heap_max.map(|max| format!("{}/{}", or_dash(jvm.heap_used.map(size)), size(max)))),
+            or_dash(
+                jvm.heap_max
+                    .map(|max| format!("{}/{}", or_dash(jvm.heap_used.map(size)), size(max))),
+            ),
             or_dash(jvm.container.as_ref()),
-            if self.long { format!("{}  {}", jvm.main, jvm.arguments.join(" ")) } else { jvm.main.clone() },
+            if self.long {
+                format!("{}  {}", jvm.main, jvm.arguments.join(" "))
+            } else {
+                jvm.main.clone()
+            },
         ]
     }
 }

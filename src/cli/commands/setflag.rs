@@ -16,10 +16,20 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &mut Context) -> Result<()> {
-        let setting = self.value.as_deref().map(|value| (&*self.name, value)).or(self.name.split_once('='));
-        let (name, value) = setting
-            .ok_or_else(|| Usage::new(format!("no value for {}", self.name), "give NAME VALUE or NAME=VALUE"))?;
+        let setting = self
+            .value
+            .as_deref()
+            .map(|value| (&*self.name, value))
+            .or(self.name.split_once('='));
+        let (name, value) = setting.ok_or_else(|| {
+            Usage::new(
+                format!("no value for {}", self.name),
+                "give NAME VALUE or NAME=VALUE",
+            )
+        })?;
         let change = context.jvm()?.set_flag(name, value)?;
-        context.print(&change, |out| writeln!(out, "{}", change.new.as_option(name)))
+        context.print(&change, |out| {
+            writeln!(out, "{}", change.new.as_option(name))
+        })
     }
 }

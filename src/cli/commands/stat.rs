@@ -28,7 +28,11 @@ impl Args {
                     header += &format!(" {name:>width$}");
                     row += &format!(" {:>width$}", or_dash(value));
                 }
-                if line == 1 { writeln!(out, "{header}\n{row}") } else { writeln!(out, "{row}") }
+                if line == 1 {
+                    writeln!(out, "{header}\n{row}")
+                } else {
+                    writeln!(out, "{row}")
+                }
             })?;
             match self
                 .interval
@@ -48,8 +52,13 @@ impl Args {
 fn columns(stats: &Stats) -> [(&'static str, usize, Option<String>); 17] {
     let percent = |name, value: Option<f64>| (name, 6, value.map(|value| format!("{value:.2}")));
     let seconds = |name, value: Option<f64>| (name, 7, value.map(|value| format!("{value:.3}")));
-    let count =
-        |name: &'static str, value: Option<u64>| (name, name.len().max(5), value.map(|value| value.to_string()));
+    let count = |name: &'static str, value: Option<u64>| {
+        (
+            name,
+            name.len().max(5),
+            value.map(|value| value.to_string()),
+        )
+    };
     [
         percent("S0", stats.survivor0_percent),
         percent("S1", stats.survivor1_percent),

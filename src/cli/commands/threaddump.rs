@@ -32,8 +32,11 @@ struct Json<'a> {
 impl Args {
     pub fn run(self, context: &mut Context) -> Result<()> {
         let jvm = context.jvm()?;
-        let options =
-            ThreadDumpOptions { locks: self.locks, extended: self.extended, virtual_threads: self.virtual_threads };
+        let options = ThreadDumpOptions {
+            locks: self.locks,
+            extended: self.extended,
+            virtual_threads: self.virtual_threads,
+        };
         let dump = match (context.global.json, self.force) {
             (false, false) => return Ok(jvm.thread_dump(options, &mut context.out)?),
             (false, true) => return Ok(jvm.forced_thread_dump(&mut context.out)?),

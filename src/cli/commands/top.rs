@@ -41,13 +41,16 @@ impl Args {
                 Ok(answer.value)
             })?;
             if threads.is_empty() {
-                context.console.tell_terminal("no thread used measurable CPU time");
+                context
+                    .console
+                    .tell_terminal("no thread used measurable CPU time");
             }
             threads.truncate(self.number);
             let gap = if round > 0 { "\n" } else { "" };
-            context.print(json!({"pid": jvm.pid(), "threads": threads, "from_memory": from_memory}), |out| {
-                write!(out, "{gap}{}", HotThread::table(&threads))
-            })?;
+            context.print(
+                json!({"pid": jvm.pid(), "threads": threads, "from_memory": from_memory}),
+                |out| write!(out, "{gap}{}", HotThread::table(&threads)),
+            )?;
         }
         Ok(())
     }

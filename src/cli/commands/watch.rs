@@ -51,17 +51,27 @@ impl Args {
     pub fn run(self, context: &mut Context) -> Result<()> {
         let mut jvm = context.jvm()?;
         // Better to learn of a bad directory now than at night.
-        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.output);
-        made.map_err(|cause| Error::BadFile { path: self.output.clone(), cause })?;
+        let made = std::fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.output);
+        made.map_err(|cause| Error::BadFile {
+            path: self.output.clone(),
+            cause,
+        })?;
         PendingFile::create(&self.output.join(super::default_name(&jvm)?), false)?;
 
         let mut captures = Captures::default();
         while let Err(error) = self.watch(context, &jvm, &mut captures) {
             match error.downcast_ref() {
-                Some(Error::Exited { .. }) => report(context, &jvm, "exited", "the JVM has exited", &[])?,
+                Some(Error::Exited { .. }) => {
+                    report(context, &jvm, "exited", "the JVM has exited", &[])?
+                }
                 _ => return Err(error),
             }
-            let target @ Target::Name(_) = context.target()? else { break };
+            let target @ Target::Name(_) = context.target()? else {
+                break;
+            };
             jvm = loop {
                 match Jvm::wait_for(target, context.options(), Duration::from_secs(60)) {
                     // For a moment the old and the new one may both be there.
@@ -95,7 +105,13 @@ impl Args {
                 report(context, jvm, change.state.name(), &change.message, &[])?;
             }
             if let Some(alarm) = changes.iter().find(|change| change.state.is_alarm()) {
-                self.capture(context, jvm, alarm.state.name(), watcher.is_silent(), captures)?;
+                self.capture(
+                    context,
+                    jvm,
+                    alarm.state.name(),
+                    watcher.is_silent(),
+                    captures,
+                )?;
             }
         }
         Ok(())
@@ -109,16 +125,26 @@ impl Args {
         is_hung: bool,
         captures: &mut Captures,
     ) -> Result<()> {
-        let path = std::path::absolute(self.output.join(format!("{}-{reason}.tar.gz", super::default_name(jvm)?)))?;
+        let path = std::path::absolute(
+            self.output
+                .join(format!("{}-{reason}.tar.gz", super::default_name(jvm)?)),
+        )?;
         captures.count += 1;
-        let options = CollectOptions { is_hung, histogram: reason == Health::Heap.name(), ..CollectOptions::default() };
+        let options = CollectOptions {
+            is_hung,
+            histogram: reason == Health::Heap.name(),
+            ..CollectOptions::default()
+        };
         let bundle = match jvm.collect(&path, options) {
             Ok(bundle) => {
                 let name = path.to_string_lossy();
                 let details = [("reason", reason), ("path", &name)];
                 match bundle.shortfall {
                     Some(cause) if !bundle.has_stacks => {
-                        let error = Error::NoStacks { path: path.clone(), cause: Box::new(cause) };
+                        let error = Error::NoStacks {
+                            path: path.clone(),
+                            cause: Box::new(cause),
+                        };
                         report(context, jvm, "failed", &error.to_string(), &details)?;
                         captures.lost = Some(error);
                     }
@@ -127,12 +153,20 @@ impl Args {
                 &*path
             }
             Err(error) => {
-                report(context, jvm, "failed", &format!("no bundle was written: {error}"), &[("reason", reason)])?;
+                report(
+                    context,
+                    jvm,
+                    "failed",
+                    &format!("no bundle was written: {error}"),
+                    &[("reason", reason)],
+                )?;
                 captures.lost = Some(error);
                 Path::new("")
             }
         };
-        let Some(command) = &self.exec else { return Ok(()) };
+        let Some(command) = &self.exec else {
+            return Ok(());
+        };
         let mut shell = Command::new("/bin/sh");
         shell
             .arg("-c")
@@ -142,25 +176,45 @@ impl Args {
             .env("RATTACH_BUNDLE", bundle);
         match shell.stdin(Stdio::null()).stdout(io::stderr()).status() {
             Ok(status) if status.success() => Ok(()),
-            Ok(status) => {
-                report(context, jvm, "failed", &format!("the command ended with {status}"), &[("reason", reason)])
-            }
+            Ok(status) => report(
+                context,
+                jvm,
+                "failed",
+                &format!("the command ended with {status}"),
+                &[("reason", reason)],
+            ),
             Err(cause) => report(
                 context,
                 jvm,
                 "failed",
-                &Error::System { action: "run /bin/sh".into(), cause }.to_string(),
+                &Error::System {
+                    action: "run /bin/sh".into(),
+                    cause,
+                }
+                .to_string(),
                 &[("reason", reason)],
             ),
         }
     }
 }
 
-fn report(context: &mut Context, jvm: &Jvm, event: &str, message: &str, more: &[(&str, &str)]) -> Result<()> {
-    let (time, pid) = (humantime::format_rfc3339_millis(SystemTime::now()).to_string(), jvm.pid());
+fn report(
+    context: &mut Context,
+    jvm: &Jvm,
+    event: &str,
+    message: &str,
+    more: &[(&str, &str)],
+) -> Result<()> {
+    let (time, pid) = (
+        humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+        jvm.pid(),
+    );
     let mut line = json!({"time": time, "event": event, "pid": pid, "message": message});
-    more.iter().for_each(|&(key, value)| line[key] = value.into());
-    context.print(line, |out| writeln!(out, "{time} {pid} {event}: {}", one_line(message)))
+    more.iter()
+        .for_each(|&(key, value)| line[key] = value.into());
+    context.print(line, |out| {
+        writeln!(out, "{time} {pid} {event}: {}", one_line(message))
+    })
 }
 
 fn percentage(text: &str, most: f64) -> Result<f64, &'static str> {

@@ -28,7 +28,11 @@ impl Echoes {
     /// `evidence` is what remains after masking.
     pub fn of(masked: &[Masked], evidence: &Evidence) -> Self {
         let (mut credentials, mut other_values) = (HashSet::default(), HashSet::default());
-        for Masked { value, is_credential } in masked {
+        for Masked {
+            value,
+            is_credential,
+        } in masked
+        {
             if *is_credential {
                 add_credential(&mut credentials, value);
             }
@@ -39,8 +43,13 @@ impl Echoes {
         }
         // Masking `kafka` in the names of Kafka's threads would hide nothing that their frames do not show.
         let shown = shown_words(evidence);
-        other_values.retain(|part| !is_harmless_anywhere(part) && !shown.contains(&part.to_ascii_lowercase()));
-        Self { credentials: Search::new(credentials), other_values: Search::new(other_values) }
+        other_values.retain(|part| {
+            !is_harmless_anywhere(part) && !shown.contains(&part.to_ascii_lowercase())
+        });
+        Self {
+            credentials: Search::new(credentials),
+            other_values: Search::new(other_values),
+        }
     }
 
     pub fn of_credentials(&self, text: &str) -> Vec<Range<usize>> {
@@ -62,11 +71,19 @@ fn add_credential(sought: &mut HashSet<String>, credential: &str) {
     let encoded = utf8_percent_encode(credential, NON_ALPHANUMERIC).to_string();
     for spelling in [credential, &decoded, &encoded] {
         let chars: Vec<_> = spelling.chars().take(LONGEST_SOUGHT).collect();
-        sought.extend(chars.windows(PIECE_CHARS.min(chars.len())).map(String::from_iter));
+        sought.extend(
+            chars
+                .windows(PIECE_CHARS.min(chars.len()))
+                .map(String::from_iter),
+        );
     }
     // A passphrase may be echoed word by word.
-    sought
-        .extend(credential.split_whitespace().filter(|word| (4..PIECE_CHARS).contains(&word.len())).map(String::from));
+    sought.extend(
+        credential
+            .split_whitespace()
+            .filter(|word| (4..PIECE_CHARS).contains(&word.len()))
+            .map(String::from),
+    );
 }
 
 /// Each line of a value, what follows its `=`, and those of its fields that are no plain words.
@@ -76,7 +93,9 @@ fn parts_of_value(value: &str) -> Vec<&str> {
         parts.push(line);
         parts.extend(line.split_once('=').map(|(_, value)| value));
         let fields = line.split(|c: char| c.is_whitespace() || "=,;:@/&?\"'".contains(c));
-        parts.extend(fields.filter(|field| field.len() >= 6 && !field.bytes().all(|byte| byte.is_ascii_lowercase())));
+        parts.extend(fields.filter(|field| {
+            field.len() >= 6 && !field.bytes().all(|byte| byte.is_ascii_lowercase())
+        }));
     }
     // A number of up to five digits is a port or a size.
     let is_small_number = |part: &str| part.len() < 6 && part.parse::<u32>().is_ok();
@@ -87,12 +106,25 @@ fn parts_of_value(value: &str) -> Vec<&str> {
 /// In lowercase, the words of the frames and the values of the properties that the bundle shows anyway.
 fn shown_words(evidence: &Evidence) -> HashSet<String> {
     let mut texts: HashSet<&str> = [JDK_WORDS, &evidence.main].into_iter().collect();
-    let snapshots: Vec<_> = evidence.dumps.iter().map(|dump| parse_one(dump.as_bytes())).collect();
+    let snapshots: Vec<_> = evidence
+        .dumps
+        .iter()
+        .map(|dump| parse_one(dump.as_bytes()))
+        .collect();
     for thread in snapshots.iter().flat_map(|snapshot| &snapshot.threads) {
         texts.extend(thread.frames.iter().map(|frame| frame.method()));
     }
-    let mut words: HashSet<_> = texts.into_iter().flat_map(shapes::words_of_identifier).collect();
-    words.extend(evidence.properties.iter().flatten().map(|(_, value)| value.to_ascii_lowercase()));
+    let mut words: HashSet<_> = texts
+        .into_iter()
+        .flat_map(shapes::words_of_identifier)
+        .collect();
+    words.extend(
+        evidence
+            .properties
+            .iter()
+            .flatten()
+            .map(|(_, value)| value.to_ascii_lowercase()),
+    );
     words
 }
 
@@ -105,11 +137,18 @@ impl Search {
     }
 
     fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let Some(search) = &self.0 else { return std::iter::once(0..text.len()).collect() };
-        let is_whole_word = |range: &Range<usize>| {
-            !text[..range.start].ends_with(char::is_alphabetic) && !text[range.end..].starts_with(char::is_alphabetic)
+        let Some(search) = &self.0 else {
+            return std::iter::once(0..text.len()).collect();
         };
-        let found = search.find_overlapping_iter(text).map(|found| found.range());
-        found.filter(|range| range.len() >= SHORTEST_WITHIN_A_WORD || is_whole_word(range)).collect()
+        let is_whole_word = |range: &Range<usize>| {
+            !text[..range.start].ends_with(char::is_alphabetic)
+                && !text[range.end..].starts_with(char::is_alphabetic)
+        };
+        let found = search
+            .find_overlapping_iter(text)
+            .map(|found| found.range());
+        found
+            .filter(|range| range.len() >= SHORTEST_WITHIN_A_WORD || is_whole_word(range))
+            .collect()
     }
 }

@@ -34,16 +34,35 @@ const JVM_THREADS: &[&str] = &[
 pub fn redact(evidence: &mut Evidence) {
     let masked = settings::mask(evidence);
     let echoes = Echoes::of(&masked, evidence);
-    let scrub = |text: &str| mask_ranges(text, [echoes.of_any_value(text), shapes::secrets_in(text)].concat());
-    for dump in evidence.dumps.iter_mut().chain(&mut evidence.virtual_threads) {
+    let scrub = |text: &str| {
+        mask_ranges(
+            text,
+            [echoes.of_any_value(text), shapes::secrets_in(text)].concat(),
+        )
+    };
+    for dump in evidence
+        .dumps
+        .iter_mut()
+        .chain(&mut evidence.virtual_threads)
+    {
         *dump = replace_names(dump, scrub);
     }
     // The kernel cuts a name, and with it the signs of a secret. A thread that is in the dump gets its name from there.
     for thread in evidence.hot_threads.iter_mut().flatten() {
-        let is_jvms = JVM_THREADS.iter().any(|start| thread.name.starts_with(start));
-        thread.name = if is_jvms { scrub(&thread.name) } else { MASK.into() };
+        let is_jvms = JVM_THREADS
+            .iter()
+            .any(|start| thread.name.starts_with(start));
+        thread.name = if is_jvms {
+            scrub(&thread.name)
+        } else {
+            MASK.into()
+        };
     }
-    for reason in evidence.steps.iter_mut().filter_map(|step| step.reason.as_mut()) {
+    for reason in evidence
+        .steps
+        .iter_mut()
+        .filter_map(|step| step.reason.as_mut())
+    {
         *reason = scrub(reason);
     }
     if let Some(info) = &mut evidence.vm_info {
@@ -53,13 +72,26 @@ pub fn redact(evidence: &mut Evidence) {
     }
 
     // These names often recur in values, as the main jar does in the class path.
-    let scrub_name = |name: &str| mask_ranges(name, [echoes.of_credentials(name), shapes::url_secrets(name)].concat());
+    let scrub_name = |name: &str| {
+        mask_ranges(
+            name,
+            [echoes.of_credentials(name), shapes::url_secrets(name)].concat(),
+        )
+    };
     evidence.main = scrub_name(&evidence.main);
-    for setting in evidence.launch.options.iter_mut().chain(&mut evidence.environment) {
+    for setting in evidence
+        .launch
+        .options
+        .iter_mut()
+        .chain(&mut evidence.environment)
+    {
         *setting = scrub_name(setting);
     }
     if let Some(properties) = &mut evidence.properties {
-        *properties = properties.iter().map(|(key, value)| (scrub_name(key), scrub_name(value))).collect();
+        *properties = properties
+            .iter()
+            .map(|(key, value)| (scrub_name(key), scrub_name(value)))
+            .collect();
     }
 }
 
@@ -93,10 +125,17 @@ mod tests {
             state: None,
             frames: [].into(),
         };
-        let mut evidence =
-            Evidence { hot_threads: Some(vec![hot("app:half-a-secr"), hot("GC Thread#0")]), ..Evidence::default() };
+        let mut evidence = Evidence {
+            hot_threads: Some(vec![hot("app:half-a-secr"), hot("GC Thread#0")]),
+            ..Evidence::default()
+        };
         redact(&mut evidence);
-        let names: Vec<_> = evidence.hot_threads.iter().flatten().map(|thread| &thread.name).collect();
+        let names: Vec<_> = evidence
+            .hot_threads
+            .iter()
+            .flatten()
+            .map(|thread| &thread.name)
+            .collect();
         assert_eq!(names, [MASK, "GC Thread#0"]);
     }
 }

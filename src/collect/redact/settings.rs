@@ -56,8 +56,12 @@ const HARMLESS_PROPERTIES: &[&str] = &[
 ];
 
 /// Flags whose text is one of a few words. Numbers and switches are always harmless.
-const HARMLESS_FLAGS: &[&str] =
-    &["NativeMemoryTracking", "ShenandoahGCHeuristics", "ShenandoahGCMode", "CompilationMode"];
+const HARMLESS_FLAGS: &[&str] = &[
+    "NativeMemoryTracking",
+    "ShenandoahGCHeuristics",
+    "ShenandoahGCMode",
+    "CompilationMode",
+];
 
 /// Options whose value names only modules, packages or a mode.
 const HARMLESS_OPTIONS: &[&str] = &[
@@ -71,9 +75,28 @@ const HARMLESS_OPTIONS: &[&str] = &[
     "-verbose",
 ];
 /// The launcher's options that have no value in the same word, apart from those that start with `-X` or `--`.
-const PLAIN_OPTIONS: &[&str] =
-    &["-classpath", "-client", "-cp", "-da", "-dsa", "-ea", "-esa", "-jar", "-m", "-p", "-server", "-verbose"];
-const HARMLESS_DEBUGGER_OPTIONS: &[&str] = &["transport", "server", "suspend", "address", "quiet", "timeout"];
+const PLAIN_OPTIONS: &[&str] = &[
+    "-classpath",
+    "-client",
+    "-cp",
+    "-da",
+    "-dsa",
+    "-ea",
+    "-esa",
+    "-jar",
+    "-m",
+    "-p",
+    "-server",
+    "-verbose",
+];
+const HARMLESS_DEBUGGER_OPTIONS: &[&str] = &[
+    "transport",
+    "server",
+    "suspend",
+    "address",
+    "quiet",
+    "timeout",
+];
 
 /// A value that has been taken out.
 pub struct Masked {
@@ -102,7 +125,11 @@ pub fn mask(evidence: &mut Evidence) -> Vec<Masked> {
     }
     let mut previous = String::new();
     for argument in &mut evidence.launch.arguments {
-        let name = if previous.starts_with('-') && !previous.contains('=') { &previous } else { "" };
+        let name = if previous.starts_with('-') && !previous.contains('=') {
+            &previous
+        } else {
+            ""
+        };
         let shown = masker.value(name, argument);
         previous = std::mem::replace(argument, shown);
     }
@@ -121,7 +148,9 @@ pub fn is_harmless_anywhere(value: &str) -> bool {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => value,
     };
-    let address = value.parse::<IpAddr>().or_else(|_| value.parse::<SocketAddr>().map(|socket| socket.ip()));
+    let address = value
+        .parse::<IpAddr>()
+        .or_else(|_| value.parse::<SocketAddr>().map(|socket| socket.ip()));
     matches!(value, "" | "true" | "false")
         || host == "localhost"
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
@@ -139,19 +168,29 @@ impl Masker {
         if value.is_empty() || is_harmless_anywhere(value) && !is_credential {
             return value.to_owned();
         }
-        self.masked.push(Masked { value: value.to_owned(), is_credential });
+        self.masked.push(Masked {
+            value: value.to_owned(),
+            is_credential,
+        });
         MASK.to_owned()
     }
 
     fn property(&mut self, key: &str, value: &str) -> String {
-        if HARMLESS_PROPERTIES.contains(&key) { value.to_owned() } else { self.value(key, value) }
+        if HARMLESS_PROPERTIES.contains(&key) {
+            value.to_owned()
+        } else {
+            self.value(key, value)
+        }
     }
 
     fn option(&mut self, previous: &str, option: &str) -> String {
         if HARMLESS_OPTIONS.contains(&previous) && previous.starts_with("--") {
             return option.to_owned();
         }
-        if let Some((key, value)) = option.strip_prefix("-D").and_then(|property| property.split_once('=')) {
+        if let Some((key, value)) = option
+            .strip_prefix("-D")
+            .and_then(|property| property.split_once('='))
+        {
             return format!("-D{key}={}", self.property(key, value));
         }
         if let Some(flag) = option.strip_prefix("-XX:") {
@@ -162,7 +201,9 @@ impl Masker {
                 _ => option.to_owned(),
             };
         }
-        let is_known = ["-X", "-D", "--"].iter().any(|start| option.starts_with(start));
+        let is_known = ["-X", "-D", "--"]
+            .iter()
+            .any(|start| option.starts_with(start));
         let Some(at) = option.find([':', '=']).filter(|_| option.starts_with('-')) else {
             return if is_known || PLAIN_OPTIONS.contains(&option) {
                 option.to_owned()
@@ -190,21 +231,34 @@ impl Masker {
         };
         if !options.is_empty() {
             shown.push('=');
-            shown += &if path == "jdwp" { self.debugger_options(options) } else { self.value("", options) };
+            shown += &if path == "jdwp" {
+                self.debugger_options(options)
+            } else {
+                self.value("", options)
+            };
         }
         shown
     }
 
     fn debugger_options(&mut self, options: &str) -> String {
-        let is_harmless =
-            |option: &str| option.split_once('=').is_some_and(|(key, _)| HARMLESS_DEBUGGER_OPTIONS.contains(&key));
-        if options.split(',').all(is_harmless) { options.to_owned() } else { self.value("", options) }
+        let is_harmless = |option: &str| {
+            option
+                .split_once('=')
+                .is_some_and(|(key, _)| HARMLESS_DEBUGGER_OPTIONS.contains(&key))
+        };
+        if options.split(',').all(is_harmless) {
+            options.to_owned()
+        } else {
+            self.value("", options)
+        }
     }
 
     /// Keeps the selectors out of `selectors:output:decorators:options`, and the rest unless the output is a file.
     fn log(&mut self, log: &str) -> String {
         match log.split_once(':') {
-            Some((selectors, rest)) if !matches!(rest.split(':').next(), Some("" | "stdout" | "stderr")) => {
+            Some((selectors, rest))
+                if !matches!(rest.split(':').next(), Some("" | "stdout" | "stderr")) =>
+            {
                 format!("{selectors}:{}", self.value("", rest))
             }
             _ => log.to_owned(),
@@ -213,7 +267,10 @@ impl Masker {
 }
 
 fn is_size(value: &str) -> bool {
-    value.trim_end_matches(['k', 'K', 'm', 'M', 'g', 'G']).parse::<f64>().is_ok()
+    value
+        .trim_end_matches(['k', 'K', 'm', 'M', 'g', 'G'])
+        .parse::<f64>()
+        .is_ok()
 }
 
 #[cfg(test)]
@@ -231,11 +288,23 @@ mod tests {
             ("-Dpassword=localhost", "-Dpassword=***"),
             ("-Djdbc.url=user:pw@127.0.0.1", "-Djdbc.url=***"),
             ("-javaagent:/opt/a.jar=key=1", "-javaagent:***/a.jar=***"),
-            ("-agentlib:jdwp=server=y,address=*:5005", "-agentlib:jdwp=server=y,address=*:5005"),
-            ("-agentlib:jdwp=server=y,launch=run pw", "-agentlib:jdwp=***"),
+            (
+                "-agentlib:jdwp=server=y,address=*:5005",
+                "-agentlib:jdwp=server=y,address=*:5005",
+            ),
+            (
+                "-agentlib:jdwp=server=y,launch=run pw",
+                "-agentlib:jdwp=***",
+            ),
             ("-Xlog:gc*=debug:stdout:time", "-Xlog:gc*=debug:stdout:time"),
-            ("-Xlog:gc*,safepoint:file=/a/b:time", "-Xlog:gc*,safepoint:***"),
-            ("--add-opens=java.base/java.io=ALL-UNNAMED", "--add-opens=java.base/java.io=ALL-UNNAMED"),
+            (
+                "-Xlog:gc*,safepoint:file=/a/b:time",
+                "-Xlog:gc*,safepoint:***",
+            ),
+            (
+                "--add-opens=java.base/java.io=ALL-UNNAMED",
+                "--add-opens=java.base/java.io=ALL-UNNAMED",
+            ),
             ("/lib/a.jar", "***"),
             ("-word", "***"),
         ] {

@@ -3,10 +3,29 @@
 use std::ops::Range;
 
 /// Parts of a name that call its value a credential.
-const CREDENTIAL_PARTS: &[&str] =
-    &["apikey", "authorization", "cookie", "credential", "passphrase", "passw", "secret", "sessionid", "token"];
+const CREDENTIAL_PARTS: &[&str] = &[
+    "apikey",
+    "authorization",
+    "cookie",
+    "credential",
+    "passphrase",
+    "passw",
+    "secret",
+    "sessionid",
+    "token",
+];
 /// Words that do so only when they stand alone, as in `DB_PASS` or `accessKey`.
-const CREDENTIAL_WORDS: &[&str] = &["auth", "jwt", "key", "pass", "pin", "pw", "pwd", "sig", "signature"];
+const CREDENTIAL_WORDS: &[&str] = &[
+    "auth",
+    "jwt",
+    "key",
+    "pass",
+    "pin",
+    "pw",
+    "pwd",
+    "sig",
+    "signature",
+];
 /// Words after which an HTTP header has its credential.
 const SCHEMES: &[&str] = &["Bearer", "bearer", "Basic"];
 /// No shorter run of letters and digits is taken for a generated key.
@@ -23,7 +42,11 @@ pub fn credentials_in(text: &str) -> Vec<Range<usize>> {
 }
 
 pub fn url_secrets(text: &str) -> Vec<Range<usize>> {
-    if text.contains("://") { [user_info(text), queries(text)].concat() } else { Vec::new() }
+    if text.contains("://") {
+        [user_info(text), queries(text)].concat()
+    } else {
+        Vec::new()
+    }
 }
 
 pub fn names_a_credential(name: &str) -> bool {
@@ -31,21 +54,32 @@ pub fn names_a_credential(name: &str) -> bool {
     // The shell's working directory is no password.
     name != "PWD"
         && (CREDENTIAL_PARTS.iter().any(|part| lowercase.contains(part))
-            || words_of_identifier(name).iter().any(|word| CREDENTIAL_WORDS.contains(&word.as_str())))
+            || words_of_identifier(name)
+                .iter()
+                .any(|word| CREDENTIAL_WORDS.contains(&word.as_str())))
 }
 
 /// The lowercase words of `db.accessKey` or `DB_ACCESS_KEY`.
 pub fn words_of_identifier(name: &str) -> Vec<String> {
     let is_same_word = |a: &u8, b: &u8| {
-        a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
+        a.is_ascii_alphabetic()
+            && b.is_ascii_alphabetic()
+            && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
     };
-    let words = name.as_bytes().chunk_by(is_same_word).filter(|word| word[0].is_ascii_alphabetic());
-    words.map(|word| String::from_utf8_lossy(word).to_ascii_lowercase()).collect()
+    let words = name
+        .as_bytes()
+        .chunk_by(is_same_word)
+        .filter(|word| word[0].is_ascii_alphabetic());
+    words
+        .map(|word| String::from_utf8_lossy(word).to_ascii_lowercase())
+        .collect()
 }
 
 /// The longest runs of the characters that `belongs` accepts, each with its offset.
 fn runs(text: &str, belongs: fn(char) -> bool) -> impl Iterator<Item = (usize, &str)> {
-    let runs = text.split(move |c| !belongs(c)).filter(|run| !run.is_empty());
+    let runs = text
+        .split(move |c| !belongs(c))
+        .filter(|run| !run.is_empty());
     runs.map(|run| (run.as_ptr().addr() - text.as_ptr().addr(), run))
 }
 
@@ -80,10 +114,15 @@ fn user_info(text: &str) -> Vec<Range<usize>> {
 fn queries(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for (offset, word) in words(text) {
-        let Some((path, query)) = word.split_once('?') else { continue };
+        let Some((path, query)) = word.split_once('?') else {
+            continue;
+        };
         let mut start = offset + path.len() + 1;
         for parameter in query.split('&') {
-            let name_length = parameter.trim_end_matches('=').find('=').map_or(0, |equals| equals + 1);
+            let name_length = parameter
+                .trim_end_matches('=')
+                .find('=')
+                .map_or(0, |equals| equals + 1);
             found.push(start + name_length..start + parameter.len());
             start += parameter.len() + 1;
         }
@@ -102,15 +141,23 @@ fn named_values(text: &str) -> Vec<Range<usize>> {
             continue;
         }
         let after_name = &text[name_end..];
-        let value = match after_name.trim_start_matches(['"', '\'']).trim_start().strip_prefix(['=', ':']) {
+        let value = match after_name
+            .trim_start_matches(['"', '\''])
+            .trim_start()
+            .strip_prefix(['=', ':'])
+        {
             Some(value) => value.trim_start(),
-            None if (is_scheme || name.starts_with("--")) && after_name.starts_with(' ') => after_name.trim_start(),
+            None if (is_scheme || name.starts_with("--")) && after_name.starts_with(' ') => {
+                after_name.trim_start()
+            }
             None => continue,
         };
         let (value, length) = match value.chars().next() {
             Some(quote @ ('"' | '\'')) => (&value[1..], value[1..].find(quote)),
             // In a query the next parameter follows.
-            _ if text[..offset].ends_with(['?', '&']) => (value, value.find(|c: char| c == '&' || c.is_whitespace())),
+            _ if text[..offset].ends_with(['?', '&']) => {
+                (value, value.find(|c: char| c == '&' || c.is_whitespace()))
+            }
             _ => (value, value.find(char::is_whitespace)),
         };
         let start = text.len() - value.len();
@@ -144,7 +191,8 @@ fn generated_keys(text: &str) -> Vec<Range<usize>> {
 fn looks_random(run: &[u8]) -> bool {
     let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
     let groups = || run.chunk_by(|a, b| kind(a) == kind(b));
-    groups().filter(|group| group[0].is_ascii_digit()).count() > 2 || groups().count() * 2 > run.len()
+    groups().filter(|group| group[0].is_ascii_digit()).count() > 2
+        || groups().count() * 2 > run.len()
 }
 
 #[cfg(test)]
@@ -162,11 +210,20 @@ mod tests {
     fn only_the_secret_is_masked() {
         for (name, shown) in [
             ("amqp-app:p@ss@mq", "amqp-app:***@mq"),
-            ("clone https://abc@127.0.0.1/x", "clone https://***@127.0.0.1/x"),
+            (
+                "clone https://abc@127.0.0.1/x",
+                "clone https://***@127.0.0.1/x",
+            ),
             ("scott/tiger@db", "scott/***@db"),
-            ("GET /a?token=x&b=y&z HTTP/1.1", "GET /a?token=***&b=***&*** HTTP/1.1"),
+            (
+                "GET /a?token=x&b=y&z HTTP/1.1",
+                "GET /a?token=***&b=***&*** HTTP/1.1",
+            ),
             ("/a;jsessionid=x", "/a;jsessionid=***"),
-            (r#"{"accessKey": "a b", "id": 7}"#, r#"{"accessKey": "***", "id": 7}"#),
+            (
+                r#"{"accessKey": "a b", "id": 7}"#,
+                r#"{"accessKey": "***", "id": 7}"#,
+            ),
             ("Authorization: Bearer x y", "Authorization: Bearer *** y"),
             ("run --db-pass x", "run --db-pass ***"),
             ("job-0123456789abcdef01234567-1", "job-***-1"),

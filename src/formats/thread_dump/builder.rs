@@ -68,7 +68,8 @@ impl Builder {
     pub fn accepts(&mut self, header: &Header) -> bool {
         let ids = (header.thread.id, header.thread.nid);
         let is_repeat = !self.has_banner && ids != (None, None) && self.seen.contains(&ids);
-        let is_other_style = self.style != header.style && ![self.style, header.style].contains(&Style::Other);
+        let is_other_style =
+            self.style != header.style && ![self.style, header.style].contains(&Style::Other);
         !self.ended && !is_repeat && !is_other_style
     }
 
@@ -92,7 +93,11 @@ impl Builder {
     fn open_thread(&mut self, thread: Thread, likely_state: Option<ThreadState>) {
         self.usage.threads += 1;
         self.usage.kept_bytes += size_of::<Thread>() + NAME_COPIES * thread.name.len();
-        self.current = Some(Open { thread, likely_state, ..Open::default() });
+        self.current = Some(Open {
+            thread,
+            likely_state,
+            ..Open::default()
+        });
     }
 
     /// Counts a line against the limits, unless it is the log's and not the dump's.
@@ -118,7 +123,9 @@ impl Builder {
     }
 
     pub fn add_known_frame(&mut self, text: &[u8]) -> bool {
-        let (Some(open), Some(&number)) = (&mut self.current, self.frame_numbers.get(text)) else { return false };
+        let (Some(open), Some(&number)) = (&mut self.current, self.frame_numbers.get(text)) else {
+            return false;
+        };
         open.longest_frame = open.longest_frame.max(text.len());
         self.stack.push(number);
         true
@@ -129,31 +136,45 @@ impl Builder {
             self.usage.kept_bytes += text.len() + 2 * OVERHEAD_BYTES;
             self.stack.push(self.frames.len() as u32);
             let text = Arc::<str>::from(text);
-            self.frame_numbers.insert(text.clone().into(), self.frames.len() as u32);
+            self.frame_numbers
+                .insert(text.clone().into(), self.frames.len() as u32);
             self.frames.push(Frame(text));
         }
     }
 
     /// Takes a line if it belongs under the current thread.
     pub fn stack_line(&mut self, line: &str) -> bool {
-        let Some(open) = &mut self.current else { return false };
-        let Some(line) = StackLine::parse(line, self.style) else { return false };
+        let Some(open) = &mut self.current else {
+            return false;
+        };
+        let Some(line) = StackLine::parse(line, self.style) else {
+            return false;
+        };
         match line {
             StackLine::Frame(text) => self.add_frame(text),
-            StackLine::DebuggerFrame { method, line, is_interpreted } => {
+            StackLine::DebuggerFrame {
+                method,
+                line,
+                is_interpreted,
+            } => {
                 open.lists_oldest_first |= is_interpreted && self.stack.is_empty();
                 self.is_from_debugger = true;
-                self.add_frame(
-                    &line.map_or_else(|| format!("{method}(Native Method)"), |line| format!("{method}(line {line})")),
-                );
+                self.add_frame(&line.map_or_else(
+                    || format!("{method}(Native Method)"),
+                    |line| format!("{method}(line {line})"),
+                ));
             }
             StackLine::State(state) => open.thread.state = state,
             StackLine::Lock(lock) => {
                 let frame = (!open.in_synchronizers).then(|| self.stack.len().saturating_sub(1));
                 self.add_lock(lock, frame);
             }
-            StackLine::Synchronizers => (open.in_synchronizers, self.snapshot.coverage.lock_owners) = (true, true),
-            StackLine::Carrying(id) => (open.thread.carrying, open.likely_state) = (id, Some(ThreadState::Runnable)),
+            StackLine::Synchronizers => {
+                (open.in_synchronizers, self.snapshot.coverage.lock_owners) = (true, true)
+            }
+            StackLine::Carrying(id) => {
+                (open.thread.carrying, open.likely_state) = (id, Some(ThreadState::Runnable))
+            }
             StackLine::Mounted => open.carrier_frames = Some(self.stack.len()),
             StackLine::Truncated(reason) => {
                 self.usage.kept_bytes += reason.len();
@@ -166,7 +187,8 @@ impl Builder {
 
     pub fn add_lock(&mut self, line: LockLine, frame: Option<usize>) {
         self.usage.locks += 1;
-        self.usage.kept_bytes += 2 * size_of::<Lock>() + OVERHEAD_BYTES + 2 * (line.id.len() + line.class.len());
+        self.usage.kept_bytes +=
+            2 * size_of::<Lock>() + OVERHEAD_BYTES + 2 * (line.id.len() + line.class.len());
         if let Some(Owner::Name(name)) = &line.owner {
             self.usage.kept_bytes += name.len();
         }
@@ -175,9 +197,21 @@ impl Builder {
             self.classes.insert(class.clone());
             class
         });
-        let lock = Lock { relation: line.relation, id: line.id, class, frame };
+        let lock = Lock {
+            relation: line.relation,
+            id: line.id,
+            class,
+            frame,
+        };
         if let Some(owner) = line.owner {
-            self.owned.push((owner, Lock { relation: LockRelation::Holds, frame: None, ..lock.clone() }));
+            self.owned.push((
+                owner,
+                Lock {
+                    relation: LockRelation::Holds,
+                    frame: None,
+                    ..lock.clone()
+                },
+            ));
         }
         if let Some(open) = &mut self.current {
             open.thread.locks.push(lock);
@@ -191,15 +225,25 @@ impl Builder {
 
     /// Takes a line if it is part of the JVM's own report of deadlocks.
     pub fn deadlock_report_line(&mut self, line: &str) -> bool {
-        let Some(line) = self.report.join(line) else { return true };
-        let Some(repeated) = self.report.line(super::lines::trim(&line)) else { return false };
+        let Some(line) = self.report.join(line) else {
+            return true;
+        };
+        let Some(repeated) = self.report.line(super::lines::trim(&line)) else {
+            return false;
+        };
         self.end_thread();
         if !line.is_empty() {
             self.usage.kept_bytes += 2 * (line.len() + OVERHEAD_BYTES);
         }
         // The report repeats the stacks of its threads. They count only if it was pasted without the dump.
         if let Some(name) = repeated.filter(|_| self.style == Style::Other && !self.has_banner) {
-            self.open_thread(Thread { name: name.to_owned(), ..Thread::default() }, None);
+            self.open_thread(
+                Thread {
+                    name: name.to_owned(),
+                    ..Thread::default()
+                },
+                None,
+            );
             self.cut = true;
         }
         true
@@ -217,12 +261,22 @@ impl Builder {
     }
 
     pub fn end_thread(&mut self) {
-        let Some(Open { mut thread, likely_state, carrier_frames, lists_oldest_first, longest_frame, .. }) =
-            self.current.take()
+        let Some(Open {
+            mut thread,
+            likely_state,
+            carrier_frames,
+            lists_oldest_first,
+            longest_frame,
+            ..
+        }) = self.current.take()
         else {
             return;
         };
-        let in_top_frame = thread.locks.iter().take_while(|lock| lists_oldest_first && lock.frame == Some(0)).count();
+        let in_top_frame = thread
+            .locks
+            .iter()
+            .take_while(|lock| lists_oldest_first && lock.frame == Some(0))
+            .count();
         if let [oldest, .., latest] = &mut thread.locks[..in_top_frame]
             && oldest.relation == LockRelation::Enters
         {
@@ -243,9 +297,13 @@ impl Builder {
         thread.frames = match self.stacks.get(&*self.stack) {
             Some(known) => known.clone(),
             None => {
-                let frames: Arc<[Frame]> =
-                    self.stack.iter().map(|&number| self.frames[number as usize].clone()).collect();
-                self.usage.kept_bytes += size_of_val(&*frames) + size_of_val(&*self.stack) + 4 * OVERHEAD_BYTES;
+                let frames: Arc<[Frame]> = self
+                    .stack
+                    .iter()
+                    .map(|&number| self.frames[number as usize].clone())
+                    .collect();
+                self.usage.kept_bytes +=
+                    size_of_val(&*frames) + size_of_val(&*self.stack) + 4 * OVERHEAD_BYTES;
                 self.stacks.insert(self.stack[..].into(), frames.clone());
                 frames
             }
@@ -255,7 +313,10 @@ impl Builder {
             thread.kind = ThreadKind::Platform;
         }
         if thread.kind != ThreadKind::Vm {
-            thread.state = thread.state.or(likely_state).or_else(|| state_from_stack(&thread));
+            thread.state = thread
+                .state
+                .or(likely_state)
+                .or_else(|| state_from_stack(&thread));
             settle_locks(&mut thread);
         }
         self.snapshot.threads.push(thread);
@@ -265,10 +326,16 @@ impl Builder {
         self.end_thread();
         let threads = &mut self.snapshot.threads;
         if !self.owned.is_empty() {
-            let by_id: HashMap<_, _> =
-                threads.iter().enumerate().filter_map(|(index, thread)| Some((thread.id?, index))).collect();
-            let by_name: HashMap<_, _> =
-                threads.iter().enumerate().map(|(index, thread)| (thread.name.clone(), index)).collect();
+            let by_id: HashMap<_, _> = threads
+                .iter()
+                .enumerate()
+                .filter_map(|(index, thread)| Some((thread.id?, index)))
+                .collect();
+            let by_name: HashMap<_, _> = threads
+                .iter()
+                .enumerate()
+                .map(|(index, thread)| (thread.name.clone(), index))
+                .collect();
             let mut held: HashSet<_> = threads
                 .iter()
                 .flat_map(|thread| &thread.locks)
@@ -291,19 +358,35 @@ impl Builder {
 
         let has_end_marker = self.style.has_end_marker()
             && !self.is_from_debugger
-            && self.snapshot.java_version().is_none_or(|version| version > 5);
+            && self
+                .snapshot
+                .java_version()
+                .is_none_or(|version| version > 5);
         let lacks_an_end = has_end_marker && !(self.ended && self.has_banner)
             || self.style == Style::Plain && (!self.ends_in_blank_line || self.lacks_its_writer());
         self.snapshot.incomplete = self.cut || is_report_cut || lacks_an_end;
-        let is_forced = self.snapshot.vm.as_ref().is_some_and(|vm| vm.starts_with(super::FROM_MEMORY));
-        let names_classes = self.snapshot.java_version().is_none_or(|version| version >= 17);
+        let is_forced = self
+            .snapshot
+            .vm
+            .as_ref()
+            .is_some_and(|vm| vm.starts_with(super::FROM_MEMORY));
+        let names_classes = self
+            .snapshot
+            .java_version()
+            .is_none_or(|version| version >= 17);
         let coverage = &mut self.snapshot.coverage;
         coverage.class_initialisation =
             names_classes && self.style == Style::HotSpot && !is_forced && !self.is_from_debugger;
-        coverage.monitors =
-            has_locks || matches!(self.style, Style::HotSpot | Style::Management) && !self.is_from_debugger;
+        coverage.monitors = has_locks
+            || matches!(self.style, Style::HotSpot | Style::Management) && !self.is_from_debugger;
         coverage.lock_owners |= self.style == Style::Management || is_forced;
-        if is_forced && self.snapshot.vm.as_ref().is_some_and(|vm| vm.contains(super::WITHOUT_LOCKS)) {
+        if is_forced
+            && self
+                .snapshot
+                .vm
+                .as_ref()
+                .is_some_and(|vm| vm.contains(super::WITHOUT_LOCKS))
+        {
             (coverage.monitors, coverage.lock_owners) = (false, false);
         }
         coverage.virtual_threads = matches!(self.style, Style::Plain | Style::Json);
@@ -313,7 +396,11 @@ impl Builder {
     /// `Thread.dump_to_file` lists the thread that runs it too, and rattach puts that one last.
     fn lacks_its_writer(&self) -> bool {
         let has_preamble = self.snapshot.time.is_some() && self.snapshot.vm.is_some();
-        has_preamble && !self.frames.iter().any(|frame| frame.method().starts_with(WRITER_CLASS))
+        has_preamble
+            && !self
+                .frames
+                .iter()
+                .any(|frame| frame.method().starts_with(WRITER_CLASS))
     }
 }
 
@@ -321,7 +408,13 @@ impl Builder {
 fn state_from_stack(thread: &Thread) -> Option<ThreadState> {
     let method = thread.frames.first()?.method();
     match method.rsplit_once('.')? {
-        _ if thread.locks.iter().any(|lock| lock.relation == LockRelation::Enters) => Some(ThreadState::Blocked),
+        _ if thread
+            .locks
+            .iter()
+            .any(|lock| lock.relation == LockRelation::Enters) =>
+        {
+            Some(ThreadState::Blocked)
+        }
         ("java.lang.Thread", name) if name.starts_with("sleep") => Some(ThreadState::TimedWaiting),
         ("java.lang.VirtualThread", "parkNanos") => Some(ThreadState::TimedWaiting),
         _ => (is_park(method) || is_wait(method)).then_some(ThreadState::Waiting),
@@ -342,10 +435,17 @@ fn settle_locks(thread: &mut Thread) {
         return;
     }
     let top = thread.frames.first().map_or("", Frame::method);
-    let awaited = thread.locks.iter().position(|lock| lock.relation != LockRelation::Holds);
+    let awaited = thread
+        .locks
+        .iter()
+        .position(|lock| lock.relation != LockRelation::Holds);
     // Under a compiled wait() the JVM may have no reference to the monitor. It is the one locked last.
-    let Some(awaited) = awaited.or_else(|| thread.locks.iter().position(|lock| is_wait(top) && lock.frame.is_some()))
-    else {
+    let Some(awaited) = awaited.or_else(|| {
+        thread
+            .locks
+            .iter()
+            .position(|lock| is_wait(top) && lock.frame.is_some())
+    }) else {
         return;
     };
     let mut awaited = thread.locks.remove(awaited);
@@ -357,7 +457,10 @@ fn settle_locks(thread: &mut Thread) {
         relation => relation,
     };
     // A thread may park on an object whose monitor it holds, which says nothing about who will wake it.
-    let still_held = |lock: &Lock| lock.id != awaited.id || awaited.relation == LockRelation::ParksOn;
-    thread.locks.retain(|lock| lock.relation == LockRelation::Holds && still_held(lock));
+    let still_held =
+        |lock: &Lock| lock.id != awaited.id || awaited.relation == LockRelation::ParksOn;
+    thread
+        .locks
+        .retain(|lock| lock.relation == LockRelation::Holds && still_held(lock));
     thread.locks.insert(0, awaited);
 }

@@ -37,7 +37,9 @@ pub struct Header {
 impl Header {
     pub fn parse(line: &str) -> Option<Self> {
         match line.as_bytes().first()? {
-            b'"' => hotspot(&line[1..]).or_else(|| visualvm(&line[1..])).or_else(|| management(&line[1..])),
+            b'"' => hotspot(&line[1..])
+                .or_else(|| visualvm(&line[1..]))
+                .or_else(|| management(&line[1..])),
             b'#' => plain(&line[1..]),
             b'T' => old_debugger(line),
             _ => None,
@@ -48,7 +50,9 @@ impl Header {
     pub fn find(line: &str) -> Option<(usize, Self)> {
         let quote = line.find('"')?;
         let id = line[..quote].rfind(" #").map(|space| space + 1);
-        id.into_iter().chain([quote]).find_map(|at| Some((at, Self::parse(line[at..].trim_end())?)))
+        id.into_iter()
+            .chain([quote])
+            .find_map(|at| Some((at, Self::parse(line[at..].trim_end())?)))
     }
 
     /// Whether this may be the first line of a header whose name has line breaks.
@@ -70,7 +74,14 @@ impl Header {
     }
 
     fn new(style: Style, name: &str) -> Self {
-        Self { style, thread: Thread { name: name.to_owned(), ..Thread::default() }, ..Self::default() }
+        Self {
+            style,
+            thread: Thread {
+                name: name.to_owned(),
+                ..Thread::default()
+            },
+            ..Self::default()
+        }
     }
 }
 
@@ -78,8 +89,12 @@ impl Header {
 fn hotspot(line: &str) -> Option<Header> {
     let before_tid = &line[..memchr::memmem::rfind(line.as_bytes(), b" tid=")?];
     // JDK 8 cuts a very long name, closing quote and all.
-    let name_end = before_tid.rfind('"').or_else(|| before_tid.rfind(" #").filter(|&at| at > 1000))?;
-    let fields = line[name_end..].strip_prefix('"').unwrap_or(&line[name_end..]);
+    let name_end = before_tid
+        .rfind('"')
+        .or_else(|| before_tid.rfind(" #").filter(|&at| at > 1000))?;
+    let fields = line[name_end..]
+        .strip_prefix('"')
+        .unwrap_or(&line[name_end..]);
     if fields.contains('"') || !fields.contains("prio=") && !fields.contains(" nid=") {
         return None;
     }
@@ -96,7 +111,9 @@ fn hotspot(line: &str) -> Option<Header> {
                     .or(thread.nid)
             }
             Some(("cpu", time)) => {
-                thread.cpu_millis = time.strip_suffix("ms").and_then(|time| time.replace(',', ".").parse().ok())
+                thread.cpu_millis = time
+                    .strip_suffix("ms")
+                    .and_then(|time| time.replace(',', ".").parse().ok())
             }
             Some(_) => {}
             None if field == "daemon" => thread.daemon = true,
@@ -105,7 +122,11 @@ fn hotspot(line: &str) -> Option<Header> {
             }
             None if field.starts_with("[0x") => thread.kind = ThreadKind::Platform,
             // A carrier has no nid, only this.
-            None => thread.nid = thread.nid.or_else(|| field.strip_prefix('[')?.strip_suffix(']')?.parse().ok()),
+            None => {
+                thread.nid = thread
+                    .nid
+                    .or_else(|| field.strip_prefix('[')?.strip_suffix(']')?.parse().ok())
+            }
         }
     }
     let statuses = [
@@ -114,7 +135,10 @@ fn hotspot(line: &str) -> Option<Header> {
         ("wait", ThreadState::Waiting),
         ("sleeping", ThreadState::TimedWaiting),
     ];
-    header.likely_state = statuses.iter().find(|(words, _)| fields.contains(words)).map(|(_, state)| *state);
+    header.likely_state = statuses
+        .iter()
+        .find(|(words, _)| fields.contains(words))
+        .map(|(_, state)| *state);
     Some(header)
 }
 
@@ -128,18 +152,25 @@ fn visualvm(line: &str) -> Option<Header> {
 fn management(line: &str) -> Option<Header> {
     let id_in = |fields: &str| {
         fields.split_ascii_whitespace().take(3).find_map(|field| {
-            field.strip_prefix("Id=").or(field.strip_prefix("id="))?.trim_end_matches(',').parse().ok()
+            field
+                .strip_prefix("Id=")
+                .or(field.strip_prefix("id="))?
+                .trim_end_matches(',')
+                .parse()
+                .ok()
         })
     };
-    let (own, owner) = line.split_once(" owned by ").map_or((line, None), |(own, owner)| (own, Owner::parse(owner)));
+    let (own, owner) = line
+        .split_once(" owned by ")
+        .map_or((line, None), |(own, owner)| (own, Owner::parse(owner)));
     let (name, fields) = own.rsplit_once('"')?;
     let mut header = Header::new(Style::Management, name);
     header.thread.id = Some(id_in(fields)?);
     header.thread.daemon = fields.contains("daemon");
     header.thread.state = Some(state_in(fields)?);
-    header.awaited = fields
-        .split_once(" on ")
-        .and_then(|(_, lock)| LockLine::parse(LockRelation::WaitsOn, lock.trim_start_matches("lock=")));
+    header.awaited = fields.split_once(" on ").and_then(|(_, lock)| {
+        LockLine::parse(LockRelation::WaitsOn, lock.trim_start_matches("lock="))
+    });
     if let Some(awaited) = &mut header.awaited {
         awaited.owner = owner;
     }
@@ -165,11 +196,17 @@ fn plain(line: &str) -> Option<Header> {
 fn old_debugger(line: &str) -> Option<Header> {
     let (name, state) = line.split_once(": (state = ")?;
     let mut header = Header::new(Style::OldDebugger, name);
-    header.thread.nid = name.strip_prefix("Thread ")?.trim_start_matches("t@").parse().ok();
+    header.thread.nid = name
+        .strip_prefix("Thread ")?
+        .trim_start_matches("t@")
+        .parse()
+        .ok();
     header.likely_state = state.starts_with("IN_").then_some(ThreadState::Runnable);
     Some(header)
 }
 
 fn state_in(fields: &str) -> Option<ThreadState> {
-    fields.split(|c: char| !c.is_ascii_uppercase() && c != '_').find_map(ThreadState::named)
+    fields
+        .split(|c: char| !c.is_ascii_uppercase() && c != '_')
+        .find_map(ThreadState::named)
 }

@@ -81,7 +81,11 @@ struct Owned<'a> {
 
 impl Scanner {
     pub fn feed(&mut self, line: &[u8], dump: &mut Builder) -> Progress {
-        let line = if self.in_string { line } else { line.trim_ascii_start() };
+        let line = if self.in_string {
+            line
+        } else {
+            line.trim_ascii_start()
+        };
         let first = line.first();
         if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte)) {
             return Progress::Broken;
@@ -132,7 +136,11 @@ impl Scanner {
     }
 
     fn count_held_text(&self, dump: &mut Builder) {
-        dump.usage.thread_bytes = dump.usage.thread_bytes.max(self.thread.len()).max(self.own_fields.len());
+        dump.usage.thread_bytes = dump
+            .usage
+            .thread_bytes
+            .max(self.thread.len())
+            .max(self.own_fields.len());
     }
 
     fn save(&mut self, bytes: &[u8]) {
@@ -152,10 +160,17 @@ fn describe(dump: &mut Builder, own_fields: &[u8]) {
 
 fn add(entry: Entry, dump: &mut Builder) {
     // JDK 21 does not say which threads are virtual, but their outermost frame does.
-    let is_virtual = entry
-        .is_virtual
-        .unwrap_or_else(|| entry.stack.last().is_some_and(|frame| frame.0.contains("java.lang.VirtualThread.run(")));
-    let kind = if is_virtual { ThreadKind::Virtual } else { ThreadKind::Platform };
+    let is_virtual = entry.is_virtual.unwrap_or_else(|| {
+        entry
+            .stack
+            .last()
+            .is_some_and(|frame| frame.0.contains("java.lang.VirtualThread.run("))
+    });
+    let kind = if is_virtual {
+        ThreadKind::Virtual
+    } else {
+        ThreadKind::Platform
+    };
     let thread = Thread {
         name: entry.name,
         id: number(entry.tid),
@@ -163,21 +178,40 @@ fn add(entry: Entry, dump: &mut Builder) {
         state: entry.state.as_deref().and_then(ThreadState::named),
         ..Thread::default()
     };
-    dump.begin_thread(Header { style: Style::Json, thread, ..Header::default() });
-    entry.stack.iter().for_each(|frame| dump.add_frame(&frame.0));
+    dump.begin_thread(Header {
+        style: Style::Json,
+        thread,
+        ..Header::default()
+    });
+    entry
+        .stack
+        .iter()
+        .for_each(|frame| dump.add_frame(&frame.0));
 
-    let (parked_on, owner) = entry.park_blocker.map(|blocker| (blocker.object, number(blocker.owner))).unzip();
+    let (parked_on, owner) = entry
+        .park_blocker
+        .map(|blocker| (blocker.object, number(blocker.owner)))
+        .unzip();
     let awaited = [
         (LockRelation::Enters, entry.blocked_on, 0),
         (LockRelation::WaitsOn, entry.waiting_on, 0),
         (LockRelation::ParksOn, parked_on, 0),
     ];
     let held = entry.monitors_owned.into_iter().flat_map(|owned| {
-        owned.locks.into_iter().map(move |lock| (LockRelation::Holds, lock, number(owned.depth).unwrap_or(0) as usize))
+        owned.locks.into_iter().map(move |lock| {
+            (
+                LockRelation::Holds,
+                lock,
+                number(owned.depth).unwrap_or(0) as usize,
+            )
+        })
     });
     for (relation, object, depth) in awaited.into_iter().chain(held) {
         if let Some(lock) = object.and_then(|object| LockLine::parse(relation, &object)) {
-            let owner = owner.flatten().filter(|_| relation == LockRelation::ParksOn).map(Owner::Id);
+            let owner = owner
+                .flatten()
+                .filter(|_| relation == LockRelation::ParksOn)
+                .map(Owner::Id);
             dump.add_lock(LockLine { owner, ..lock }, Some(depth));
         }
     }
@@ -185,5 +219,10 @@ fn add(entry: Entry, dump: &mut Builder) {
 
 /// JDKs differ in which numbers they quote, and a tool that saves the JSON again may add a fraction.
 fn number(value: Option<&RawValue>) -> Option<u64> {
-    value?.get().trim_matches('"').trim_end_matches(".0").parse().ok()
+    value?
+        .get()
+        .trim_matches('"')
+        .trim_end_matches(".0")
+        .parse()
+        .ok()
 }

@@ -34,10 +34,21 @@ impl Usage {
             (self.locks, LOCKS, "2,000,000 locks"),
             (self.lines, LINES, "50,000,000 lines"),
             (self.text_bytes, TEXT_BYTES, "1 GiB of text"),
-            (self.thread_bytes, THREAD_BYTES, "16 MiB of text in one thread"),
-            (self.kept_bytes, KEPT_BYTES, "400 MiB of names, locks and distinct stacks"),
+            (
+                self.thread_bytes,
+                THREAD_BYTES,
+                "16 MiB of text in one thread",
+            ),
+            (
+                self.kept_bytes,
+                KEPT_BYTES,
+                "400 MiB of names, locks and distinct stacks",
+            ),
         ];
         let (.., limit) = limits.iter().find(|(used, limit, _)| used > limit)?;
-        Some(io::Error::new(io::ErrorKind::FileTooLarge, format!("a dump in it is over the limit of {limit}")))
+        Some(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("a dump in it is over the limit of {limit}"),
+        ))
     }
 }

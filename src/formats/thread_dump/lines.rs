@@ -16,7 +16,8 @@ impl Splitter {
     pub fn feed(&mut self, bytes: &[u8], mut line: impl FnMut(&[u8])) {
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
-            let is_second_half = self.after_cr && end == start && self.partial.is_empty() && bytes[end] == b'\n';
+            let is_second_half =
+                self.after_cr && end == start && self.partial.is_empty() && bytes[end] == b'\n';
             if !self.partial.is_empty() {
                 self.partial.extend_from_slice(&bytes[start..end]);
                 line(&self.partial);
@@ -52,7 +53,10 @@ impl Prefix {
         if example.len() > PREFIX_LIMIT {
             return Self::default();
         }
-        Self { shape: example.trim_ascii_end().to_vec(), is_on_every_line: false }
+        Self {
+            shape: example.trim_ascii_end().to_vec(),
+            is_on_every_line: false,
+        }
     }
 
     pub fn is_set(&self) -> bool {
@@ -61,22 +65,32 @@ impl Prefix {
 
     /// The line after the prefix, if it has the prefix.
     pub fn strip<'a>(&self, mut line: &'a [u8]) -> Option<&'a [u8]> {
-        let run = |bytes: &[u8], kind: fn(&u8) -> bool| bytes.iter().take_while(|byte| kind(byte)).count();
+        let run = |bytes: &[u8], kind: fn(&u8) -> bool| {
+            bytes.iter().take_while(|byte| kind(byte)).count()
+        };
         let mut at = 0;
         while let Some(&expected) = self.shape.get(at) {
             // The number in `app-2` tells replicas apart. Any other is a time or a counter, and may be padded.
             let names_replica = matches!(self.shape[..at], [.., letter, b'-' | b'_'] if letter.is_ascii_alphabetic());
             let (ours, theirs) = match expected {
-                b'0'..=b'9' if !names_replica => {
-                    (run(&self.shape[at..], u8::is_ascii_digit), run(line, u8::is_ascii_digit))
-                }
-                b' ' => (run(&self.shape[at..], u8::is_ascii_whitespace), run(line, u8::is_ascii_whitespace)),
+                b'0'..=b'9' if !names_replica => (
+                    run(&self.shape[at..], u8::is_ascii_digit),
+                    run(line, u8::is_ascii_digit),
+                ),
+                b' ' => (
+                    run(&self.shape[at..], u8::is_ascii_whitespace),
+                    run(line, u8::is_ascii_whitespace),
+                ),
                 _ => (1, usize::from(line.first() == Some(&expected))),
             };
             line = line.get(theirs..).filter(|_| theirs > 0)?;
             at += ours;
         }
-        Some(line.strip_prefix(b" ").filter(|_| self.is_set()).unwrap_or(line))
+        Some(
+            line.strip_prefix(b" ")
+                .filter(|_| self.is_set())
+                .unwrap_or(line),
+        )
     }
 }
 
@@ -102,16 +116,27 @@ pub fn restore(line: &[u8]) -> Option<String> {
             .ok()
             .map(|record| record.log.trim_end_matches(['\r', '\n']).to_owned());
     }
-    line.contains(&0xa0).then(|| crate::formats::text(line).replace('\u{a0}', " "))
+    line.contains(&0xa0)
+        .then(|| crate::formats::text(line).replace('\u{a0}', " "))
 }
 
 /// The time with which a line ends, as `2027-01-02 14:35:30` or `2027-01-02T14:35:30.123Z`.
 pub fn time_at_end(line: &str) -> Option<&str> {
-    let start =
-        if line.ends_with('Z') { line.rfind(' ').map_or(0, |space| space + 1) } else { line.len().checked_sub(19)? };
+    let start = if line.ends_with('Z') {
+        line.rfind(' ').map_or(0, |space| space + 1)
+    } else {
+        line.len().checked_sub(19)?
+    };
     let time = line.get(start..).filter(|time| time.len() >= 19)?;
     let fits = |(found, wanted): (u8, u8)| {
-        if wanted == b'0' { found.is_ascii_digit() } else { wanted == b'?' || found == wanted }
+        if wanted == b'0' {
+            found.is_ascii_digit()
+        } else {
+            wanted == b'?' || found == wanted
+        }
     };
-    time.bytes().zip(*b"0000-00-00?00:00:00").all(fits).then_some(time)
+    time.bytes()
+        .zip(*b"0000-00-00?00:00:00")
+        .all(fits)
+        .then_some(time)
 }

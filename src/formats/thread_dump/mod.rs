@@ -56,7 +56,10 @@ impl<F: FnMut(Snapshot)> Parser<F> {
             time: None,
             version: None,
         };
-        Self { splitter: Splitter::default(), reader }
+        Self {
+            splitter: Splitter::default(),
+            reader,
+        }
     }
 
     /// Says that the input is known to stop early, which the text of a dump does not always show.
@@ -85,7 +88,12 @@ impl<F: FnMut(Snapshot)> Parser<F> {
 
 impl<F: FnMut(Snapshot)> Write for Parser<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if let Some(excess) = self.reader.excess.take().or_else(|| self.reader.dump.usage.excess()) {
+        if let Some(excess) = self
+            .reader
+            .excess
+            .take()
+            .or_else(|| self.reader.dump.usage.excess())
+        {
             return Err(excess);
         }
         let piece = &bytes[..bytes.len().min(PIECE_BYTES)];
@@ -106,13 +114,18 @@ pub fn parse_one(bytes: &[u8]) -> Snapshot {
 /// Parses the one dump that `write` writes. If a thread's name has faked the start of another, the parts are joined.
 ///
 /// A JVM cannot be asked for less, so a dump that is over a limit is kept up to there, as an incomplete one.
-pub fn parse_written<E>(write: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>) -> Result<Snapshot, E> {
+pub fn parse_written<E>(
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>,
+) -> Result<Snapshot, E> {
     let mut whole: Option<Snapshot> = None;
     let parser = Parser::new(|part: Snapshot| match &mut whole {
         Some(whole) => whole.threads.extend(part.threads),
         None => whole = Some(part),
     });
-    let mut input = UpToLimit { parser, is_over: false };
+    let mut input = UpToLimit {
+        parser,
+        is_over: false,
+    };
     write(&mut input)?;
     let is_over = input.parser.finish().is_err() || input.is_over;
     let mut whole = whole.unwrap_or_default();
@@ -156,7 +169,9 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     /// Tells whether the line was understood.
     fn line(&mut self, raw: &[u8]) -> bool {
         // Nine lines in ten are frames that we have seen before.
-        if let Some(frame) = raw.strip_prefix(b"\tat ").or_else(|| raw.strip_prefix(b"    at "))
+        if let Some(frame) = raw
+            .strip_prefix(b"\tat ")
+            .or_else(|| raw.strip_prefix(b"    at "))
             && self.open_name.is_none()
             && self.dump.add_known_frame(frame)
         {
@@ -206,7 +221,10 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     }
 
     fn json_line(&mut self, line: &[u8]) -> bool {
-        let progress = self.json.as_mut().map(|scanner| scanner.feed(line, &mut self.dump));
+        let progress = self
+            .json
+            .as_mut()
+            .map(|scanner| scanner.feed(line, &mut self.dump));
         if progress != Some(json::Progress::More) {
             self.dump.ended = progress == Some(json::Progress::Done);
             self.end_dump();
@@ -216,7 +234,9 @@ impl<F: FnMut(Snapshot)> Reader<F> {
 
     /// Reads the lines again that were taken for the start of a name.
     fn give_up_name(&mut self) {
-        let Some(name) = self.open_name.take() else { return };
+        let Some(name) = self.open_name.take() else {
+            return;
+        };
         self.is_rereading = true;
         // A quoted line that begins no dump says nothing about the thread before it.
         self.banner(&name.raw_lines[0]);
@@ -274,24 +294,30 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     }
 
     fn banner(&mut self, raw: &[u8]) -> bool {
-        let find = |mark: &[u8]| memmem::find(raw, mark).map(|at| (at, text(&raw[at + mark.len()..])));
+        let find =
+            |mark: &[u8]| memmem::find(raw, mark).map(|at| (at, text(&raw[at + mark.len()..])));
         if let Some((at, vm)) = find(BANNER.as_bytes()) {
             self.begin_dump(&raw[..at]);
-            self.dump.snapshot.vm = Some(vm.trim().trim_end_matches(':').to_owned()).filter(|vm| !vm.is_empty());
+            self.dump.snapshot.vm =
+                Some(vm.trim().trim_end_matches(':').to_owned()).filter(|vm| !vm.is_empty());
         } else if let Some((at, version)) = find(b"JVM version is ") {
             self.begin_dump(&raw[..at]);
             self.dump.snapshot.vm = Some(version.trim().to_owned());
             self.dump.is_from_debugger = true;
-        } else if let Some((at, rest)) = find(b"\"threadDump\"").filter(|(_, rest)| rest.trim_start().starts_with(':'))
+        } else if let Some((at, rest)) =
+            find(b"\"threadDump\"").filter(|(_, rest)| rest.trim_start().starts_with(':'))
         {
             self.begin_dump(raw[..at].strip_suffix(b"{").unwrap_or(&raw[..at]));
             self.dump.style = Style::Json;
             self.json = Some(json::Scanner::default());
             self.prefix.is_on_every_line = self.prefix.is_set();
             self.json_line(rest.as_bytes());
-        } else if let Some((at, _)) = find(b"Found one Java-level deadlock").filter(|_| self.dump.is_empty()) {
+        } else if let Some((at, _)) =
+            find(b"Found one Java-level deadlock").filter(|_| self.dump.is_empty())
+        {
             self.prefix = Prefix::new(&raw[..at]);
-            self.dump.deadlock_report_line("Found one Java-level deadlock:");
+            self.dump
+                .deadlock_report_line("Found one Java-level deadlock:");
         } else {
             return false;
         }
@@ -306,7 +332,9 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         }
         // The frames of a logged exception are not the last thread's.
         if !self.dump.style.has_end_marker()
-            || ["Exception", "Error", "Caused by"].iter().any(|word| line.contains(word))
+            || ["Exception", "Error", "Caused by"]
+                .iter()
+                .any(|word| line.contains(word))
         {
             self.dump.end_thread_if_begun();
         }
@@ -318,7 +346,8 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             self.end_dump();
         }
         if self.dump.is_empty() && header.style == Style::Plain {
-            (self.dump.snapshot.time, self.dump.snapshot.vm) = (self.time.take(), self.version.take());
+            (self.dump.snapshot.time, self.dump.snapshot.vm) =
+                (self.time.take(), self.version.take());
         }
         self.dump.begin_thread(header);
     }

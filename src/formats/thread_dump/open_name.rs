@@ -27,22 +27,34 @@ pub enum Outcome {
 
 impl OpenName {
     pub fn new(raw: &[u8], line: &str) -> Self {
-        Self { text: line.trim_start().to_owned(), raw_lines: vec![raw.to_owned()] }
+        Self {
+            text: line.trim_start().to_owned(),
+            raw_lines: vec![raw.to_owned()],
+        }
     }
 
     pub fn add(&mut self, raw: &[u8], line: &str) -> Outcome {
         let trimmed = lines::trim(line);
         if self.raw_lines.len() == 1
-            && matches!(StackLine::parse(trimmed, Style::Other), Some(StackLine::State(_) | StackLine::Frame(_)))
+            && matches!(
+                StackLine::parse(trimmed, Style::Other),
+                Some(StackLine::State(_) | StackLine::Frame(_))
+            )
             && let Some(header) = Header::of_unknown_style(&self.text)
         {
             return Outcome::WasWhole(header);
         }
-        if self.raw_lines.len() == LINE_LIMIT || self.text.len() + line.len() > BYTE_LIMIT || self.is_ended_by(trimmed)
+        if self.raw_lines.len() == LINE_LIMIT
+            || self.text.len() + line.len() > BYTE_LIMIT
+            || self.is_ended_by(trimmed)
         {
             return Outcome::NoName;
         }
-        let opening = if self.text.starts_with('#') { "#1 \"" } else { "\"" };
+        let opening = if self.text.starts_with('#') {
+            "#1 \""
+        } else {
+            "\""
+        };
         let may_close = line.contains('"') && Header::parse(&format!("{opening}{line}")).is_some();
         self.text.push('\n');
         self.text.push_str(line);
@@ -56,6 +68,7 @@ impl OpenName {
     /// Whether the line has a quoted name of its own. After a banner it may stand behind a new dump's prefix.
     fn is_ended_by(&self, line: &str) -> bool {
         line.matches('"').nth(1).is_some()
-            && (line.starts_with(['"', '#']) || Header::find(line).is_some() && self.text.contains(super::BANNER))
+            && (line.starts_with(['"', '#'])
+                || Header::find(line).is_some() && self.text.contains(super::BANNER))
     }
 }

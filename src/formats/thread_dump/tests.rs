@@ -6,7 +6,8 @@ use crate::snapshot::{LockRelation, ThreadKind, ThreadState};
 fn parse_in_pieces(text: &[u8], size: usize) -> Vec<Snapshot> {
     let mut dumps = Vec::new();
     let mut parser = Parser::new(|dump| dumps.push(dump));
-    text.chunks(size).for_each(|piece| parser.write_all(piece).unwrap());
+    text.chunks(size)
+        .for_each(|piece| parser.write_all(piece).unwrap());
     parser.finish().unwrap();
     dumps
 }
@@ -34,7 +35,11 @@ fn every_jdks_notified_waiter_is_blocked_and_owns_nothing() {
             "\"t\" #1 prio=5 tid=0x1 nid=0x1 in Object.wait() [0x2]\n java.lang.Thread.State: BLOCKED (on object monitor)\n\
              at java.lang.Object.wait(Native Method)\n - {first} <0x1f> (a a.B)\n at a.B.c(B.java:1)\n - {second} <0x1f> (a a.B)\n"
         );
-        let relations: Vec<_> = parse_one(text.as_bytes()).threads[0].locks.iter().map(|lock| lock.relation).collect();
+        let relations: Vec<_> = parse_one(text.as_bytes()).threads[0]
+            .locks
+            .iter()
+            .map(|lock| lock.relation)
+            .collect();
         assert_eq!(relations, [LockRelation::Enters]);
     }
 }
@@ -46,10 +51,17 @@ fn java_5_has_no_state_lines_and_no_end_marker() {
           \"main\" prio=1 tid=0x08 nid=0x1a waiting for monitor entry [0xbf..0xc0]\n\tat a.B.c(B.java:1)\n\n\
           \"VM Thread\" prio=1 tid=0x09 nid=0x1b runnable \n",
     );
-    let summary: Vec<_> = dump.threads.iter().map(|thread| (thread.kind, thread.state, thread.nid)).collect();
+    let summary: Vec<_> = dump
+        .threads
+        .iter()
+        .map(|thread| (thread.kind, thread.state, thread.nid))
+        .collect();
     assert_eq!(
         summary,
-        [(ThreadKind::Platform, Some(ThreadState::Blocked), Some(26)), (ThreadKind::Vm, None, Some(27))]
+        [
+            (ThreadKind::Platform, Some(ThreadState::Blocked), Some(26)),
+            (ThreadKind::Vm, None, Some(27))
+        ]
     );
     assert!(!dump.incomplete);
 }
@@ -62,35 +74,62 @@ fn a_mounted_threads_frames_come_first() {
     );
     let thread = &dump.threads[0];
     assert_eq!(
-        thread.frames.iter().map(|frame| frame.method()).collect::<Vec<_>>(),
+        thread
+            .frames
+            .iter()
+            .map(|frame| frame.method())
+            .collect::<Vec<_>>(),
         ["a.B.c", "a.B.d", "j.Continuation.run"]
     );
-    assert_eq!((thread.nid, thread.carrying, thread.locks[0].frame), (Some(77), Some(206), Some(0)));
+    assert_eq!(
+        (thread.nid, thread.carrying, thread.locks[0].frame),
+        (Some(77), Some(206), Some(0))
+    );
 }
 
 #[test]
 fn a_name_that_jdk_8_has_cut_needs_no_closing_quote() {
-    let dump =
-        parse_one(format!("\"{} #9 prio=5 os_prio=0 tid=0x1 nid=0x2 runnable [0x3]\n", "x".repeat(1998)).as_bytes());
-    assert_eq!((dump.threads[0].name.len(), dump.threads[0].id), (1998, Some(9)));
+    let dump = parse_one(
+        format!(
+            "\"{} #9 prio=5 os_prio=0 tid=0x1 nid=0x2 runnable [0x3]\n",
+            "x".repeat(1998)
+        )
+        .as_bytes(),
+    );
+    assert_eq!(
+        (dump.threads[0].name.len(), dump.threads[0].id),
+        (1998, Some(9))
+    );
 }
 
 #[test]
 fn a_stray_quote_in_a_log_hides_no_dump() {
     for prefix in ["", "app | "] {
-        let dump: String = dump_of(&["a".into()]).lines().map(|line| format!("{prefix}{line}\n")).collect();
+        let dump: String = dump_of(&["a".into()])
+            .lines()
+            .map(|line| format!("{prefix}{line}\n"))
+            .collect();
         let dumps = parse_in_pieces(format!("\"unclosed\n{dump}").as_bytes(), 64);
-        assert_eq!((dumps.len(), &*dumps[0].threads[0].name, dumps[0].incomplete), (1, "a", false));
+        assert_eq!(
+            (dumps.len(), &*dumps[0].threads[0].name, dumps[0].incomplete),
+            (1, "a", false)
+        );
         assert_eq!(dumps[0].time.as_deref(), Some("2027-01-02 14:35:30"));
     }
 }
 
 #[test]
 fn a_plain_dump_with_its_writer_last_passes_only_uncut() {
-    let thread =
-        |id, name, frame| format!("#{id} \"{name}\" WAITING 2027-01-02T14:35:30Z\n    at {frame}(A.java:1)\n\n");
-    let start = "7\n2027-01-02T14:35:30.1Z\n27+1\n\n".to_owned() + &thread(1, "main", "java.lang.Thread.run");
-    let writer = thread(2, "Attach Listener", "java.base/jdk.internal.vm.ThreadDumper.dumpThreads");
+    let thread = |id, name, frame| {
+        format!("#{id} \"{name}\" WAITING 2027-01-02T14:35:30Z\n    at {frame}(A.java:1)\n\n")
+    };
+    let start = "7\n2027-01-02T14:35:30.1Z\n27+1\n\n".to_owned()
+        + &thread(1, "main", "java.lang.Thread.run");
+    let writer = thread(
+        2,
+        "Attach Listener",
+        "java.base/jdk.internal.vm.ThreadDumper.dumpThreads",
+    );
     let rest = thread(30, "two\n\nlines", "java.lang.VirtualThread.run");
     let text = [&*start, &rest, &writer].concat();
     for size in 1..text.len() {
@@ -103,7 +142,9 @@ fn a_plain_dump_with_its_writer_last_passes_only_uncut() {
         assert_eq!(moved, text.as_bytes());
     }
     for cut in 0..=text.len() {
-        let passes = parse_in_pieces(&text.as_bytes()[..cut], 64).iter().any(|dump| !dump.incomplete);
+        let passes = parse_in_pieces(&text.as_bytes()[..cut], 64)
+            .iter()
+            .any(|dump| !dump.incomplete);
         assert_eq!(passes, cut == text.len(), "{}", &text[..cut]);
     }
 }
@@ -167,6 +208,10 @@ proptest! {
 #[test]
 fn a_live_dump_over_a_limit_is_kept_as_an_incomplete_one() {
     let long_frames = format!("\tat a.B.{}(B.java:1)\n", "c".repeat(1 << 20)).repeat(18);
-    let dump = parse_one(dump_of(&["a".into(), "b".into()]).replace("\tat a.B.c(B.java:0)\n", &long_frames).as_bytes());
+    let dump = parse_one(
+        dump_of(&["a".into(), "b".into()])
+            .replace("\tat a.B.c(B.java:0)\n", &long_frames)
+            .as_bytes(),
+    );
     assert_eq!((dump.threads.len(), dump.incomplete), (1, true));
 }

@@ -22,7 +22,11 @@ pub struct WriterLast<W> {
 
 impl<W: Write> WriterLast<W> {
     pub fn new(out: W) -> Self {
-        Self { out, open_thread: Vec::new(), writer: None }
+        Self {
+            out,
+            open_thread: Vec::new(),
+            writer: None,
+        }
     }
 
     /// To be called only if the dump is whole.
@@ -62,6 +66,10 @@ impl<W: Write> Write for WriterLast<W> {
 }
 
 fn is_writer(thread: &[u8]) -> bool {
-    let header = thread.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    memmem::find(header, b" \"Attach Listener\"").is_some() && memmem::find(thread, WRITER_CLASS.as_bytes()).is_some()
+    let header = thread
+        .split(|&byte| byte == b'\n')
+        .next()
+        .unwrap_or_default();
+    memmem::find(header, b" \"Attach Listener\"").is_some()
+        && memmem::find(thread, WRITER_CLASS.as_bytes()).is_some()
 }

@@ -27,7 +27,10 @@ impl Jvm {
     ///
     /// The file is checked first, and copied in if the JVM cannot read it. Gives the path that the JVM loaded.
     pub fn load_agent(&self, agent: &Path, options: &str) -> Result<PathBuf> {
-        let bad = |cause| Error::BadFile { path: agent.to_owned(), cause };
+        let bad = |cause| Error::BadFile {
+            path: agent.to_owned(),
+            cause,
+        };
         let call = self.client.call();
         // Once the JVM answers, it is past its start, and its root and user are settled.
         call.negotiate(None)?;
@@ -37,7 +40,9 @@ impl Jvm {
 
         let _held = HeldSignals::begin()?;
         let mut copy = None;
-        let path = match path.and_then(|path| Some((as_the_jvm_opens(&target, &path, &file, kind)?, path))) {
+        let path = match path
+            .and_then(|path| Some((as_the_jvm_opens(&target, &path, &file, kind)?, path)))
+        {
             Some((theirs, path)) if kind == Kind::Native && is_noexec(&theirs) => {
                 return Err(Error::AgentFailed {
                     path,
@@ -45,16 +50,24 @@ impl Jvm {
                 });
             }
             Some((_, path)) => path,
-            None => copy.insert(stage::copy_in(self, &target, &file, agent, kind)?).path(),
+            None => copy
+                .insert(stage::copy_in(self, &target, &file, agent, kind)?)
+                .path(),
         };
         let name = path.to_string_lossy();
         let outcome = match kind {
             Kind::Native => load(&call, agent, [&name, "true", options]),
             Kind::Jar if options.is_empty() => load(&call, agent, ["instrument", "false", &name]),
-            Kind::Jar => load(&call, agent, ["instrument", "false", &format!("{name}={options}")]),
+            Kind::Jar => load(
+                &call,
+                agent,
+                ["instrument", "false", &format!("{name}={options}")],
+            ),
         };
         // After a timeout the JVM may still come to load the copy.
-        if let Some(copy) = copy.filter(|_| !matches!(outcome, Ok(()) | Err(Error::ReplyTimeout { .. }))) {
+        if let Some(copy) =
+            copy.filter(|_| !matches!(outcome, Ok(()) | Err(Error::ReplyTimeout { .. })))
+        {
             copy.remove(&target);
         }
         outcome.map(|()| path)
@@ -62,35 +75,62 @@ impl Jvm {
 
     /// Loads the agent `libNAME.so` from the JDK or the JVM's library path.
     pub fn load_library(&self, name: &str, options: &str) -> Result<()> {
-        load(&self.client.call(), Path::new(name), [name, "false", options])
+        load(
+            &self.client.call(),
+            Path::new(name),
+            [name, "false", options],
+        )
     }
 }
 
 fn load(call: &Call, agent: &Path, arguments: [&str; 3]) -> Result<()> {
     match call.text("load", &arguments) {
-        Err(Error::Refused { reason, .. }) => Err(Error::AgentFailed { path: agent.to_owned(), reason }),
+        Err(Error::Refused { reason, .. }) => Err(Error::AgentFailed {
+            path: agent.to_owned(),
+            reason,
+        }),
         outcome => outcome.map(drop),
     }
 }
 
 /// Opens the agent, and gives the absolute path under which the JVM may know it.
 fn locate(target: &TargetFs, agent: &Path) -> io::Result<(File, Option<PathBuf>)> {
-    match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(agent) {
+    match File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(agent)
+    {
         Ok(file) if file.metadata()?.is_file() => Ok((file, agent.canonicalize().ok())),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
         Err(ours) => {
             let path = target.working_path().unwrap_or_default().join(agent);
-            Ok((target.open(&path).ok().and_then(io::Result::ok).ok_or(ours)?, Some(path)))
+            Ok((
+                target
+                    .open(&path)
+                    .ok()
+                    .and_then(io::Result::ok)
+                    .ok_or(ours)?,
+                Some(path),
+            ))
         }
     }
 }
 
 /// The agent, if the JVM can read this very file under `path` and can be told that path.
 fn as_the_jvm_opens(target: &TargetFs, path: &Path, ours: &File, kind: Kind) -> Option<File> {
-    let identity = |file: &File| file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    let identity = |file: &File| {
+        file.metadata()
+            .ok()
+            .map(|metadata| (metadata.dev(), metadata.ino()))
+    };
     // The JVM takes the first "=" for the start of a Java agent's options.
-    path.to_str().filter(|path| kind == Kind::Native || !path.contains('='))?;
-    target.open(path).ok()?.ok().filter(|theirs| identity(theirs) == identity(ours))
+    path.to_str()
+        .filter(|path| kind == Kind::Native || !path.contains('='))?;
+    target
+        .open(path)
+        .ok()?
+        .ok()
+        .filter(|theirs| identity(theirs) == identity(ours))
 }
 
 fn is_noexec(file: impl std::os::fd::AsFd) -> bool {

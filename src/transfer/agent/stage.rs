@@ -27,20 +27,49 @@ pub struct Copy {
     is_new: bool,
 }
 
-pub fn copy_in(jvm: &Jvm, target: &TargetFs, file: &File, agent: &Path, kind: Kind) -> Result<Copy> {
-    let hash = hash(file).map_err(|cause| Error::BadFile { path: agent.to_owned(), cause })?;
+pub fn copy_in(
+    jvm: &Jvm,
+    target: &TargetFs,
+    file: &File,
+    agent: &Path,
+    kind: Kind,
+) -> Result<Copy> {
+    let hash = hash(file).map_err(|cause| Error::BadFile {
+        path: agent.to_owned(),
+        cause,
+    })?;
     let dir_name = format!(".rattach-agent-{}-{}", target.status.ids.uid, &hash[..32]);
-    let name = agent.file_name().unwrap_or_default().to_string_lossy().replace('=', "_");
+    let name = agent
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .replace('=', "_");
     let mut failure = None;
-    for parent in jvm.writable_dirs(target)?.into_iter().filter(|dir| !dir.path.to_string_lossy().contains('=')) {
-        let mut copy = Copy { parent, dir_name: dir_name.clone(), name: name.clone(), is_new: false };
+    for parent in jvm
+        .writable_dirs(target)?
+        .into_iter()
+        .filter(|dir| !dir.path.to_string_lossy().contains('='))
+    {
+        let mut copy = Copy {
+            parent,
+            dir_name: dir_name.clone(),
+            name: name.clone(),
+            is_new: false,
+        };
         let outcome = match kind == Kind::Native && is_noexec(&copy.parent) {
             true => Err(io::Error::other("it is mounted noexec")),
             false => copy.write(target, file, &hash),
         };
         let Err(cause) = outcome else { return Ok(copy) };
-        let reason = format!("it cannot be copied to the JVM's {}: {}", copy.parent.path.display(), plain(&cause));
-        failure.get_or_insert(Error::AgentFailed { path: agent.to_owned(), reason });
+        let reason = format!(
+            "it cannot be copied to the JVM's {}: {}",
+            copy.parent.path.display(),
+            plain(&cause)
+        );
+        failure.get_or_insert(Error::AgentFailed {
+            path: agent.to_owned(),
+            reason,
+        });
         copy.remove(target);
     }
     Err(failure.unwrap_or_else(|| no_writable_dir(target)))
@@ -56,7 +85,11 @@ impl Copy {
         if self.is_new {
             let _ = target.act(|| {
                 let _ = self.parent.subdir(&self.dir_name)?.remove(&self.name);
-                Ok(unlinkat(&self.parent, &*self.dir_name, UnlinkatFlags::RemoveDir)?)
+                Ok(unlinkat(
+                    &self.parent,
+                    &*self.dir_name,
+                    UnlinkatFlags::RemoveDir,
+                )?)
             });
         }
     }
@@ -77,15 +110,23 @@ impl Copy {
             }
             let dir = entry.into_dir(Path::new(""))?;
             let size = file.metadata()?.len();
-            let earlier =
-                dir.entry(&self.name).ok().filter(|entry| is_private(&entry.metadata) && entry.metadata.len() == size);
-            if earlier.is_some_and(|entry| entry.open().and_then(|copy| hash(&copy)).is_ok_and(|found| found == wanted))
-            {
+            let earlier = dir
+                .entry(&self.name)
+                .ok()
+                .filter(|entry| is_private(&entry.metadata) && entry.metadata.len() == size);
+            if earlier.is_some_and(|entry| {
+                entry
+                    .open()
+                    .and_then(|copy| hash(&copy))
+                    .is_ok_and(|found| found == wanted)
+            }) {
                 return Ok(());
             }
             let part = random_name(".part-");
             let mut out = dir.open(&part, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
-            let written = file.rewind().and_then(|()| io::copy(&mut file.take(size), &mut out));
+            let written = file
+                .rewind()
+                .and_then(|()| io::copy(&mut file.take(size), &mut out));
             written
                 .and_then(|_| Ok(renameat(&dir, &*part, &dir, &*self.name)?))
                 .inspect_err(|_| drop(dir.remove(&part)))
@@ -101,5 +142,9 @@ fn hash(mut file: &File) -> io::Result<String> {
     while let length @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect())
 }

@@ -57,7 +57,9 @@ impl Jvm {
             dump.export(&dump.fetch(output.dir())?, output.file(), true)?;
         } else if let Some(staged) = dump.take(output.file(), output.dir())? {
             let size = staged.metadata().map_err(Error::Output)?.len();
-            room::with_reserved(output.file(), size, || dump.export(&staged, output.file(), false))?;
+            room::with_reserved(output.file(), size, || {
+                dump.export(&staged, output.file(), false)
+            })?;
         }
         output.commit()
     }
@@ -67,8 +69,11 @@ impl Jvm {
     /// The dump goes to a temporary file first, so that a slow `out` does not lengthen the JVM's pause.
     pub fn dump_heap_to(&self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
         let dump = Dump::plan(self, self.client.call(), options.objects)?;
-        let spool_dir =
-            if dump.can_pipe() { room::first_with(&room::spool_dirs(), dump.least_size())? } else { PathBuf::new() };
+        let spool_dir = if dump.can_pipe() {
+            room::first_with(&room::spool_dirs(), dump.least_size())?
+        } else {
+            PathBuf::new()
+        };
         dump.export(&dump.fetch(&spool_dir)?, out, options.gzip)
     }
 
@@ -83,7 +88,13 @@ impl Jvm {
 impl<'a> Dump<'a> {
     fn plan(jvm: &'a Jvm, call: Call<'a>, objects: Objects) -> Result<Self> {
         let help = call.brief().text("jcmd", &["help GC.heap_dump"])?;
-        Ok(Self { jvm, call, objects, heap_used: call.heap_used()?, help })
+        Ok(Self {
+            jvm,
+            call,
+            objects,
+            heap_used: call.heap_used()?,
+            help,
+        })
     }
 
     /// Without `-overwrite` the JVM insists on creating the file, so it cannot be a FIFO.
@@ -99,7 +110,11 @@ impl<'a> Dump<'a> {
     /// The least free space with which a dump is started. Nobody knows how much a full GC will free, so half is
     /// allowed for.
     fn least_size(&self) -> u64 {
-        if self.objects == Objects::Live { self.heap_used / 2 } else { self.heap_used }
+        if self.objects == Objects::Live {
+            self.heap_used / 2
+        } else {
+            self.heap_used
+        }
     }
 
     /// A checked dump in an unnamed file, which is in `dir` if the JVM has piped it.
@@ -120,9 +135,17 @@ impl<'a> Dump<'a> {
         }
         let this = Process::this()?;
         if this.can_be_frozen_without(self.jvm.process()) {
-            return self.stage("rattach could be frozen by cgroup v1 with the JVM paused", dir).map(Some);
+            return self
+                .stage(
+                    "rattach could be frozen by cgroup v1 with the JVM paused",
+                    dir,
+                )
+                .map(Some);
         }
-        if TargetFs::current(&this)?.cpu_limit().is_some_and(|cores| cores < 1.0) {
+        if TargetFs::current(&this)?
+            .cpu_limit()
+            .is_some_and(|cores| cores < 1.0)
+        {
             match self.stage("rattach is limited to less than one core", dir) {
                 // A pipe is slower, and its readers give up before they have cost the JVM much.
                 Err(Error::NoStagingRoom { .. }) => {}
@@ -130,7 +153,9 @@ impl<'a> Dump<'a> {
             }
         }
         if !self.pipe(file, dir)? {
-            return self.stage("it cannot see rattach's processes", dir).map(Some);
+            return self
+                .stage("it cannot see rattach's processes", dir)
+                .map(Some);
         }
         checked(file)?;
         Ok(None)
@@ -149,7 +174,11 @@ impl<'a> Dump<'a> {
     }
 
     fn progress(&self, stage: &'static str, done: u64, expected: u64) {
-        self.jvm.client.options.tell(Event::Transfer { stage, done, expected: expected.max(done) });
+        self.jvm.client.options.tell(Event::Transfer {
+            stage,
+            done,
+            expected: expected.max(done),
+        });
     }
 }
 
@@ -160,17 +189,29 @@ fn checked(mut dump: &File) -> Result<()> {
 }
 
 /// Copies a dump in steps, between which it shows progress and heeds Ctrl-C. Gives the size.
-pub(crate) fn copy_dump(dump: &File, mut out: impl Write, stage: &'static str, options: &Options) -> Result<u64> {
+pub(crate) fn copy_dump(
+    dump: &File,
+    mut out: impl Write,
+    stage: &'static str,
+    options: &Options,
+) -> Result<u64> {
     const STEP: u64 = 8 << 20;
     let size = dump.metadata().map_err(Error::Output)?.len();
     let mut dump = io::BufReader::with_capacity(256 << 10, dump);
     for done in (0..size).step_by(STEP as usize) {
         wait::check_interrupt()?;
-        options.tell(Event::Transfer { stage, done, expected: size });
+        options.tell(Event::Transfer {
+            stage,
+            done,
+            expected: size,
+        });
         let length = STEP.min(size - done);
         // Between two files, this leaves the work to the kernel.
         if io::copy(&mut dump.by_ref().take(length), &mut out).map_err(Error::Output)? < length {
-            return Err(Error::Malformed { what: "the heap dump", reason: "it shrank while it was copied".into() });
+            return Err(Error::Malformed {
+                what: "the heap dump",
+                reason: "it shrank while it was copied".into(),
+            });
         }
     }
     Ok(size)
@@ -195,7 +236,9 @@ struct Counted<W>(W, u64);
 
 impl<W: Write> Write for Counted<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.write(bytes).inspect(|&written| self.1 += written as u64)
+        self.0
+            .write(bytes)
+            .inspect(|&written| self.1 += written as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {

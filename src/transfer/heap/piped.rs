@@ -47,7 +47,9 @@ impl Dump<'_> {
         let target = self.jvm.target_fs()?;
         let sinks: Vec<&File> = [file].into_iter().chain(parts).collect();
         let has_parts = !parts.is_empty();
-        let Some((scratch, readers)) = self.start_readers(&target, &sinks)? else { return Ok(false) };
+        let Some((scratch, readers)) = self.start_readers(&target, &sinks)? else {
+            return Ok(false);
+        };
 
         let (path, parallel) = (scratch.path(NAME), format!("-parallel={}", parts.len()));
         let mut arguments = vec!["-overwrite"];
@@ -56,11 +58,21 @@ impl Dump<'_> {
         arguments.push(&path);
         let line = jcmd::line("GC.heap_dump", &arguments)?;
         let request = Request::new("jcmd", &[&line]);
-        let received = || sinks.iter().filter_map(|sink| sink.metadata().ok()).map(|found| found.len()).sum();
+        let received = || {
+            sinks
+                .iter()
+                .filter_map(|sink| sink.metadata().ok())
+                .map(|found| found.len())
+                .sum()
+        };
         let outcome = self.call.submit(&request).and_then(|mut pending| {
             pending.wait(TICK, || {
                 self.progress("dumping", received(), self.heap_used);
-                if readers.has_failed() { Err(Error::Interrupted) } else { Ok(()) }
+                if readers.has_failed() {
+                    Err(Error::Interrupted)
+                } else {
+                    Ok(())
+                }
             })?;
             verdict::body(target.pid(), &request, pending.reply()?)
         });
@@ -74,7 +86,9 @@ impl Dump<'_> {
         if outcome.is_ok() || readers.has_failed() {
             readers.finish().map_err(|cause| match cause.kind() {
                 // The end of a container kills the readers in it.
-                io::ErrorKind::UnexpectedEof if target.process.status().is_err() => Error::Died { pid: target.pid() },
+                io::ErrorKind::UnexpectedEof if target.process.status().is_err() => {
+                    Error::Died { pid: target.pid() }
+                }
                 io::ErrorKind::UnexpectedEof => Error::DumpAbandoned { pid: target.pid() },
                 _ => Error::Output(cause),
             })?;
@@ -86,17 +100,29 @@ impl Dump<'_> {
         }
     }
 
-    fn start_readers(&self, target: &TargetFs, sinks: &[&File]) -> Result<Option<(Scratch, Readers)>> {
+    fn start_readers(
+        &self,
+        target: &TargetFs,
+        sinks: &[&File],
+    ) -> Result<Option<(Scratch, Readers)>> {
         if let [_] = sinks {
             let (scratch, fifos) = self.jvm.fifos(target, &[NAME.into()])?;
-            return Ok(Some((scratch, Readers::start(fifos, sinks, None).doing("start a process")?)));
+            return Ok(Some((
+                scratch,
+                Readers::start(fifos, sinks, None).doing("start a process")?,
+            )));
         }
         let namespaces = match target.process.other_namespace(&target.status, "pid") {
             Some(_) if target.status.may_trace_but_not_administer => return Ok(None),
-            Some(pid) => Some(Namespaces { pid, user: target.identity().other_user_namespace() }),
+            Some(pid) => Some(Namespaces {
+                pid,
+                user: target.identity().other_user_namespace(),
+            }),
             None => None,
         };
-        let fifo_names: Vec<_> = (0..sinks.len()).map(|index| format!("fifo{index}")).collect();
+        let fifo_names: Vec<_> = (0..sinks.len())
+            .map(|index| format!("fifo{index}"))
+            .collect();
         let (scratch, fifos) = self.jvm.fifos(target, &fifo_names)?;
         let readers = match Readers::start(fifos, sinks, namespaces.as_ref()) {
             Err(_) if namespaces.is_some() => return Ok(None),
@@ -107,9 +133,18 @@ impl Dump<'_> {
                 return Ok(None);
             }
             // Anyone may pass through a process's `net`, and nobody can once that process has ended.
-            let guarded = format!("/proc/{pid}/net/stat/../../../..{}", scratch.path(&fifo_names[index]));
-            let name = if index == 0 { NAME.into() } else { format!("{NAME}.p{}", index - 1) };
-            target.act(|| Ok(symlinkat(guarded.as_str(), &scratch.dir, name.as_str())?))?.doing("make a link")?;
+            let guarded = format!(
+                "/proc/{pid}/net/stat/../../../..{}",
+                scratch.path(&fifo_names[index])
+            );
+            let name = if index == 0 {
+                NAME.into()
+            } else {
+                format!("{NAME}.p{}", index - 1)
+            };
+            target
+                .act(|| Ok(symlinkat(guarded.as_str(), &scratch.dir, name.as_str())?))?
+                .doing("make a link")?;
         }
         Ok(Some((scratch, readers)))
     }
@@ -120,7 +155,9 @@ impl Dump<'_> {
             return Ok(0);
         }
         match self.call.brief().flag("ParallelGCThreads")? {
-            FlagValue::Integer(threads) => Ok((threads.saturating_mul(3) / 8).clamp(1, MOST_WRITERS)),
+            FlagValue::Integer(threads) => {
+                Ok((threads.saturating_mul(3) / 8).clamp(1, MOST_WRITERS))
+            }
             _ => Ok(1),
         }
     }
@@ -135,7 +172,10 @@ impl Dump<'_> {
             .and_then(|()| file.seek(before_end))
             .map_err(Error::Output)?;
         for mut part in parts {
-            let size = part.stream_position().and_then(|size| part.rewind().map(|()| size)).map_err(Error::Output)?;
+            let size = part
+                .stream_position()
+                .and_then(|size| part.rewind().map(|()| size))
+                .map_err(Error::Output)?;
             for done in (0..size).step_by(STEP as usize) {
                 wait::check_interrupt()?;
                 self.progress("merging", done, size);
@@ -154,6 +194,9 @@ impl Dump<'_> {
 
 /// Whether the JVM's `/proc` shows one of our readers under this pid.
 fn is_reader(target: &TargetFs, pid: u32) -> bool {
-    let Ok(Ok(file)) = target.open(Path::new(&format!("/proc/{pid}/comm"))) else { return false };
-    io::read_to_string(file.take(64)).is_ok_and(|name| name.trim_end().as_bytes() == readers::NAME.to_bytes())
+    let Ok(Ok(file)) = target.open(Path::new(&format!("/proc/{pid}/comm"))) else {
+        return false;
+    };
+    io::read_to_string(file.take(64))
+        .is_ok_and(|name| name.trim_end().as_bytes() == readers::NAME.to_bytes())
 }

@@ -11,7 +11,10 @@ use crate::error::{Error, Result};
 
 /// Where a dump may wait for a slow reader. `/var/tmp` is on disk more often than `/tmp`.
 pub fn spool_dirs() -> Vec<PathBuf> {
-    let mut dirs: Vec<_> = std::env::var_os("TMPDIR").into_iter().map(PathBuf::from).collect();
+    let mut dirs: Vec<_> = std::env::var_os("TMPDIR")
+        .into_iter()
+        .map(PathBuf::from)
+        .collect();
     dirs.extend(["/var/tmp", "/tmp", "."].map(PathBuf::from));
     dirs.retain(|dir| tempfile::tempfile_in(dir).is_ok());
     dirs
@@ -20,13 +23,28 @@ pub fn spool_dirs() -> Vec<PathBuf> {
 /// The first of our own directories that has `needed` bytes free.
 pub fn first_with(dirs: &[PathBuf], needed: u64) -> Result<PathBuf> {
     // Some file systems do not tell their size.
-    let free_in =
-        |dir: &PathBuf| statvfs(dir).ok().filter(|found| found.blocks() > 0).map_or(u64::MAX, |found| free(&found));
-    dirs.iter().find(|dir| free_in(dir) >= needed).cloned().ok_or_else(|| {
-        let names: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
-        let place = if names.is_empty() { "any temporary directory".into() } else { names.join(" or ") };
-        Error::NoRoom { place, needed, free: dirs.iter().map(free_in).max().unwrap_or(0) }
-    })
+    let free_in = |dir: &PathBuf| {
+        statvfs(dir)
+            .ok()
+            .filter(|found| found.blocks() > 0)
+            .map_or(u64::MAX, |found| free(&found))
+    };
+    dirs.iter()
+        .find(|dir| free_in(dir) >= needed)
+        .cloned()
+        .ok_or_else(|| {
+            let names: Vec<_> = dirs.iter().map(|dir| dir.display().to_string()).collect();
+            let place = if names.is_empty() {
+                "any temporary directory".into()
+            } else {
+                names.join(" or ")
+            };
+            Error::NoRoom {
+                place,
+                needed,
+                free: dirs.iter().map(free_in).max().unwrap_or(0),
+            }
+        })
 }
 
 /// Runs `write` with about `bytes` set aside for `file`, and gives back what it did not use. A disk takes writes a
@@ -37,21 +55,33 @@ pub fn with_reserved<T>(file: &File, bytes: u64, write: impl FnOnce() -> Result<
         let _ = fallocate(file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, bytes as i64);
     }
     let written = write()?;
-    file.metadata().and_then(|metadata| file.set_len(metadata.len())).map(|()| written).map_err(Error::Output)
+    file.metadata()
+        .and_then(|metadata| file.set_len(metadata.len()))
+        .map(|()| written)
+        .map_err(Error::Output)
 }
 
 pub fn free(file_system: &Statvfs) -> u64 {
-    file_system.blocks_available().saturating_mul(file_system.fragment_size())
+    file_system
+        .blocks_available()
+        .saturating_mul(file_system.fragment_size())
 }
 
 /// Sums what `GC.heap_info` says is used. Shenandoah writes `4096K used`, and the others `used 4096K`.
 pub fn heap_used(info: &str) -> Option<u64> {
     let size = |word: &str| {
         let (digits, unit) = word.split_at_checked(word.len().checked_sub(1)?)?;
-        digits.parse::<u64>().ok()?.checked_mul(1 << (10 * "BKMG".find(unit)?))
+        digits
+            .parse::<u64>()
+            .ok()?
+            .checked_mul(1 << (10 * "BKMG".find(unit)?))
     };
-    let heap = info.lines().take_while(|line| !line.trim_start().starts_with("Metaspace"));
-    let phrases = heap.flat_map(|line| line.split(',')).map(|phrase| phrase.split_whitespace().collect::<Vec<_>>());
+    let heap = info
+        .lines()
+        .take_while(|line| !line.trim_start().starts_with("Metaspace"));
+    let phrases = heap
+        .flat_map(|line| line.split(','))
+        .map(|phrase| phrase.split_whitespace().collect::<Vec<_>>());
     let used = |words: Vec<&str>| {
         words.windows(2).find_map(|pair| match pair {
             ["used", amount] | [amount, "used"] => size(amount),
@@ -74,8 +104,14 @@ mod tests {
                 " PSYoungGen  total 113152K, used 7K [0x07)\n  eden space 97280K, 8% used [0x07)\n ParOldGen  total 9K, used 5K [0x06)\n",
                 12,
             ),
-            (" ZHeap           used 10M, capacity 378M, max capacity 6028M\n", 10 << 10),
-            ("Shenandoah Heap\n 6028M max, 6028M soft max, 378M committed, 4096K used\n", 4096),
+            (
+                " ZHeap           used 10M, capacity 378M, max capacity 6028M\n",
+                10 << 10,
+            ),
+            (
+                "Shenandoah Heap\n 6028M max, 6028M soft max, 378M committed, 4096K used\n",
+                4096,
+            ),
         ] {
             assert_eq!(super::heap_used(info), Some(kilobytes << 10), "{info}");
         }

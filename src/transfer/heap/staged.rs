@@ -24,14 +24,21 @@ impl Dump<'_> {
     pub(super) fn stage(&self, why: &'static str, destination: &Path) -> Result<File> {
         let target = self.jvm.target_fs()?;
         let parent = self.staging_dir(&target, why, destination)?;
-        self.jvm.client.options.step(format_args!("the JVM writes a file in {}: {why}", parent.path.display()));
+        self.jvm.client.options.step(format_args!(
+            "the JVM writes a file in {}: {why}",
+            parent.path.display()
+        ));
         let scratch = self.jvm.scratch_in(&target, &parent)?;
         let path = scratch.path(NAME);
         let request = Request::new("dumpheap", &[&path, self.objects.argument()]);
         let entry = || target.peek(|| scratch.dir.entry(NAME));
         let mut pending = self.call.submit(&request)?;
         pending.wait(TICK, || {
-            self.progress("dumping", entry()?.map_or(0, |entry| entry.metadata.len()), self.heap_used);
+            self.progress(
+                "dumping",
+                entry()?.map_or(0, |entry| entry.metadata.len()),
+                self.heap_used,
+            );
             Ok(())
         })?;
         verdict::body(target.pid(), &request, pending.reply()?)?;
@@ -45,24 +52,50 @@ impl Dump<'_> {
     /// A directory with room, on disk if possible: a file in memory counts against a container's limit.
     fn staging_dir(&self, target: &TargetFs, why: &'static str, destination: &Path) -> Result<Dir> {
         // References take twice the room in a dump, and class data comes on top.
-        let size = (self.heap_used / 2).saturating_mul(3).saturating_add(2 << 20);
+        let size = (self.heap_used / 2)
+            .saturating_mul(3)
+            .saturating_add(2 << 20);
         // A JVM that writes parts holds the heap twice while it merges them.
-        let needed = if self.has_parts() { size.saturating_mul(2) } else { size };
+        let needed = if self.has_parts() {
+            size.saturating_mul(2)
+        } else {
+            size
+        };
         let headroom = target.memory_headroom().unwrap_or(u64::MAX);
         let mut places = Vec::new();
         for dir in self.spare_dirs(target, destination)? {
             leftovers::clear(target, &dir);
-            let Ok(file_system) = dir.file_system() else { continue };
-            let reserve = (file_system.blocks().saturating_mul(file_system.fragment_size()) / 20).min(MOST_RESERVE);
+            let Ok(file_system) = dir.file_system() else {
+                continue;
+            };
+            let reserve = (file_system
+                .blocks()
+                .saturating_mul(file_system.fragment_size())
+                / 20)
+                .min(MOST_RESERVE);
             let free = room::free(&file_system).saturating_sub(reserve);
-            let is_in_memory = fstatfs(&dir).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC);
-            places.push((is_in_memory, if is_in_memory { free.min(headroom) } else { free }, dir));
+            let is_in_memory =
+                fstatfs(&dir).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC);
+            places.push((
+                is_in_memory,
+                if is_in_memory {
+                    free.min(headroom)
+                } else {
+                    free
+                },
+                dir,
+            ));
         }
         places.sort_by_key(|(is_in_memory, ..)| *is_in_memory);
         let most_free = places.iter().map(|(_, free, _)| *free).max().unwrap_or(0);
         match places.into_iter().find(|(_, free, _)| *free >= needed) {
             Some((.., dir)) => Ok(dir),
-            None => Err(Error::NoStagingRoom { pid: target.pid(), why, needed, free: most_free }),
+            None => Err(Error::NoStagingRoom {
+                pid: target.pid(),
+                why,
+                needed,
+                free: most_free,
+            }),
         }
     }
 
@@ -74,10 +107,20 @@ impl Dump<'_> {
             // The flag names a directory or a file.
             let configured = target.working_path().unwrap_or_default().join(configured);
             let is_dir = target.dir(&configured).is_ok_and(|dir| dir.is_ok());
-            paths.extend(configured.ancestors().nth(usize::from(!is_dir)).map(Path::to_owned));
+            paths.extend(
+                configured
+                    .ancestors()
+                    .nth(usize::from(!is_dir))
+                    .map(Path::to_owned),
+            );
         }
         paths.extend(self.jvm.temp_paths()?);
-        paths.extend(destination.canonicalize().ok().filter(|path| is_shared(target, path)));
+        paths.extend(
+            destination
+                .canonicalize()
+                .ok()
+                .filter(|path| is_shared(target, path)),
+        );
         let mut dirs = target.writable_dirs(&paths)?;
         for volume in target.writable_dirs(&volumes(target))? {
             if target.act(|| volume.is_empty())?.unwrap_or(false) {
@@ -90,6 +133,8 @@ impl Dump<'_> {
 
 /// Whether a path is the same directory for the JVM as for us.
 fn is_shared(target: &TargetFs, path: &Path) -> bool {
-    let (Ok(ours), Ok(Ok(theirs))) = (path.metadata(), target.find(path)) else { return false };
+    let (Ok(ours), Ok(Ok(theirs))) = (path.metadata(), target.find(path)) else {
+        return false;
+    };
     (ours.dev(), ours.ino()) == (theirs.metadata.dev(), theirs.metadata.ino())
 }

@@ -16,10 +16,18 @@ fn read_busy_locks(jdk: &Jdk) {
     let mut with_owners = 0;
     for _ in 0..60 {
         let dump = app.rattach("threaddump --force").ok();
-        assert!(!dump.contains("deadlock") && !dump.contains("without locks"), "{dump}");
-        with_owners += usize::from(dump.contains("Locked ownable synchronizers") && dump.contains("- waiting to lock"));
+        assert!(
+            !dump.contains("deadlock") && !dump.contains("without locks"),
+            "{dump}"
+        );
+        with_owners += usize::from(
+            dump.contains("Locked ownable synchronizers") && dump.contains("- waiting to lock"),
+        );
     }
-    assert!(with_owners >= 20, "only {with_owners} dumps showed contention");
+    assert!(
+        with_owners >= 20,
+        "only {with_owners} dumps showed contention"
+    );
     app.rattach("analyze --force --check").ok();
 }
 
@@ -31,7 +39,10 @@ fn find_among_busy_locks(jdk: &Jdk) {
     let app = jdk.start("deadlock lock-deadlock turns:40");
     for _ in 0..20 {
         let dump = app.rattach("threaddump --force --json").json();
-        assert_eq!(deadlocked(&dump), [["lock-a", "lock-b"], ["monitor-a", "monitor-b"]]);
+        assert_eq!(
+            deadlocked(&dump),
+            [["lock-a", "lock-b"], ["monitor-a", "monitor-b"]]
+        );
     }
 }
 
@@ -39,8 +50,15 @@ fn find_among_busy_locks(jdk: &Jdk) {
 #[test]
 fn a_deadlock_is_found_while_signals_wake_its_threads() {
     let app = Jdk::default().start("lock-deadlock");
-    let (tid, ..) = app.threads().into_iter().find(|(_, name, _)| name == "lock-a").unwrap();
-    let (client, is_done) = (app.spawn_rattach("threaddump --force --json"), AtomicBool::new(false));
+    let (tid, ..) = app
+        .threads()
+        .into_iter()
+        .find(|(_, name, _)| name == "lock-a")
+        .unwrap();
+    let (client, is_done) = (
+        app.spawn_rattach("threaddump --force --json"),
+        AtomicBool::new(false),
+    );
     let run = std::thread::scope(|scope| {
         // The JVM handles SIGPIPE by doing nothing, and the kernel prefers the thread whose id is given.
         scope.spawn(|| {

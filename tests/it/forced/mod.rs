@@ -15,9 +15,14 @@ fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
     let threads = dump["threads"].as_array().unwrap().iter();
     // These have work to do after every collection.
     let threads = threads.filter(|thread| {
-        !["Reference Handler", "Finalizer", "Common-Cleaner"].contains(&thread["name"].as_str().unwrap())
+        !["Reference Handler", "Finalizer", "Common-Cleaner"]
+            .contains(&thread["name"].as_str().unwrap())
     });
-    let still = threads.filter(|thread| thread["state"].as_str().is_some_and(|state| state != "RUNNABLE"));
+    let still = threads.filter(|thread| {
+        thread["state"]
+            .as_str()
+            .is_some_and(|state| state != "RUNNABLE")
+    });
     let essence = |thread: &Value| {
         let mut thread = thread.clone();
         let locks = thread["locks"].as_array_mut().unwrap();
@@ -39,17 +44,36 @@ fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
 /// The id and the name of each Java thread.
 fn java_threads(dump: &Value) -> BTreeSet<(u64, &str)> {
     let threads = dump["threads"].as_array().unwrap().iter();
-    threads.filter_map(|thread| Some((thread["id"].as_u64()?, thread["name"].as_str().unwrap()))).collect()
+    threads
+        .filter_map(|thread| Some((thread["id"].as_u64()?, thread["name"].as_str().unwrap())))
+        .collect()
 }
 
 #[track_caller]
 fn assert_agrees(app: &App, what: &str) {
-    let [earlier, forced, own] = ["", "--force", ""].map(|how| app.rattach(&format!("threaddump --json {how}")).json());
+    let [earlier, forced, own] =
+        ["", "--force", ""].map(|how| app.rattach(&format!("threaddump --json {how}")).json());
     // The JVM starts and ends compiler threads as it likes.
-    let (before, listed, after) = (java_threads(&earlier), java_threads(&forced), java_threads(&own));
-    assert_eq!(&(&before & &after) - &listed, BTreeSet::new(), "{what}: lost");
-    assert_eq!(&listed - &(&before | &after), BTreeSet::new(), "{what}: invented");
-    assert_eq!(listed.len(), forced["threads"].as_array().unwrap().len(), "{what}: {forced}");
+    let (before, listed, after) = (
+        java_threads(&earlier),
+        java_threads(&forced),
+        java_threads(&own),
+    );
+    assert_eq!(
+        &(&before & &after) - &listed,
+        BTreeSet::new(),
+        "{what}: lost"
+    );
+    assert_eq!(
+        &listed - &(&before | &after),
+        BTreeSet::new(),
+        "{what}: invented"
+    );
+    assert_eq!(
+        listed.len(),
+        forced["threads"].as_array().unwrap().len(),
+        "{what}: {forced}"
+    );
 
     let (ours, theirs) = (waiting(&forced), waiting(&own));
     assert!(theirs.len() > 15, "{what}");
@@ -106,7 +130,10 @@ on_every_jdk!([on_jdk25 25, on_jdk27 27] fn zgc_is_read_with_any_heap_size(jdk) 
 fn read_zgc_heaps(jdk: &Jdk) {
     for size in ["-Xmx512m", "-Xmx768m", "-Xmx3g", ""] {
         // The harness would choose a size of its own.
-        let line = format!("{} -XX:+UseZGC {size} -cp @/lib/fixture.jar Fixture {SCENES}", jdk.tool("java"));
+        let line = format!(
+            "{} -XX:+UseZGC {size} -cp @/lib/fixture.jar Fixture {SCENES}",
+            jdk.tool("java")
+        );
         let app = jdk.java().spawn(&line).ready();
         app.play("garbage:40");
         app.play("gc");
@@ -127,7 +154,10 @@ fn stacks_equal_the_jvms_on_jdk9() {
     let app = Jdk::of(9).start(&format!("spin {SCENES}"));
     assert_agrees(&app, "9");
     assert_has(&app.rattach("threaddump --force").ok(), "Threads.burn(");
-    assert_eq!(app.rattach("printflag --force MaxHeapSize").ok(), app.rattach("printflag MaxHeapSize").ok());
+    assert_eq!(
+        app.rattach("printflag --force MaxHeapSize").ok(),
+        app.rattach("printflag MaxHeapSize").ok()
+    );
 }
 
 on_every_jdk!(fn flags_equal_the_jvms(jdk) {
@@ -190,7 +220,9 @@ on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 2
 fn what_is_no_jvm_is_called_that() {
     rattach(&format!("{} threaddump --force", std::process::id())).fails(3, "not a JVM");
     let java = Jdk::default().java();
-    let host = java.spawn(&format!("@/lib/myserver load={}", Jdk::default().libjvm())).ready();
+    let host = java
+        .spawn(&format!("@/lib/myserver load={}", Jdk::default().libjvm()))
+        .ready();
     host.rattach("threaddump -F").fails(3, "not running a JVM");
     host.rattach("printflag -F").fails(3, "not running a JVM");
 }
@@ -199,11 +231,15 @@ fn what_is_no_jvm_is_called_that() {
 fn an_unknown_layout_is_refused() {
     let jdk = Jdk::default();
     let java = jdk.copy_with_libjvm(|library| {
-        for at in memchr::memmem::find_iter(library, b"_call_stub_return_address\0").collect::<Vec<_>>() {
+        for at in
+            memchr::memmem::find_iter(library, b"_call_stub_return_address\0").collect::<Vec<_>>()
+        {
             library[at + 1] = b'h';
         }
     });
-    java.start("").rattach("threaddump --force").fails(5, "no StubRoutines::_call_stub_return_address");
+    java.start("")
+        .rattach("threaddump --force")
+        .fails(5, "no StubRoutines::_call_stub_return_address");
 }
 
 on_every_jdk!(fn a_stripped_and_deleted_libjvm_is_read(jdk) {

@@ -14,7 +14,9 @@ const SCENES: &str = "heap:20 gc states deadlock mixed-deadlock lock-deadlock";
 /// The threads of the scenes. Before JDK 11 a lambda's class is numbered from a word that collections overwrite.
 fn still_threads(dump: &Value) -> BTreeMap<u64, Value> {
     let mut threads = waiting(dump);
-    threads.retain(|_, thread| !["allocator", "collector"].contains(&thread["name"].as_str().unwrap()));
+    threads.retain(|_, thread| {
+        !["allocator", "collector"].contains(&thread["name"].as_str().unwrap())
+    });
     for thread in threads.values_mut() {
         for frame in thread["frames"].as_array_mut().unwrap() {
             if frame.as_str().unwrap().contains("$$Lambda$") {
@@ -26,7 +28,10 @@ fn still_threads(dump: &Value) -> BTreeMap<u64, Value> {
 }
 
 fn names(dump: &Value) -> Vec<(u64, &str)> {
-    java_threads(dump).into_iter().filter(|(_, name)| !name.contains("CompilerThread")).collect()
+    java_threads(dump)
+        .into_iter()
+        .filter(|(_, name)| !name.contains("CompilerThread"))
+        .collect()
 }
 
 fn assert_read_while_moving(jdk: &Jdk, options: &str) {
@@ -41,7 +46,14 @@ fn assert_read_while_moving(jdk: &Jdk, options: &str) {
         assert_eq!(deadlocked(&forced), deadlocked(&own), "{options}");
         assert_eq!(still_threads(&forced), still_threads(&own), "{options}");
         assert_eq!(names(&forced), names(&with_collector), "{options}");
-        assert!(forced["threads"].as_array().unwrap().iter().all(|thread| thread["carrying"].is_null()), "{forced}");
+        assert!(
+            forced["threads"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|thread| thread["carrying"].is_null()),
+            "{forced}"
+        );
     }
 }
 
@@ -75,5 +87,8 @@ fn a_jvm_that_stands_in_a_collection_is_read_without_locks() {
     });
     assert_has(&dump, "\nFull thread dump read from memory without locks (");
     assert_has(&dump, "\tat Locks.lockBoth(");
-    assert!(!dump.contains("\t- ") && !dump.contains("deadlock:"), "{dump}");
+    assert!(
+        !dump.contains("\t- ") && !dump.contains("deadlock:"),
+        "{dump}"
+    );
 }

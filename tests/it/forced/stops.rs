@@ -18,8 +18,13 @@ fn a_stopped_jvm_is_read_and_stays_stopped() {
     let app = Jdk::default().start("spin states");
     app.stop();
     let dump = app.rattach("threaddump --force").ok();
-    assert!(dump.contains("Threads.burn(") && dump.contains("\"state-blocked\""), "{dump}");
-    until("it to be stopped again", || app.threads().iter().all(|(_, _, state)| *state == 'T'));
+    assert!(
+        dump.contains("Threads.burn(") && dump.contains("\"state-blocked\""),
+        "{dump}"
+    );
+    until("it to be stopped again", || {
+        app.threads().iter().all(|(_, _, state)| *state == 'T')
+    });
     app.signal(Signal::SIGCONT);
     app.assert_unharmed();
 }
@@ -35,25 +40,42 @@ fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
         // The delay is the input here: it moves the kill through the dump.
         std::thread::sleep(whole * step / 100);
         drop(client);
-        until("no thread to be stopped", || app.threads().iter().all(|(_, _, state)| !matches!(state, 't' | 'T')));
+        until("no thread to be stopped", || {
+            app.threads()
+                .iter()
+                .all(|(_, _, state)| !matches!(state, 't' | 'T'))
+        });
     }
     app.assert_unharmed();
 }
 
 fn is_traced(app: &App) -> bool {
     let tasks = Process::new(app.pid as i32).unwrap().tasks().unwrap();
-    tasks.flatten().any(|task| task.status().is_ok_and(|status| status.tracerpid != 0))
+    tasks
+        .flatten()
+        .any(|task| task.status().is_ok_and(|status| status.tracerpid != 0))
 }
 
 fn children(client: &Running) -> Vec<Pid> {
-    let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", client.0.id())).unwrap_or_default();
-    listed.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
+    let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", client.0.id()))
+        .unwrap_or_default();
+    listed
+        .split_whitespace()
+        .map(|pid| Pid::from_raw(pid.parse().unwrap()))
+        .collect()
 }
 
 /// Takes forced dumps until `halt` has caught one while it holds a thread, and gives that one, still halted.
-fn halted_while_holding(app: &App, wrapper: &str, halt: impl Fn(&Running), resume: impl Fn(&Running)) -> Running {
+fn halted_while_holding(
+    app: &App,
+    wrapper: &str,
+    halt: impl Fn(&Running),
+    resume: impl Fn(&Running),
+) -> Running {
     eventually("rattach to be caught holding a thread", || {
-        let mut client = app.sandbox.spawn(&format!("{wrapper} rattach {} threaddump --force", app.pid));
+        let mut client = app
+            .sandbox
+            .spawn(&format!("{wrapper} rattach {} threaddump --force", app.pid));
         while client.0.try_wait().unwrap().is_none() {
             if children(&client).is_empty() {
                 continue;
@@ -76,14 +98,24 @@ fn halted_while_holding(app: &App, wrapper: &str, halt: impl Fn(&Running), resum
 #[track_caller]
 fn assert_released_in_time(app: &App) {
     let start = Instant::now();
-    until("the thread to be released", || !is_traced(app) && app.threads().iter().all(|(_, _, state)| *state != 't'));
-    assert!(start.elapsed() < Duration::from_secs(5), "{:?}", start.elapsed());
+    until("the thread to be released", || {
+        !is_traced(app) && app.threads().iter().all(|(_, _, state)| *state != 't')
+    });
+    assert!(
+        start.elapsed() < Duration::from_secs(5),
+        "{:?}",
+        start.elapsed()
+    );
     app.assert_unharmed();
 }
 
 #[track_caller]
 fn assert_shows_every_spinner(dump: &str) {
-    assert_eq!(dump.matches("at Threads.burn(").count(), SPINNERS.split(' ').count(), "{dump}");
+    assert_eq!(
+        dump.matches("at Threads.burn(").count(),
+        SPINNERS.split(' ').count(),
+        "{dump}"
+    );
 }
 
 fn signal_family(client: &Running, signal: Signal) {
@@ -96,7 +128,9 @@ fn signal_family(client: &Running, signal: Signal) {
 
 fn stopped_while_holding(app: &App) -> Running {
     let stop = |client: &Running| signal_family(client, Signal::SIGSTOP);
-    halted_while_holding(app, "", stop, |client| signal_family(client, Signal::SIGCONT))
+    halted_while_holding(app, "", stop, |client| {
+        signal_family(client, Signal::SIGCONT)
+    })
 }
 
 #[test]
@@ -116,7 +150,11 @@ fn a_stopped_tracer_dies_with_rattach() {
     drop(client);
     assert_released_in_time(&app);
     for tracer in tracers {
-        let state = || Process::new(tracer.as_raw()).and_then(|process| process.stat()).map(|stat| stat.state);
+        let state = || {
+            Process::new(tracer.as_raw())
+                .and_then(|process| process.stat())
+                .map(|stat| stat.state)
+        };
         until("the tracer to end", || matches!(state(), Ok('Z') | Err(_)));
     }
 }
@@ -133,7 +171,10 @@ fn many_threads_of_one_program_can_dump_at_once() {
                     jvm.forced_thread_dump(&mut dump).unwrap();
                     assert_has(&String::from_utf8(dump).unwrap(), "Threads.burn(");
                 }
-                assert_eq!(fs::read_to_string("/proc/thread-self/children").unwrap(), "");
+                assert_eq!(
+                    fs::read_to_string("/proc/thread-self/children").unwrap(),
+                    ""
+                );
             });
         }
     });
@@ -142,7 +183,10 @@ fn many_threads_of_one_program_can_dump_at_once() {
 #[test]
 fn running_threads_are_read_on_an_old_kernel() {
     let app = Jdk::default().start(SPINNERS);
-    assert_shows_every_spinner(&app.rattach_under("@/lib/deny 38", "threaddump --force").ok());
+    assert_shows_every_spinner(
+        &app.rattach_under("@/lib/deny 38", "threaddump --force")
+            .ok(),
+    );
     app.assert_unharmed();
 }
 
@@ -151,21 +195,32 @@ on_every_jdk!([on_jdk21 21] fn no_system_call_is_interrupted(jdk) {
 });
 
 fn poll_through_dumps(jdk: &Jdk) {
-    let app = jdk.java().with("--add-opens java.base/sun.nio.ch=ALL-UNNAMED").start("pollers");
+    let app = jdk
+        .java()
+        .with("--add-opens java.base/sun.nio.ch=ALL-UNNAMED")
+        .start("pollers");
     let jvm = rattach::Jvm::open(app.pid).unwrap();
     let mut whole = 0;
     for _ in 0..400 {
         for thread in jvm.forced_threads().unwrap().threads {
-            let has_work = thread.frames.iter().any(|frame| frame.method() == "Pollers.poll");
+            let has_work = thread
+                .frames
+                .iter()
+                .any(|frame| frame.method() == "Pollers.poll");
             whole += usize::from(has_work && thread.truncated.is_none());
         }
     }
     assert_eq!(app.play("interrupted-polls"), "0");
-    assert!(whole >= 400 * 4 * 95 / 100, "only {whole} stacks were whole");
+    assert!(
+        whole >= 400 * 4 * 95 / 100,
+        "only {whole} stacks were whole"
+    );
     // The fixture does notice an interruption.
     app.stop();
     app.signal(Signal::SIGCONT);
-    until("an interrupted call", || app.play("interrupted-polls") != "0");
+    until("an interrupted call", || {
+        app.play("interrupted-polls") != "0"
+    });
 }
 
 /// A group of cgroup v2 that ends with the test.
@@ -174,14 +229,21 @@ struct Freezer(PathBuf);
 impl Freezer {
     fn new() -> Self {
         let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let root = roots.iter().find(|root| root.join("cgroup.controllers").exists()).expect("cgroup v2");
+        let root = roots
+            .iter()
+            .find(|root| root.join("cgroup.controllers").exists())
+            .expect("cgroup v2");
         let group = root.join(format!("rattach-test-freezer-{}", std::process::id()));
         fs::create_dir(&group).unwrap();
         Self(group)
     }
 
     fn set_frozen(&self, is_frozen: bool) {
-        fs::write(self.0.join("cgroup.freeze"), if is_frozen { "1" } else { "0" }).unwrap();
+        fs::write(
+            self.0.join("cgroup.freeze"),
+            if is_frozen { "1" } else { "0" },
+        )
+        .unwrap();
     }
 }
 
@@ -193,8 +255,16 @@ impl Drop for Freezer {
 
 fn freeze_while_holding() {
     let (app, freezer) = (Jdk::default().start(SPINNERS), Freezer::new());
-    let join = format!("sh -c 'echo $$ >{}/cgroup.procs && exec \"$@\"' sh", freezer.0.display());
-    let client = halted_while_holding(&app, &join, |_| freezer.set_frozen(true), |_| freezer.set_frozen(false));
+    let join = format!(
+        "sh -c 'echo $$ >{}/cgroup.procs && exec \"$@\"' sh",
+        freezer.0.display()
+    );
+    let client = halted_while_holding(
+        &app,
+        &join,
+        |_| freezer.set_frozen(true),
+        |_| freezer.set_frozen(false),
+    );
     assert_released_in_time(&app);
     freezer.set_frozen(false);
     assert_shows_every_spinner(&client.finish().ok());

@@ -11,17 +11,31 @@ impl Cgroup {
         if root.join(controller).exists() {
             return Self::under(&root.join(controller));
         }
-        fs::write(root.join("cgroup.subtree_control"), format!("+{controller}")).unwrap();
+        fs::write(
+            root.join("cgroup.subtree_control"),
+            format!("+{controller}"),
+        )
+        .unwrap();
         Self::under(root)
     }
 
     pub fn under(parent: &Path) -> Self {
-        Self(tempfile::Builder::new().prefix("rattach-test-").tempdir_in(parent).unwrap().keep())
+        Self(
+            tempfile::Builder::new()
+                .prefix("rattach-test-")
+                .tempdir_in(parent)
+                .unwrap()
+                .keep(),
+        )
     }
 
     /// Sets a limit, under its name in version 1 or else in version 2.
     pub fn limit(self, version_1: (&str, &str), version_2: (&str, &str)) -> Self {
-        let (name, value) = if self.0.join(version_1.0).exists() { version_1 } else { version_2 };
+        let (name, value) = if self.0.join(version_1.0).exists() {
+            version_1
+        } else {
+            version_2
+        };
         self.set(name, value);
         self
     }
@@ -32,7 +46,10 @@ impl Cgroup {
 
     /// A wrapper that runs a program in this group.
     pub fn wrapper(&self) -> String {
-        format!("sh -c 'echo $$ >{}/cgroup.procs && exec \"$@\"' sh", self.0.display())
+        format!(
+            "sh -c 'echo $$ >{}/cgroup.procs && exec \"$@\"' sh",
+            self.0.display()
+        )
     }
 }
 

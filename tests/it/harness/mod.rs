@@ -56,8 +56,13 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
-        std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+        assert!(
+            start.elapsed() < Duration::from_secs(90),
+            "gave up waiting for {what}"
+        );
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_micros(200), Duration::from_millis(20)),
+        );
     }
 }
 
@@ -96,19 +101,30 @@ pub const TMP: &str = "--perms 1777 --tmpfs /tmp";
 
 #[track_caller]
 pub fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{}", text.chars().take(6000).collect::<String>());
+    assert!(
+        text.contains(part),
+        "no {part:?} in:\n{}",
+        text.chars().take(6000).collect::<String>()
+    );
 }
 
 /// The names in each of the `deadlocks` of a JSON result, sorted.
 pub fn deadlocked(result: &serde_json::Value) -> Vec<Vec<&str>> {
     let names = |deadlock| {
-        let mut names: Vec<_> =
-            serde_json::Value::as_array(deadlock).unwrap().iter().map(|name| name.as_str().unwrap()).collect();
+        let mut names: Vec<_> = serde_json::Value::as_array(deadlock)
+            .unwrap()
+            .iter()
+            .map(|name| name.as_str().unwrap())
+            .collect();
         names.sort_unstable();
         names
     };
-    let mut cycles: Vec<_> =
-        result["deadlocks"].as_array().unwrap().iter().map(|deadlock| names(&deadlock["threads"])).collect();
+    let mut cycles: Vec<_> = result["deadlocks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|deadlock| names(&deadlock["threads"]))
+        .collect();
     cycles.sort();
     cycles
 }

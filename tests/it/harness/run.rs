@@ -27,7 +27,14 @@ pub fn rattach(line: &str) -> Run {
 
 impl Running {
     pub fn start(mut command: Command) -> Self {
-        Self(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Self(
+            command
+                .stdin(Stdio::null())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -37,10 +44,17 @@ impl Running {
     /// The program's pid and those of all its descendants, parents first.
     pub fn family(&self) -> Vec<Pid> {
         let processes = procfs::process::all_processes().unwrap();
-        let stats: Vec<_> = processes.filter_map(|process| process.ok()?.stat().ok()).collect();
+        let stats: Vec<_> = processes
+            .filter_map(|process| process.ok()?.stat().ok())
+            .collect();
         let (mut family, mut next) = (vec![self.0.id() as i32], 0);
         while let Some(&parent) = family.get(next) {
-            family.extend(stats.iter().filter(|stat| stat.ppid == parent).map(|stat| stat.pid));
+            family.extend(
+                stats
+                    .iter()
+                    .filter(|stat| stat.ppid == parent)
+                    .map(|stat| stat.pid),
+            );
             next += 1;
         }
         family.into_iter().map(Pid::from_raw).collect()
@@ -56,7 +70,10 @@ impl Running {
         }
         let (stdout, stderr) = (collect(self.0.stdout.take()), collect(self.0.stderr.take()));
         let status = eventually("a program to end", || self.0.try_wait().unwrap());
-        let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap();
+        let code = status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap();
         Run {
             code,
             bytes: stdout.join().unwrap(),
@@ -79,7 +96,13 @@ impl Run {
 
     #[track_caller]
     pub fn ok(&self) -> String {
-        assert_eq!(self.code, 0, "{}{}", self.stderr, self.stdout().chars().take(2000).collect::<String>());
+        assert_eq!(
+            self.code,
+            0,
+            "{}{}",
+            self.stderr,
+            self.stdout().chars().take(2000).collect::<String>()
+        );
         self.stdout()
     }
 
@@ -93,9 +116,15 @@ impl Run {
     pub fn fails(&self, code: i32, cause: &str) -> &Self {
         assert_eq!(self.code, code, "{}", self.stderr);
         assert_has(&self.stderr, cause);
-        let lines: Vec<_> = self.stderr.lines().filter(|line| !line.starts_with("hint: ")).collect();
+        let lines: Vec<_> = self
+            .stderr
+            .lines()
+            .filter(|line| !line.starts_with("hint: "))
+            .collect();
         assert!(
-            lines.len() == 1 && lines[0].starts_with("rattach: ") && !self.stderr.contains("os error"),
+            lines.len() == 1
+                && lines[0].starts_with("rattach: ")
+                && !self.stderr.contains("os error"),
             "{}",
             self.stderr
         );

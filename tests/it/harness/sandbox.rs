@@ -8,17 +8,39 @@ use super::{Run, Running, words};
 
 /// The fixtures, built again when a source is newer. The lock is for runners that use a process for each test.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (root, built) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures"));
+    let (root, built) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")),
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("fixtures"),
+    );
     fs::create_dir_all(&built).unwrap();
     let lock = File::open(&built).unwrap();
     lock.lock().unwrap();
-    let modified = |path: PathBuf| path.metadata().and_then(|metadata| metadata.modified()).ok();
-    let sources = ["fixtures", "fixtures/java", "fixtures/native", "examples/zxid"]
-        .iter()
-        .flat_map(|dir| root.join(dir).read_dir().unwrap());
-    if sources.map(|source| modified(source.unwrap().path())).max().unwrap() > modified(built.join("deny")) {
-        assert!(Command::new(root.join("fixtures/build")).arg(&built).status().unwrap().success());
+    let modified = |path: PathBuf| {
+        path.metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+    };
+    let sources = [
+        "fixtures",
+        "fixtures/java",
+        "fixtures/native",
+        "examples/zxid",
+    ]
+    .iter()
+    .flat_map(|dir| root.join(dir).read_dir().unwrap());
+    if sources
+        .map(|source| modified(source.unwrap().path()))
+        .max()
+        .unwrap()
+        > modified(built.join("deny"))
+    {
+        assert!(
+            Command::new(root.join("fixtures/build"))
+                .arg(&built)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     built
 });
@@ -28,9 +50,16 @@ pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self(tempfile::Builder::new().prefix("rattach-test-").tempdir_in("/var/tmp").unwrap());
+        let sandbox = Self(
+            tempfile::Builder::new()
+                .prefix("rattach-test-")
+                .tempdir_in("/var/tmp")
+                .unwrap(),
+        );
         fs::set_permissions(sandbox.0.path(), Permissions::from_mode(0o777)).unwrap();
-        sandbox.run(&format!("cp -rp '{}' lib", BUILT.display())).ok();
+        sandbox
+            .run(&format!("cp -rp '{}' lib", BUILT.display()))
+            .ok();
         sandbox
     }
 
@@ -62,14 +91,23 @@ impl Sandbox {
         if line.contains("rattach ") && !self.path("lib/rattach").exists() {
             // Other users may not be able to reach the build directory.
             let copy = |flag| {
-                Command::new("cp").args([flag, env!("CARGO_BIN_EXE_rattach")]).arg(self.path("lib")).output().unwrap()
+                Command::new("cp")
+                    .args([flag, env!("CARGO_BIN_EXE_rattach")])
+                    .arg(self.path("lib"))
+                    .output()
+                    .unwrap()
             };
             assert!(copy("-l").status.success() || copy("-p").status.success());
         }
-        let line = line.replace("rattach ", "@/lib/rattach ").replace("@/", &format!("{}/", self.0.path().display()));
+        let line = line
+            .replace("rattach ", "@/lib/rattach ")
+            .replace("@/", &format!("{}/", self.0.path().display()));
         // A shell starts background jobs with these ignored, which would hide every kill.
         let mut command = Command::new("env");
-        command.arg("--default-signal=QUIT,INT").args(words(&line)).current_dir(self.0.path());
+        command
+            .arg("--default-signal=QUIT,INT")
+            .args(words(&line))
+            .current_dir(self.0.path());
         command
     }
 

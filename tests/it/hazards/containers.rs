@@ -145,8 +145,13 @@ mod as_root {
     /// The loader ignores `$ORIGIN` for such a program, so the native host stands in for the launcher.
     fn with_file_capability(java: Launch) -> Launch {
         java.sandbox().run("mv lib/myserver lib/java").ok();
-        java.sandbox().run("setcap cap_net_bind_service+ep lib/java").ok();
-        java.under(&user(1000)).program(&format!("@/lib/java load={} vm=-Xmx64m", Jdk::default().libjvm()))
+        java.sandbox()
+            .run("setcap cap_net_bind_service+ep lib/java")
+            .ok();
+        java.under(&user(1000)).program(&format!(
+            "@/lib/java load={} vm=-Xmx64m",
+            Jdk::default().libjvm()
+        ))
     }
 
     /// No JDK up to 27 has AltTempDir, so this one has the name of its temp directory changed in its library.

@@ -28,7 +28,11 @@ on_every_jdk!(fn a_dead_socket_is_replaced(jdk) {
 fn an_old_file_at_the_trigger_path_serves_and_stays_whole() {
     for in_tmp in [false, true] {
         let app = Jdk::default().start("");
-        let path = if in_tmp { app.trigger() } else { app.sandbox.path(&app.trigger_name()) };
+        let path = if in_tmp {
+            app.trigger()
+        } else {
+            app.sandbox.path(&app.trigger_name())
+        };
         fs::write(&path, "precious").unwrap();
         app.rattach("threaddump").ok();
         app.assert_undisturbed();
@@ -41,13 +45,20 @@ fn links_and_fifos_at_the_trigger_path_lead_nowhere() {
     for plant in ["ln -s @/precious", "ln -s @/missing", "mkfifo"] {
         let app = Jdk::default().start("");
         fs::write(app.sandbox.path("precious"), "precious").unwrap();
-        app.sandbox.run(&format!("{plant} {}", app.trigger().display())).ok();
+        app.sandbox
+            .run(&format!("{plant} {}", app.trigger().display()))
+            .ok();
         app.assert_refuses("", 5, "in the way");
         fs::remove_file(app.trigger()).unwrap();
 
-        app.sandbox.run(&format!("{plant} {}", app.trigger_name())).ok();
+        app.sandbox
+            .run(&format!("{plant} {}", app.trigger_name()))
+            .ok();
         app.assert_attaches("");
-        assert_eq!(fs::read_to_string(app.sandbox.path("precious")).unwrap(), "precious");
+        assert_eq!(
+            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
+            "precious"
+        );
         assert!(!app.sandbox.path("missing").exists());
     }
 }
@@ -124,14 +135,24 @@ mod as_root {
     }
 
     fn planted_files() {
-        for plant in ["mkfifo", "ln -s /dev/zero", "truncate -s 1T", "ln -s @/secret", "ln -s @/public"] {
+        for plant in [
+            "mkfifo",
+            "ln -s /dev/zero",
+            "truncate -s 1T",
+            "ln -s @/secret",
+            "ln -s @/public",
+        ] {
             // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that starts beside it.
             let java = Jdk::default()
                 .java()
                 .under(&container(&format!("{TMP} --bind @/ @/")))
                 .under(&user(1000))
                 .with("-XX:Flags=flags");
-            for (name, text) in [("flags", ""), ("secret", "+PlantedFlag"), ("public", "+PlantedFlag")] {
+            for (name, text) in [
+                ("flags", ""),
+                ("secret", "+PlantedFlag"),
+                ("public", "+PlantedFlag"),
+            ] {
                 fs::write(java.sandbox().path(name), text).unwrap();
             }
             java.sandbox().run("chmod 600 secret").ok();
@@ -143,7 +164,11 @@ mod as_root {
             app.rattach("stat").fails(5, "no counters");
             app.rattach("collect --no-redact -o b.tar.gz").ok();
             let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
-            assert_eq!(files.values().any(|text| text.contains("PlantedFlag")), plant.ends_with("public"), "{plant}");
+            assert_eq!(
+                files.values().any(|text| text.contains("PlantedFlag")),
+                plant.ends_with("public"),
+                "{plant}"
+            );
             app.assert_attaches("");
         }
     }

@@ -17,7 +17,10 @@ pub fn assert_is_read_instead(app: &App) {
         assert_has(&run.ok(), answer);
         assert_has(&run.stderr, "read its memory instead");
     }
-    assert_has(&crate::collect::unpack(app.sandbox.path("b.tar.gz"))["threads-1.txt"], "Fixture.main");
+    assert_has(
+        &crate::collect::unpack(app.sandbox.path("b.tar.gz"))["threads-1.txt"],
+        "Fixture.main",
+    );
     app.assert_unharmed();
 }
 
@@ -49,14 +52,25 @@ fn no_free_descriptor(jdk: Jdk) {
 
 #[test]
 fn a_listener_that_ended_for_want_of_a_descriptor_is_replaced() {
-    let app = Jdk::default().java().under("prlimit --nofile=100").start("");
+    let app = Jdk::default()
+        .java()
+        .under("prlimit --nofile=100")
+        .start("");
     app.assert_attaches("");
     // The listener serves this call with the descriptor that it holds, and then finds no other.
-    app.sandbox.run(&format!("prlimit --pid {} --nofile=3:100", app.pid)).ok();
+    app.sandbox
+        .run(&format!("prlimit --pid {} --nofile=3:100", app.pid))
+        .ok();
     app.rattach("printflag MaxHeapSize").ok();
-    until("the listener to end", || app.threads().iter().all(|(_, name, _)| name != "Attach Listener"));
+    until("the listener to end", || {
+        app.threads()
+            .iter()
+            .all(|(_, name, _)| name != "Attach Listener")
+    });
     app.rattach("threaddump").fails(5, "ulimit -n");
-    app.sandbox.run(&format!("prlimit --pid {} --nofile=100:100", app.pid)).ok();
+    app.sandbox
+        .run(&format!("prlimit --pid {} --nofile=100:100", app.pid))
+        .ok();
     app.assert_attaches("");
 }
 
@@ -66,10 +80,17 @@ on_every_jdk!(fn the_descriptor_limit_is_named_and_attach_recovers(jdk) {
 
 #[test]
 fn a_signal_that_brought_no_socket_is_sent_again() {
-    let app = Jdk::default().java().under("prlimit --nofile=100").start("all-files");
+    let app = Jdk::default()
+        .java()
+        .under("prlimit --nofile=100")
+        .start("all-files");
     // As a client leaves it that has signalled just as the last descriptor went.
     fs::write(app.trigger(), "").unwrap();
-    fs::set_permissions(app.trigger(), std::os::unix::fs::PermissionsExt::from_mode(0o1600)).unwrap();
+    fs::set_permissions(
+        app.trigger(),
+        std::os::unix::fs::PermissionsExt::from_mode(0o1600),
+    )
+    .unwrap();
     app.signal(nix::sys::signal::Signal::SIGQUIT);
     app.assert_refuses("", 5, "ulimit -n");
     app.play("give-back");
@@ -85,7 +106,8 @@ fn full_heap(jdk: Jdk) {
     app.type_line("give-back");
     app.await_log("done 2");
     if jdk.version == 8 {
-        app.rattach("threaddump").fails(5, "JDK 8 never tries again");
+        app.rattach("threaddump")
+            .fails(5, "JDK 8 never tries again");
     } else {
         assert_has(&app.rattach("threaddump").ok(), "Full thread dump");
     }
@@ -99,8 +121,18 @@ on_every_jdk!(fn a_full_heap_is_named(jdk) {
 #[test]
 fn a_jvm_at_its_address_space_limit_is_refused() {
     let app = Jdk::default().start("");
-    let size = procfs::process::Process::new(app.pid as i32).unwrap().stat().unwrap().vsize;
-    app.sandbox.run(&format!("prlimit --pid {} --as={}:", app.pid, size + (512 << 10))).ok();
+    let size = procfs::process::Process::new(app.pid as i32)
+        .unwrap()
+        .stat()
+        .unwrap()
+        .vsize;
+    app.sandbox
+        .run(&format!(
+            "prlimit --pid {} --as={}:",
+            app.pid,
+            size + (512 << 10)
+        ))
+        .ok();
     app.assert_refuses("", 5, "ulimit -v");
     assert_is_read_instead(&app);
 }
@@ -123,11 +155,18 @@ mod as_root {
     fn user_limit(jdk: Jdk) {
         // No other test may have threads under this uid.
         let uid = 61_000 + jdk.version;
-        let app = jdk.java().under(&user(uid)).under("prlimit --nproc=60").start("all-threads");
+        let app = jdk
+            .java()
+            .under(&user(uid))
+            .under("prlimit --nproc=60")
+            .start("all-threads");
         let watch = crate::watch::Watch::of(&app, "");
         assert_is_read_instead(&app);
         drop(watch);
-        assert_refused_until_it_has_threads_again(&app, &format!("of 60 threads of uid {uid} are in use (ulimit -u)"));
+        assert_refused_until_it_has_threads_again(
+            &app,
+            &format!("of 60 threads of uid {uid} are in use (ulimit -u)"),
+        );
     }
 
     on_every_jdk!(as_root fn a_jvm_at_its_users_thread_limit_is_read_and_not_signalled(jdk) {
@@ -137,11 +176,19 @@ mod as_root {
     #[test]
     #[ignore = "needs root"]
     fn threads_of_the_same_user_in_another_container_count() {
-        let limited = || Jdk::default().java().under(&container(TMP)).under(&user(62_000)).under("prlimit --nproc=90");
+        let limited = || {
+            Jdk::default()
+                .java()
+                .under(&container(TMP))
+                .under(&user(62_000))
+                .under("prlimit --nproc=90")
+        };
         let app = limited().start("");
         let _leaking = limited().start("all-threads");
         let beside = format!("nsenter -t {} -p unshare --mount-proc", app.pid);
-        app.sandbox.run(&format!("{beside} rattach 1 threaddump")).fails(5, "ulimit -u");
+        app.sandbox
+            .run(&format!("{beside} rattach 1 threaddump"))
+            .fails(5, "ulimit -u");
         app.assert_refuses("", 5, "ulimit -u");
     }
 
@@ -152,16 +199,31 @@ mod as_root {
         pod.set("pids.max", "60");
         let _ = fs::write(pod.0.join("cgroup.subtree_control"), "+pids");
         let container = Cgroup::under(&pod.0);
-        let app = Jdk::default().java().under(&container.wrapper()).start("all-threads");
+        let app = Jdk::default()
+            .java()
+            .under(&container.wrapper())
+            .start("all-threads");
         assert_refused_until_it_has_threads_again(&app, &format!("{}/pids.max", pod.0.display()));
     }
 
     #[test]
     #[ignore = "needs root"]
     fn a_jvm_that_has_used_up_its_mappings_is_refused() {
-        let limit: usize = fs::read_to_string("/proc/sys/vm/max_map_count").unwrap().trim().parse().unwrap();
-        let app = Jdk::default().java().with("-Xmx1g -Xms1g").start("mappings:100");
-        let used = || fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap().lines().count();
+        let limit: usize = fs::read_to_string("/proc/sys/vm/max_map_count")
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
+        let app = Jdk::default()
+            .java()
+            .with("-Xmx1g -Xms1g")
+            .start("mappings:100");
+        let used = || {
+            fs::read_to_string(format!("/proc/{}/maps", app.pid))
+                .unwrap()
+                .lines()
+                .count()
+        };
         for spare in [500, 20] {
             app.play(&format!("mappings:{}", limit - used() - spare));
         }

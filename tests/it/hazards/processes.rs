@@ -16,10 +16,18 @@ fn a_process_that_quit_would_kill_is_refused() {
 #[test]
 fn a_wrapper_shell_is_refused_and_its_jvm_is_named() {
     for shell in ["dash", "bash"] {
-        let app = Jdk::default().java().under(&format!("{shell} -c '\"$@\"; echo' wrapper")).start("");
-        rattach(&format!("{} threaddump", app.wrapper_pid())).fails(3, &format!("use pid {}", app.pid));
+        let app = Jdk::default()
+            .java()
+            .under(&format!("{shell} -c '\"$@\"; echo' wrapper"))
+            .start("");
+        rattach(&format!("{} threaddump", app.wrapper_pid()))
+            .fails(3, &format!("use pid {}", app.pid));
         assert_eq!(
-            procfs::process::Process::new(app.pid as i32).unwrap().stat().unwrap().ppid as u32,
+            procfs::process::Process::new(app.pid as i32)
+                .unwrap()
+                .stat()
+                .unwrap()
+                .ppid as u32,
             app.wrapper_pid()
         );
         app.assert_unharmed();
@@ -28,17 +36,23 @@ fn a_wrapper_shell_is_refused_and_its_jvm_is_named() {
 
 #[test]
 fn a_daemon_that_exits_on_quit_is_refused() {
-    Jdk::default().host("quit").assert_refuses("", 3, "is not a JVM");
+    Jdk::default()
+        .host("quit")
+        .assert_refuses("", 3, "is not a JVM");
 }
 
 #[test]
 fn a_daemon_with_the_thread_names_of_a_jvm_is_refused() {
-    Jdk::default().host("quit 'thread=VM Thread' 'thread=Signal Dispatch'").assert_refuses("", 3, "is not a JVM");
+    Jdk::default()
+        .host("quit 'thread=VM Thread' 'thread=Signal Dispatch'")
+        .assert_refuses("", 3, "is not a JVM");
 }
 
 #[test]
 fn libjvm_without_a_vm_is_refused() {
-    Jdk::default().host("load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+    Jdk::default()
+        .host("load=libjvm quit")
+        .assert_refuses("", 3, "not running a JVM");
 }
 
 #[test]
@@ -58,7 +72,8 @@ fn an_embedded_jvm_with_xrs_and_a_host_handler_is_refused() {
 fn replaced_handler(jdk: Jdk) {
     let app = jdk.host("load=libjvm vm=-Xmx64m quit");
     app.assert_refuses("", 5, "has installed another handler");
-    app.rattach("threaddump --no-signal").fails(5, "no attach socket");
+    app.rattach("threaddump --no-signal")
+        .fails(5, "no attach socket");
     assert_has(&app.rattach("threaddump --force").ok(), "\"Finalizer\"");
     assert_has(&app.rattach("printflag MaxHeapSize").ok(), "=67108864");
     app.assert_unharmed();
@@ -70,7 +85,11 @@ on_every_jdk!(fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk) {
 
 #[test]
 fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
-    let java = |option| Jdk::default().java().with(&format!("-agentpath:@/lib/libthief.so={option}"));
+    let java = |option| {
+        Jdk::default()
+            .java()
+            .with(&format!("-agentpath:@/lib/libthief.so={option}"))
+    };
     let app = java("steal").start("");
     fs::write(app.sandbox.path("steal-now"), "").unwrap();
     app.await_log("stolen");
@@ -81,7 +100,11 @@ fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
 #[test]
 fn a_host_that_cannot_be_traced_is_signalled_only_when_told() {
     let app = Jdk::default().host("load=libjvm vm=-Xmx64m");
-    let (vm_thread, ..) = app.threads().into_iter().find(|(_, name, _)| name == "VM Thread").unwrap();
+    let (vm_thread, ..) = app
+        .threads()
+        .into_iter()
+        .find(|(_, name, _)| name == "VM Thread")
+        .unwrap();
     // A thread has only one tracer.
     let vm_thread = nix::unistd::Pid::from_raw(vm_thread);
     let command = format!("{} threaddump", app.pid);
@@ -108,7 +131,10 @@ fn a_jvm_whose_main_thread_has_exited_attaches() {
 #[test]
 fn a_thread_id_means_its_process() {
     let app = Jdk::default().start("");
-    assert_eq!(rattach(&format!("{} threaddump --json", app.threads()[3].0)).json()["pid"], app.pid);
+    assert_eq!(
+        rattach(&format!("{} threaddump --json", app.threads()[3].0)).json()["pid"],
+        app.pid
+    );
     app.assert_unharmed();
 }
 
@@ -142,8 +168,10 @@ fn unnamed_threads_on_jdk8u192() {
     assert!(app.threads().iter().all(|(_, name, _)| name == "java"));
     app.assert_attaches("");
     jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
-    jdk.host("load=libjvm vm=-Xmx64m quit").assert_refuses("", 5, "has installed another handler");
-    jdk.host("load=libjvm quit").assert_refuses("", 3, "not running a JVM");
+    jdk.host("load=libjvm vm=-Xmx64m quit")
+        .assert_refuses("", 5, "has installed another handler");
+    jdk.host("load=libjvm quit")
+        .assert_refuses("", 3, "not running a JVM");
     let app = jdk.host("load=libjvm vm=-Xrs quit");
     until("the socket", || fs::remove_file(app.socket()).is_ok());
     app.assert_refuses("", 5, "-Xrs");
@@ -160,7 +188,11 @@ fn a_jvm_whose_threads_have_unknown_names_attaches() {
     });
     for counters in ["", "-XX:-UsePerfData"] {
         let app = java.clone().with(counters).start("");
-        assert!(app.threads().iter().any(|(_, name, _)| name.starts_with("Zignal")));
+        assert!(
+            app.threads()
+                .iter()
+                .any(|(_, name, _)| name.starts_with("Zignal"))
+        );
         app.assert_attaches("");
     }
 }
@@ -178,16 +210,24 @@ fn disabled_attach_is_seen_wherever_it_was_set() {
     let disable = "-XX:+DisableAttachMechanism";
     for counters in ["", "-XX:-UsePerfData", "-XX:+PerfDisableSharedMem"] {
         let java = Jdk::default().java().with(counters);
-        fs::write(java.sandbox().path("options"), format!("-Dx=1\r\n{disable}\r\n")).unwrap();
+        fs::write(
+            java.sandbox().path("options"),
+            format!("-Dx=1\r\n{disable}\r\n"),
+        )
+        .unwrap();
         fs::write(java.sandbox().path("flags"), "+DisableAttachMechanism\n").unwrap();
         let mut ways = vec![
             java.clone().with(disable),
-            java.clone().under(&format!("env JAVA_TOOL_OPTIONS={disable}")),
+            java.clone()
+                .under(&format!("env JAVA_TOOL_OPTIONS={disable}")),
             java.clone().under(&format!("env _JAVA_OPTIONS={disable}")),
             java.clone().with("-XX:Flags=flags"),
         ];
         if Jdk::default().version > 8 {
-            ways.extend([java.clone().with("@options"), java.clone().with("-XX:VMOptionsFile=options")]);
+            ways.extend([
+                java.clone().with("@options"),
+                java.clone().with("-XX:VMOptionsFile=options"),
+            ]);
         }
         for way in ways {
             let app = way.start("");
@@ -199,20 +239,35 @@ fn disabled_attach_is_seen_wherever_it_was_set() {
 
 #[test]
 fn disabled_attach_is_seen_behind_a_long_memory_map() {
-    Jdk::default().java().with("-XX:+DisableAttachMechanism").start("mappings:3000").assert_refuses("", 5, "disabled");
+    Jdk::default()
+        .java()
+        .with("-XX:+DisableAttachMechanism")
+        .start("mappings:3000")
+        .assert_refuses("", 5, "disabled");
 }
 
 #[test]
 fn a_jvm_attaches_whatever_it_inherited_or_switched_off() {
     let java = Jdk::default().java();
-    java.clone().with("-XX:-UsePerfData").start("").assert_attaches("");
-    java.clone().with("-XX:-UsePerfData").start("mappings:3000").assert_attaches("");
+    java.clone()
+        .with("-XX:-UsePerfData")
+        .start("")
+        .assert_attaches("");
+    java.clone()
+        .with("-XX:-UsePerfData")
+        .start("mappings:3000")
+        .assert_attaches("");
     java.clone()
         .with("-XX:-UsePerfData -XX:+DisableAttachMechanism -XX:-DisableAttachMechanism")
         .start("")
         .assert_attaches("");
-    java.clone().under("env --block-signal=QUIT").start("").assert_attaches("");
-    java.under("env --ignore-signal=QUIT").start("").assert_attaches("");
+    java.clone()
+        .under("env --block-signal=QUIT")
+        .start("")
+        .assert_attaches("");
+    java.under("env --ignore-signal=QUIT")
+        .start("")
+        .assert_attaches("");
 }
 
 #[test]
@@ -220,9 +275,14 @@ fn a_stopped_jvm_is_refused_with_or_without_a_socket() {
     let app = Jdk::default().start("");
     for _ in ["first attach", "socket exists"] {
         app.stop();
-        app.rattach("setflag HeapDumpOnOutOfMemoryError true").fails(5, "kill -CONT");
+        app.rattach("setflag HeapDumpOnOutOfMemoryError true")
+            .fails(5, "kill -CONT");
         app.signal(Signal::SIGCONT);
-        assert_eq!(app.rattach("printflag HeapDumpOnOutOfMemoryError --value").ok(), "false\n");
+        assert_eq!(
+            app.rattach("printflag HeapDumpOnOutOfMemoryError --value")
+                .ok(),
+            "false\n"
+        );
         app.assert_unharmed();
     }
 }
@@ -231,7 +291,10 @@ fn a_stopped_jvm_is_refused_with_or_without_a_socket() {
 fn a_jdk_that_was_deleted_on_disk_attaches() {
     let app = Jdk::default().copy_with_libjvm(|_| {}).start("");
     app.sandbox.run("rm -r jdk").ok();
-    assert_has(&fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(), "libjvm.so (deleted)");
+    assert_has(
+        &fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(),
+        "libjvm.so (deleted)",
+    );
     assert_has(&app.rattach("threaddump --force").ok(), "Fixture.main");
     app.assert_attaches("");
 }
@@ -242,7 +305,10 @@ fn old_kernels_and_seccomp_profiles_attach() {
         let (app, deny) = (Jdk::default().start(""), format!("@/lib/deny {errno}"));
         app.assert_attaches(&deny);
         app.rattach_under(&deny, "dumpheap heap.hprof").ok();
-        assert_eq!(app.rattach_under(&deny, "stat 10ms 2").ok().lines().count(), 3);
+        assert_eq!(
+            app.rattach_under(&deny, "stat 10ms 2").ok().lines().count(),
+            3
+        );
     }
 }
 
@@ -254,12 +320,25 @@ fn sixty_four_first_attaches_signal_once() {
         let gate = fs::File::create(app.sandbox.path("gate")).unwrap();
         gate.lock().unwrap();
         let clients: Vec<_> = (0..64)
-            .map(|_| app.sandbox.spawn(&format!("flock -s gate rattach {} -v printflag MaxHeapSize", app.pid)))
+            .map(|_| {
+                app.sandbox.spawn(&format!(
+                    "flock -s gate rattach {} -v printflag MaxHeapSize",
+                    app.pid
+                ))
+            })
             .collect();
         gate.unlock().unwrap();
         let runs: Vec<_> = clients.into_iter().map(Running::finish).collect();
-        assert!(runs.iter().all(|run| run.ok() == "-XX:MaxHeapSize=536870912\n"));
-        assert_eq!(runs.iter().filter(|run| run.stderr.contains("sent SIGQUIT")).count(), 1);
+        assert!(
+            runs.iter()
+                .all(|run| run.ok() == "-XX:MaxHeapSize=536870912\n")
+        );
+        assert_eq!(
+            runs.iter()
+                .filter(|run| run.stderr.contains("sent SIGQUIT"))
+                .count(),
+            1
+        );
         app.assert_unharmed();
     }
 }

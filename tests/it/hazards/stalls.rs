@@ -9,11 +9,18 @@ use crate::harness::*;
 #[test]
 fn a_command_that_needs_a_safepoint_times_out_and_may_still_run() {
     let app = Jdk::default().java().stallable().start("stall");
-    app.rattach("threaddump --timeout 1").fails(6, "may still run").fails(6, "--force");
-    app.rattach("setflag HeapDumpOnOutOfMemoryError true --timeout 300ms").fails(6, "was not sent");
+    app.rattach("threaddump --timeout 1")
+        .fails(6, "may still run")
+        .fails(6, "--force");
+    app.rattach("setflag HeapDumpOnOutOfMemoryError true --timeout 300ms")
+        .fails(6, "was not sent");
     app.rattach("doctor --timeout 300ms").fails(6, "timed out");
     app.release();
-    assert_eq!(app.rattach("printflag HeapDumpOnOutOfMemoryError --value").ok(), "false\n");
+    assert_eq!(
+        app.rattach("printflag HeapDumpOnOutOfMemoryError --value")
+            .ok(),
+        "false\n"
+    );
     app.assert_unharmed();
 }
 
@@ -36,12 +43,17 @@ fn an_interrupted_handshake_is_finished_and_tidied() {
         app.stall_at_safepoint();
         let client = app.spawn_rattach("threaddump");
         until("the signal", || {
-            app.trigger().metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o1000 != 0)
+            app.trigger()
+                .metadata()
+                .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o1000 != 0)
         });
         client.signal(signal);
         app.release();
         let run = client.finish();
-        assert_eq!((run.code, run.stdout()), (128 + signal as i32, String::new()));
+        assert_eq!(
+            (run.code, run.stdout()),
+            (128 + signal as i32, String::new())
+        );
         // Only a killed client leaves its trigger, and the next one removes it.
         assert_eq!(app.trigger().exists(), signal == Signal::SIGKILL);
         app.assert_attaches("");
@@ -54,7 +66,12 @@ mod as_root {
     /// Machines have one version of the freezer or both.
     fn freezers() -> Vec<(&'static str, &'static str, &'static str, &'static str)> {
         let mut all = vec![
-            ("/sys/fs/cgroup/freezer", "freezer.state", "FROZEN", "THAWED"),
+            (
+                "/sys/fs/cgroup/freezer",
+                "freezer.state",
+                "FROZEN",
+                "THAWED",
+            ),
             ("/sys/fs/cgroup/unified", "cgroup.freeze", "1", "0"),
             ("/sys/fs/cgroup", "cgroup.freeze", "1", "0"),
         ];

@@ -15,7 +15,9 @@ impl Image {
         for dir in ["dev", "proc", "sys", "tmp"] {
             sandbox.subdir(&format!("{name}/{dir}"));
         }
-        Self { root: sandbox.path(name) }
+        Self {
+            root: sandbox.path(name),
+        }
     }
 
     /// Where a path in the image is on the host.
@@ -36,9 +38,15 @@ impl Image {
 
     /// Adds the loader and the system's libraries that a program or a library needs.
     pub fn add_libraries_of(&self, file: impl AsRef<Path>) {
-        let listing = Command::new("ldd").arg(file.as_ref()).output().unwrap().stdout;
+        let listing = Command::new("ldd")
+            .arg(file.as_ref())
+            .output()
+            .unwrap()
+            .stdout;
         for word in String::from_utf8(listing).unwrap().split_whitespace() {
-            if (word.starts_with("/lib") || word.starts_with("/usr/lib")) && Path::new(word).is_file() {
+            if (word.starts_with("/lib") || word.starts_with("/usr/lib"))
+                && Path::new(word).is_file()
+            {
                 self.add_file(word, word);
             }
         }

@@ -22,7 +22,9 @@ impl Caller {
     fn run(self, pod: &Pod, app: &App, arguments: &str) -> Run {
         match self {
             Self::Host => app.rattach_under("env -C evidence", arguments),
-            Self::Sidecar(options) => pod.spawn_sidecar(options, &format!("Fixture {arguments}")).finish(),
+            Self::Sidecar(options) => pod
+                .spawn_sidecar(options, &format!("Fixture {arguments}"))
+                .finish(),
         }
     }
 }
@@ -32,23 +34,38 @@ fn assert_every_command_works(pod: &Pod, caller: Caller, java_options: &str) {
     let first_attach = |scenes: &str, arguments: &str| {
         let app = pod.start(&format!("-XX:MaxHeapFreeRatio=83 {java_options}"), scenes);
         let status = Process::new(app.pid as i32).unwrap().status().unwrap();
-        assert_eq!((status.seccomp, status.capeff, app.socket().exists()), (Some(2), 0, false));
+        assert_eq!(
+            (status.seccomp, status.capeff, app.socket().exists()),
+            (Some(2), 0, false)
+        );
         let output = caller.run(pod, &app, arguments).ok();
         app.assert_unharmed();
         (app, output)
     };
     assert_has(&first_attach("", "threaddump").1, "Fixture.main");
-    assert_eq!(first_attach("", "printflag MaxHeapFreeRatio --value").1, "83\n");
+    assert_eq!(
+        first_attach("", "printflag MaxHeapFreeRatio --value").1,
+        "83\n"
+    );
 
     let (app, _) = first_attach("heap:12", "dumpheap heap.hprof");
-    assert_whole_hprof(&fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(), 12_000_000);
+    assert_whole_hprof(
+        &fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(),
+        12_000_000,
+    );
     assert_eq!(app.path("/dev/shm").read_dir().unwrap().count(), 0);
 
     let (app, _) = first_attach("", "setflag HeapDumpPath /tmp/oom.hprof");
-    assert_eq!(app.rattach("printflag HeapDumpPath --value").ok(), "/tmp/oom.hprof\n");
+    assert_eq!(
+        app.rattach("printflag HeapDumpPath --value").ok(),
+        "/tmp/oom.hprof\n"
+    );
 
     pod.sandbox().run("cp lib/agent.jar evidence").ok();
-    assert_has(&first_attach("", "load agent.jar a=1").0.log(), "java agent got [a=1]");
+    assert_has(
+        &first_attach("", "load agent.jar a=1").0.log(),
+        "java agent got [a=1]",
+    );
 }
 
 on_every_jdk!([on_jdk8 8, on_jdk8u192 "8u192", on_jdk9 9, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27]
@@ -68,7 +85,11 @@ fn from_a_root_sidecar(jdk: Jdk) {
         _ => "Z",
     };
     let options = format!("-XX:+Use{collector}GC");
-    assert_every_command_works(&Pod::sharing_pids(&jdk), Caller::Sidecar(PTRACING_ROOT), &options);
+    assert_every_command_works(
+        &Pod::sharing_pids(&jdk),
+        Caller::Sidecar(PTRACING_ROOT),
+        &options,
+    );
 }
 
 on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_command_works_from_a_root_sidecar(jdk) {
@@ -80,7 +101,9 @@ on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_comman
 fn pid_1_of_a_pod_is_not_taken_for_the_jvm() {
     let pod = Pod::sharing_pids(&Jdk::of(21));
     let app = pod.start("", "");
-    pod.spawn_sidecar(PTRACING_ROOT, "1 threaddump").finish().fails(3, "not a JVM");
+    pod.spawn_sidecar(PTRACING_ROOT, "1 threaddump")
+        .finish()
+        .fails(3, "not a JVM");
     assert_has(&pod.spawn_sidecar(SAME_USER, "ps").finish().ok(), "Fixture");
     app.assert_unharmed();
 }
@@ -91,9 +114,17 @@ fn a_watching_sidecar_collects_the_memory_limit() {
     let pod = Pod::sharing_pids(&Jdk::of(21));
     let app = pod.start("", "deadlock");
     for options in [SAME_USER, PTRACING_ROOT] {
-        for command in ["collect", "watch --heap 90 --deadlock --interval 200ms --max 1 -o /evidence"] {
-            pod.spawn_sidecar(options, &format!("--wait 5m Fixture {command}")).finish().ok();
-            let bundle = pod.sandbox().path("evidence").join(&pod.sandbox().list("evidence")[0]);
+        for command in [
+            "collect",
+            "watch --heap 90 --deadlock --interval 200ms --max 1 -o /evidence",
+        ] {
+            pod.spawn_sidecar(options, &format!("--wait 5m Fixture {command}"))
+                .finish()
+                .ok();
+            let bundle = pod
+                .sandbox()
+                .path("evidence")
+                .join(&pod.sandbox().list("evidence")[0]);
             let files = unpack(&bundle);
             assert_has(&files["cgroup.txt"], &format!("\n{APP_MEMORY}\n"));
             assert_has(&files["analysis.txt"], "Deadlock:");
@@ -106,8 +137,14 @@ fn a_watching_sidecar_collects_the_memory_limit() {
 fn at_the_pids_limit(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk);
     let app = pod.start("", "all-threads");
-    for caller in [Caller::Host, Caller::Sidecar(SAME_USER), Caller::Sidecar(PTRACING_ROOT)] {
-        caller.run(&pod, &app, "threaddump").fails(5, &format!("of {APP_PIDS} threads are in use"));
+    for caller in [
+        Caller::Host,
+        Caller::Sidecar(SAME_USER),
+        Caller::Sidecar(PTRACING_ROOT),
+    ] {
+        caller
+            .run(&pod, &app, "threaddump")
+            .fails(5, &format!("of {APP_PIDS} threads are in use"));
     }
     let analysis = Caller::Sidecar(PTRACING_ROOT).run(&pod, &app, "analyze");
     assert_has(&analysis.ok(), "leaked-");
@@ -126,9 +163,15 @@ fn a_heap_that_is_larger_than_the_containers_tmp_leaves_it() {
     let app = pod.start("", "heap:100");
     let assert_arrived = |run: Run, name: &str| {
         run.ok();
-        assert_whole_hprof(&fs::read(pod.sandbox().path("evidence").join(name)).unwrap(), 100_000_000);
+        assert_whole_hprof(
+            &fs::read(pod.sandbox().path("evidence").join(name)).unwrap(),
+            100_000_000,
+        );
     };
-    assert_arrived(Caller::Host.run(&pod, &app, "dumpheap host.hprof"), "host.hprof");
+    assert_arrived(
+        Caller::Host.run(&pod, &app, "dumpheap host.hprof"),
+        "host.hprof",
+    );
     for (options, name) in [(SAME_USER, "user.hprof"), (PTRACING_ROOT, "root.hprof")] {
         let run = Caller::Sidecar(options).run(&pod, &app, &format!("dumpheap {name}"));
         // Nothing ends a sidecar that version 1 has frozen, so there the JVM must not wait for one.
@@ -162,13 +205,19 @@ fn killed_during_a_dump(jdk: Jdk) {
     let (app, own_need) = with_slow_dump(&pod, &jdk, "small-objects:100");
     let collections = || app.log().matches("Heap Dump Initiated GC").count() as u64;
     let megabytes_written = || Process::new(app.pid as i32).unwrap().io().unwrap().wchar >> 20;
-    let moments: [(&str, &dyn Fn() -> u64, u64); 2] =
-        [("the collection before the dump", &collections, 1), ("the dump to flow", &megabytes_written, 2)];
+    let moments: [(&str, &dyn Fn() -> u64, u64); 2] = [
+        ("the collection before the dump", &collections, 1),
+        ("the dump to flow", &megabytes_written, 2),
+    ];
     for (moment, progress, step) in moments {
         let before = progress();
         let mut sidecar = pod.spawn_sidecar(SAME_USER, "Fixture dumpheap heap.hprof");
         until(moment, || {
-            assert!(sidecar.0.try_wait().unwrap().is_none(), "it ended before {moment}:\n{}", app.log());
+            assert!(
+                sidecar.0.try_wait().unwrap().is_none(),
+                "it ended before {moment}:\n{}",
+                app.log()
+            );
             progress() >= before + step
         });
         pod.kill_sidecar();
@@ -179,7 +228,9 @@ fn killed_during_a_dump(jdk: Jdk) {
         assert_pause_was_within(&app, own_need);
     }
     assert_eq!(pod.sandbox().list("evidence"), [""; 0]);
-    Caller::Sidecar(SAME_USER).run(&pod, &app, "dumpheap heap.hprof").ok();
+    Caller::Sidecar(SAME_USER)
+        .run(&pod, &app, "dumpheap heap.hprof")
+        .ok();
     app.assert_unharmed();
     assert_eq!(pod.sandbox().list("scratch"), [""; 0]);
 }
@@ -191,11 +242,19 @@ on_every_jdk!([on_jdk17 17, on_jdk25 25] fn a_sidecar_that_is_killed_leaves_the_
 fn throttled_during_a_dump(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk).with_empty_volume();
     let (app, own_need) = with_slow_dump(&pod, &jdk, "heap:150");
-    let run = pod.spawn_sidecar(&format!("{SAME_USER} --cpus 0.05"), "-v Fixture dumpheap heap.hprof").finish();
+    let run = pod
+        .spawn_sidecar(
+            &format!("{SAME_USER} --cpus 0.05"),
+            "-v Fixture dumpheap heap.hprof",
+        )
+        .finish();
     assert_pause_was_within(&app, own_need);
     run.ok();
     assert_has(&run.stderr, "the JVM writes a file in /scratch");
-    assert_whole_hprof(&fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(), 150_000_000);
+    assert_whole_hprof(
+        &fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(),
+        150_000_000,
+    );
     app.assert_unharmed();
 }
 

@@ -25,7 +25,11 @@ fn as_docker_root(extra: &str) -> String {
 }
 
 fn read_from_bundle(machine: &Machine, bundle: &str, name: &str) -> String {
-    machine.run(&format!("tar xzOf {bundle} $(tar tzf {bundle} | grep /{name})")).ok()
+    machine
+        .run(&format!(
+            "tar xzOf {bundle} $(tar tzf {bundle} | grep /{name})"
+        ))
+        .ok()
 }
 
 /// The fixture, running in the machine under uid 1000. It has not consented to being traced.
@@ -37,17 +41,33 @@ struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     fn start(machine: &'a Machine, java: Launch, scenes: &str) -> Self {
-        let line = java.program("/jdk/bin/java").under(&as_app_user()).line(scenes).replace("@/", "/work/");
-        let start = in_group("app", &format!("rm -f in log; mkfifo in; {line} <>in >log 2>&1 & echo $!"));
-        let guest = Self { machine, pid: machine.run(&start).ok().trim().parse().unwrap(), asked: Cell::new(0) };
+        let line = java
+            .program("/jdk/bin/java")
+            .under(&as_app_user())
+            .line(scenes)
+            .replace("@/", "/work/");
+        let start = in_group(
+            "app",
+            &format!("rm -f in log; mkfifo in; {line} <>in >log 2>&1 & echo $!"),
+        );
+        let guest = Self {
+            machine,
+            pid: machine.run(&start).ok().trim().parse().unwrap(),
+            asked: Cell::new(0),
+        };
         guest.await_log("^ready");
         guest
     }
 
     #[track_caller]
     fn await_log(&self, pattern: &str) -> String {
-        self.machine.until(&format!("grep -qs '{pattern}' log || ! test -e /proc/{}/cwd", self.pid));
-        self.machine.run(&format!("grep '{pattern}' log || ! cat log")).ok()
+        self.machine.until(&format!(
+            "grep -qs '{pattern}' log || ! test -e /proc/{}/cwd",
+            self.pid
+        ));
+        self.machine
+            .run(&format!("grep '{pattern}' log || ! cat log"))
+            .ok()
     }
 
     fn type_line(&self, scene: &str) {
@@ -59,12 +79,23 @@ impl<'a> Guest<'a> {
     fn play(&self, scene: &str) -> String {
         self.type_line(scene);
         let start = format!("done {} ", self.asked.get());
-        self.await_log(&start).split_once(&start).unwrap().1.trim().to_owned()
+        self.await_log(&start)
+            .split_once(&start)
+            .unwrap()
+            .1
+            .trim()
+            .to_owned()
     }
 
     /// The line that runs rattach under a wrapper, in the sidecar's group.
     fn rattach_line(&self, wrapper: &str, arguments: &str) -> String {
-        format!("({})", in_group("sidecar", &format!("exec {wrapper} rattach {} {arguments}", self.pid)))
+        format!(
+            "({})",
+            in_group(
+                "sidecar",
+                &format!("exec {wrapper} rattach {} {arguments}", self.pid)
+            )
+        )
     }
 
     fn rattach_under(&self, wrapper: &str, arguments: &str) -> Run {
@@ -78,7 +109,11 @@ impl<'a> Guest<'a> {
     /// Starts rattach in the background, with its output in the files `out` and `err`.
     fn spawn_rattach(&self, arguments: &str) {
         let line = self.rattach_line(&as_app_user(), arguments);
-        self.machine.run(&format!("rm -f code out err; ({line} >out 2>err; echo $? >code) >/dev/null 2>&1 &")).ok();
+        self.machine
+            .run(&format!(
+                "rm -f code out err; ({line} >out 2>err; echo $? >code) >/dev/null 2>&1 &"
+            ))
+            .ok();
     }
 
     fn finish_rattach(&self) -> Run {
@@ -89,9 +124,15 @@ impl<'a> Guest<'a> {
     #[track_caller]
     fn assert_unharmed(&self) {
         self.play("ping");
-        let (log, files) = (self.machine.run("cat log").ok(), self.machine.run("ls -A /tmp /work").ok());
+        let (log, files) = (
+            self.machine.run("cat log").ok(),
+            self.machine.run("ls -A /tmp /work").ok(),
+        );
         assert!(!log.contains("Full thread dump"), "{log}");
-        assert!(!files.contains(".attach_pid") && !files.contains(".rattach"), "{files}");
+        assert!(
+            !files.contains(".attach_pid") && !files.contains(".rattach"),
+            "{files}"
+        );
     }
 }
 
@@ -100,7 +141,9 @@ fn a_parents_pids_limit_is_refused(app: &Guest) {
     app.machine.run(&format!("echo 50 >{POD}/pids.max")).ok();
     app.play("all-threads");
     for wrapper in [String::new(), as_app_user()] {
-        let run = app.machine.run(&format!("{wrapper} rattach {} threaddump", app.pid));
+        let run = app
+            .machine
+            .run(&format!("{wrapper} rattach {} threaddump", app.pid));
         run.fails(5, &format!("of 50 threads are in use ({POD}/pids.max)"));
     }
     app.assert_unharmed();
@@ -110,7 +153,10 @@ fn a_parents_pids_limit_is_refused(app: &Guest) {
 
 fn its_user_can_attach(app: &Guest) {
     assert_has(&app.rattach("threaddump").ok(), "Fixture.main");
-    assert_eq!(app.rattach("setflag HeapDumpPath /x").ok(), "-XX:HeapDumpPath=/x\n");
+    assert_eq!(
+        app.rattach("setflag HeapDumpPath /x").ok(),
+        "-XX:HeapDumpPath=/x\n"
+    );
     assert_eq!(app.rattach("printflag HeapDumpPath --value").ok(), "/x\n");
     app.rattach("load lib/agent.jar a=1").ok();
     app.await_log("java agent got .a=1");
@@ -118,7 +164,9 @@ fn its_user_can_attach(app: &Guest) {
     // The console is slower than gzip.
     let packed = app.machine.run("gzip -c heap.hprof && rm heap.hprof").bytes;
     let mut dump = Vec::new();
-    flate2::read::GzDecoder::new(&*packed).read_to_end(&mut dump).unwrap();
+    flate2::read::GzDecoder::new(&*packed)
+        .read_to_end(&mut dump)
+        .unwrap();
     assert_whole_hprof(&dump, 1_000_000);
     app.assert_unharmed();
 }
@@ -127,18 +175,29 @@ fn only_the_capability_reads_memory(app: &Guest) {
     let denied = app.rattach("threaddump --force");
     denied.fails(4, "needs CAP_SYS_PTRACE, as kernel.yama.ptrace_scope is 1");
     assert_has(&denied.stderr, "--cap-add SYS_PTRACE");
-    app.rattach_under(&as_docker_root(""), "threaddump --force").fails(4, "CAP_SYS_PTRACE");
+    app.rattach_under(&as_docker_root(""), "threaddump --force")
+        .fails(4, "CAP_SYS_PTRACE");
 
-    let capable_user = format!("{} --inh-caps +sys_ptrace --ambient-caps +sys_ptrace", as_app_user());
+    let capable_user = format!(
+        "{} --inh-caps +sys_ptrace --ambient-caps +sys_ptrace",
+        as_app_user()
+    );
     for wrapper in ["", &as_docker_root(",+sys_ptrace"), &capable_user] {
-        assert_has(&app.rattach_under(wrapper, "threaddump --force").ok(), "Fixture.main");
+        assert_has(
+            &app.rattach_under(wrapper, "threaddump --force").ok(),
+            "Fixture.main",
+        );
     }
 }
 
 fn a_bundle_has_the_memory_figures(app: &Guest) {
     app.rattach("collect -o bundle.tar.gz").ok();
     let figures = read_from_bundle(app.machine, "bundle.tar.gz", "cgroup.txt");
-    for part in [&format!("== memory.max\n{APP_MEMORY}\n"), "== memory.current\n", "\noom_kill 0\n"] {
+    for part in [
+        &format!("== memory.max\n{APP_MEMORY}\n"),
+        "== memory.current\n",
+        "\noom_kill 0\n",
+    ] {
         assert_has(&figures, part);
     }
 }
@@ -151,18 +210,29 @@ fn a_frozen_killed_or_throttled_dump_leaves_it_running(app: &Guest) {
     let own_need = pause(&app.play("longest-pause"));
 
     let written = format!("$(sed -n 's/wchar: //p' /proc/{}/io)", app.pid);
-    let restore = format!("cd {POD}/sidecar; echo 1 >cgroup.kill; echo 0 >cgroup.freeze; echo max >cpu.max");
-    for (control, value, codes) in
-        [("cgroup.freeze", "1", &[137][..]), ("cgroup.kill", "1", &[137]), ("cpu.max", "5000", &[7, 137])]
-    {
+    let restore =
+        format!("cd {POD}/sidecar; echo 1 >cgroup.kill; echo 0 >cgroup.freeze; echo max >cpu.max");
+    for (control, value, codes) in [
+        ("cgroup.freeze", "1", &[137][..]),
+        ("cgroup.kill", "1", &[137]),
+        ("cpu.max", "5000", &[7, 137]),
+    ] {
         let before = app.machine.run(&format!("echo {written}")).ok();
         app.spawn_rattach("dumpheap cut.hprof");
         let flows = format!("test {written} -gt $(({} + 1000000))", before.trim());
-        app.machine.run(&format!("until {flows}; do :; done; echo {value} >{POD}/sidecar/{control}")).ok();
+        app.machine
+            .run(&format!(
+                "until {flows}; do :; done; echo {value} >{POD}/sidecar/{control}"
+            ))
+            .ok();
         let paused = pause(&app.play("longest-pause"));
         println!("{control}: paused for {paused:?}; its own dump takes {own_need:?}");
         assert!(paused < own_need + GRACE);
-        assert_eq!(app.machine.run("test -e cut.hprof").code, 1, "the dump had ended");
+        assert_eq!(
+            app.machine.run("test -e cut.hprof").code,
+            1,
+            "the dump had ended"
+        );
 
         app.machine.run(&restore).ok();
         assert!(codes.contains(&app.finish_rattach().code));
@@ -176,7 +246,10 @@ fn a_frozen_killed_or_throttled_dump_leaves_it_running(app: &Guest) {
 fn a_hang_has_stacks_only_with_the_capability(app: &Guest) {
     app.spawn_rattach("watch --interval 1s --max 1");
     app.machine.until("grep -qs watching out");
-    assert_has(&app.machine.run("cat err").ok(), "if it hangs, its bundle will have no stacks");
+    assert_has(
+        &app.machine.run("cat err").ok(),
+        "if it hangs, its bundle will have no stacks",
+    );
     app.type_line("stall-gc");
     let watch = app.finish_rattach();
     assert_eq!(watch.code, 7, "{}{}", watch.stdout(), watch.stderr);
@@ -185,9 +258,15 @@ fn a_hang_has_stacks_only_with_the_capability(app: &Guest) {
     assert!(!watch.stdout().contains(" collected: "));
     assert_has(&watch.stderr, "hint: run as root with that capability");
 
-    let watch = app.rattach_under(&as_docker_root(",+sys_ptrace"), "watch --interval 300ms --max 1 -o evidence");
+    let watch = app.rattach_under(
+        &as_docker_root(",+sys_ptrace"),
+        "watch --interval 300ms --max 1 -o evidence",
+    );
     assert_has(&watch.ok(), " collected: ");
-    assert_has(&read_from_bundle(app.machine, "evidence/*", "threads-1.txt"), "Pauses.countedLoop(");
+    assert_has(
+        &read_from_bundle(app.machine, "evidence/*", "threads-1.txt"),
+        "Pauses.countedLoop(",
+    );
 }
 
 #[test]
@@ -198,7 +277,9 @@ fn yama_and_cgroup_v2() {
     for line in [
         "echo 1 >/proc/sys/kernel/yama/ptrace_scope".into(),
         format!("mkdir -p {POD}/app {POD}/sidecar"),
-        format!("for group in {POD}/.. {POD}; do echo +cpu +memory +pids >$group/cgroup.subtree_control; done"),
+        format!(
+            "for group in {POD}/.. {POD}; do echo +cpu +memory +pids >$group/cgroup.subtree_control; done"
+        ),
         format!("echo {APP_MEMORY} >{POD}/app/memory.max"),
     ] {
         machine.run(&line).ok();

@@ -18,8 +18,11 @@ pub struct Architecture {
     console: &'static str,
 }
 
-pub const X86_64: Architecture =
-    Architecture { debian_name: "amd64", qemu: "qemu-system-x86_64 -cpu qemu64", console: "ttyS0" };
+pub const X86_64: Architecture = Architecture {
+    debian_name: "amd64",
+    qemu: "qemu-system-x86_64 -cpu qemu64",
+    console: "ttyS0",
+};
 
 /// Runs each line from the console, and replies with the exit code, the sizes of stdout and stderr, and both.
 const INIT: &str = r#"#!/bin/busybox sh
@@ -60,7 +63,9 @@ impl Machine {
         sandbox.subdir("root/work");
         sandbox.run("cp -rp lib root/work").ok();
         add_host_programs(&image, jdk);
-        sandbox.run("sh -c 'cd root && find . | cpio --quiet -o -H newc -R 0:0 >../initrd'").ok();
+        sandbox
+            .run("sh -c 'cd root && find . | cpio --quiet -o -H newc -R 0:0 >../initrd'")
+            .ok();
 
         // With two emulated processors the kernel at times panics while it patches its own code.
         let line = format!(
@@ -70,11 +75,23 @@ impl Machine {
             unpacked.display(),
             architecture.console
         );
-        let mut qemu = Running(sandbox.command(&line).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut qemu = Running(
+            sandbox
+                .command(&line)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         let mut console = BufReader::new(qemu.0.stdout.take().unwrap());
         let (sender, replies) = channel();
-        std::thread::spawn(move || std::iter::from_fn(|| read_reply(&mut console)).try_for_each(|r| sender.send(r)));
-        let machine = Self { qemu: RefCell::new(qemu), replies };
+        std::thread::spawn(move || {
+            std::iter::from_fn(|| read_reply(&mut console)).try_for_each(|r| sender.send(r))
+        });
+        let machine = Self {
+            qemu: RefCell::new(qemu),
+            replies,
+        };
         machine.reply("the boot");
         machine
     }
@@ -89,7 +106,8 @@ impl Machine {
     /// Waits until a shell command succeeds.
     #[track_caller]
     pub fn until(&self, condition: &str) {
-        self.run(&format!("until {condition}; do usleep 50000; done")).ok();
+        self.run(&format!("until {condition}; do usleep 50000; done"))
+            .ok();
     }
 
     #[track_caller]
@@ -105,11 +123,29 @@ impl Machine {
 fn add_host_programs(image: &Image, jdk: &Jdk) {
     image.add_program(env!("CARGO_BIN_EXE_rattach"), "/usr/bin/rattach");
     image.add_program("/usr/bin/setpriv", "/usr/bin/setpriv");
-    for name in ["bin/java", "lib/jvm.cfg", "lib/modules", "lib/server/libjvm.so", "lib/server/classes.jsa"] {
+    for name in [
+        "bin/java",
+        "lib/jvm.cfg",
+        "lib/modules",
+        "lib/server/libjvm.so",
+        "lib/server/classes.jsa",
+    ] {
         image.add_file(jdk.home.join(name), format!("/jdk/{name}"));
     }
-    for name in ["instrument", "java", "jimage", "jli", "net", "nio", "verify", "zip"] {
-        image.add_file(jdk.home.join(format!("lib/lib{name}.so")), format!("/jdk/lib/lib{name}.so"));
+    for name in [
+        "instrument",
+        "java",
+        "jimage",
+        "jli",
+        "net",
+        "nio",
+        "verify",
+        "zip",
+    ] {
+        image.add_file(
+            jdk.home.join(format!("lib/lib{name}.so")),
+            format!("/jdk/lib/lib{name}.so"),
+        );
     }
     image.add_libraries_of(jdk.tool("java"));
     image.add_libraries_of(jdk.libjvm());
@@ -123,9 +159,16 @@ fn read_reply(console: &mut BufReader<ChildStdout>) -> Option<Run> {
             None => println!("console: {line}"),
         }
     };
-    let numbers: Vec<usize> = header.split_whitespace().map(|number| number.parse().unwrap()).collect();
+    let numbers: Vec<usize> = header
+        .split_whitespace()
+        .map(|number| number.parse().unwrap())
+        .collect();
     let (mut bytes, mut stderr) = (vec![0; numbers[1]], vec![0; numbers[2]]);
     console.read_exact(&mut bytes).ok()?;
     console.read_exact(&mut stderr).ok()?;
-    Some(Run { code: numbers[0] as i32, bytes, stderr: String::from_utf8_lossy(&stderr).into_owned() })
+    Some(Run {
+        code: numbers[0] as i32,
+        bytes,
+        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+    })
 }

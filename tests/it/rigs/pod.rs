@@ -35,18 +35,27 @@ impl Pod {
     pub fn new(jdk: &Jdk) -> Self {
         let java = jdk.java();
         java.sandbox().subdir("evidence");
-        let (app, jar) = (Image::new(java.sandbox(), "app"), java.sandbox().path("lib/fixture.jar"));
+        let (app, jar) = (
+            Image::new(java.sandbox(), "app"),
+            java.sandbox().path("lib/fixture.jar"),
+        );
         app.add_file(&jar, &jar);
         app.add_libraries_of(jdk.tool("java"));
         app.add_libraries_of(jdk.libjvm());
-        Self { java, pid_namespace: "", app_volume: "" }
+        Self {
+            java,
+            pid_namespace: "",
+            app_volume: "",
+        }
     }
 
     /// A pod whose pid 1 is a pause process, as with `shareProcessNamespace`.
     pub fn sharing_pids(jdk: &Jdk) -> Self {
         let mut pod = Self::new(jdk);
         Image::new(pod.sandbox(), "pause").add_program("/usr/bin/catatonit", "/pause");
-        pod.sandbox().run(&pod.run_line("pause", "--detach --user 65535:65535", "/pause -P")).ok();
+        pod.sandbox()
+            .run(&pod.run_line("pause", "--detach --user 65535:65535", "/pause -P"))
+            .ok();
         pod.pid_namespace = "--pid container:pause";
 
         Image::new(pod.sandbox(), "sidecar").add_program(env!("CARGO_BIN_EXE_rattach"), "/rattach");
@@ -75,7 +84,11 @@ impl Pod {
             super::matrix_dir().display(),
             self.app_volume
         );
-        let java = self.java.clone().with(java_options).under(&self.run_line("app", &options, ""));
+        let java = self
+            .java
+            .clone()
+            .with(java_options)
+            .under(&self.run_line("app", &options, ""));
         let mut app = java.start(scenes);
         app.pid = self.pid_of("app");
         app
@@ -83,10 +96,15 @@ impl Pod {
 
     /// Runs rattach in a sidecar, whose working directory is a volume: the sandbox's `evidence`.
     pub fn spawn_sidecar(&self, options: &str, arguments: &str) -> Running {
-        let options =
-            format!("--rm {options} --memory 128m --pids-limit 30 --volume @/evidence:/evidence -w /evidence");
+        let options = format!(
+            "--rm {options} --memory 128m --pids-limit 30 --volume @/evidence:/evidence -w /evidence"
+        );
         // The quotes keep the sandbox from putting in its own rattach.
-        self.sandbox().spawn(&self.run_line("sidecar", &options, &format!("'/rattach' {arguments}")))
+        self.sandbox().spawn(&self.run_line(
+            "sidecar",
+            &options,
+            &format!("'/rattach' {arguments}"),
+        ))
     }
 
     /// Kills every process of the sidecar, as its end does. `podman kill` takes longer than a dump.
@@ -94,7 +112,10 @@ impl Pod {
         let groups = |process: &Process| process.cgroups().ok().map(|groups| format!("{groups:?}"));
         let sidecars = groups(&Process::new(self.pid_of("sidecar") as i32).unwrap()).unwrap();
         let processes = all_processes().unwrap().flatten();
-        let mut pids: Vec<_> = processes.filter(|p| groups(p).as_ref() == Some(&sidecars)).map(|p| p.pid).collect();
+        let mut pids: Vec<_> = processes
+            .filter(|p| groups(p).as_ref() == Some(&sidecars))
+            .map(|p| p.pid)
+            .collect();
         // Children go first, so that none sees its parent die and tidies up.
         pids.reverse();
         for pid in pids {
@@ -105,7 +126,9 @@ impl Pod {
     /// Removing a container can fail while it is ending by itself, so this tries several times.
     fn remove(&self, names: &str) -> bool {
         for _ in 0..50 {
-            let run = self.sandbox().run(&format!("{PODMAN} rm --force --ignore --time 0 {names}"));
+            let run = self
+                .sandbox()
+                .run(&format!("{PODMAN} rm --force --ignore --time 0 {names}"));
             if run.code == 0 {
                 return true;
             }
@@ -119,7 +142,13 @@ impl Pod {
     }
 
     fn pid_of(&self, name: &str) -> u32 {
-        eventually("a container's pid", || fs::read_to_string(self.pid_file(name)).ok()?.trim().parse().ok())
+        eventually("a container's pid", || {
+            fs::read_to_string(self.pid_file(name))
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        })
     }
 
     /// Forgets the last container of this name, and gives the command that runs the next from the image of that name.
@@ -136,7 +165,13 @@ impl Pod {
     }
 
     fn cgroup_name(&self) -> String {
-        self.sandbox().path("").file_name().unwrap().to_str().unwrap().to_owned()
+        self.sandbox()
+            .path("")
+            .file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 }
 
@@ -148,7 +183,10 @@ impl Drop for Pod {
         for group in directories_named(Path::new("/sys/fs/cgroup"), &self.cgroup_name()) {
             drop(Cgroup(group));
         }
-        assert!(are_gone == [true; 2] || std::thread::panicking(), "a container was left");
+        assert!(
+            are_gone == [true; 2] || std::thread::panicking(),
+            "a container was left"
+        );
     }
 }
 
