@@ -68,7 +68,8 @@ pub use options::{Event, Observer, Options};
 pub use process::are_others_hidden;
 pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
 pub use snapshot::{
-    Coverage, Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState,
+    Coverage, Frame, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack, Thread,
+    ThreadKind, ThreadState,
 };
 pub use sys::pending_file::PendingFile;
 pub use sys::wait::HeldSignals;

@@ -227,7 +227,7 @@ fn stuck(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
         .iter()
         .filter(|stuck| graph.owner(stuck.index).is_none());
     let mut alike = groups::bucket(unexplained, |stuck| {
-        (stuck.state, threads[stuck.index].frames.as_ptr())
+        (stuck.state, &threads[stuck.index].frames)
     });
     alike.sort_by_key(|alike| std::cmp::Reverse(alike.len()));
     let finding = |alike: &Vec<&super::StuckThread>| {

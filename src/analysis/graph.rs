@@ -229,15 +229,8 @@ fn owners(threads: &[Thread]) -> HashMap<(&str, &str), (usize, bool)> {
     for (index, thread) in threads.iter().enumerate() {
         // Old JVMs sometimes print "locked" for the very monitor that a thread is blocked on.
         let is_doubtful = thread.state == Some(ThreadState::Blocked)
-            && thread
-                .locks
-                .first()
-                .is_some_and(|lock| lock.relation == LockRelation::Holds);
-        for lock in thread
-            .locks
-            .iter()
-            .filter(|lock| lock.relation == LockRelation::Holds)
-        {
+            && thread.locks.first().is_some_and(|lock| lock.is_held());
+        for lock in thread.locks.iter().filter(|lock| lock.is_held()) {
             let claim = (index, lock.frame.is_some());
             let owner = owners.entry((&*lock.id, &*lock.class)).or_insert(claim);
             if !is_doubtful {
@@ -248,7 +241,7 @@ fn owners(threads: &[Thread]) -> HashMap<(&str, &str), (usize, bool)> {
             .frames
             .iter()
             .take_while(|_| awaits_class)
-            .filter(|frame| frame.0.contains("<clinit>"));
+            .filter(|frame| frame.method_name() == "<clinit>");
         owners.extend(initialising.filter_map(|frame| {
             Some((
                 (frame.method().strip_suffix(".<clinit>")?, "<clinit>"),

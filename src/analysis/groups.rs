@@ -1,12 +1,11 @@
 //! Folding threads that are alike.
 
 use std::fmt;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::snapshot::{Frame, Thread, ThreadState};
+use crate::snapshot::{Frame, Stack, Thread, ThreadState};
 
 /// Threads with the same state and stack.
 #[derive(Clone, Debug, Serialize)]
@@ -18,7 +17,7 @@ pub struct Group {
     /// Their names.
     pub pools: Vec<Pool>,
     /// Their stack.
-    pub frames: Arc<[Frame]>,
+    pub frames: Stack,
 }
 
 /// Threads whose names differ only in their numbers.
@@ -65,8 +64,7 @@ pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group>
         frames: threads[0].frames.clone(),
         pools: pools(threads),
     };
-    // Equal stacks are shared, so their addresses tell.
-    let mut groups: Vec<_> = bucket(with_frames, |thread| (thread.state, thread.frames.as_ptr()))
+    let mut groups: Vec<_> = bucket(with_frames, |thread| (thread.state, &thread.frames))
         .into_iter()
         .map(group)
         .collect();

@@ -1,14 +1,13 @@
 //! Which threads use CPU now. A dump's `cpu=` is a lifetime total, so this compares two samples of `/proc`.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use crate::error::Result;
 use crate::jvm::Jvm;
-use crate::snapshot::{Frame, Snapshot, ThreadState};
+use crate::snapshot::{Snapshot, Stack, ThreadState};
 
 /// A thread that has used CPU.
 #[derive(Clone, Debug, Serialize)]
@@ -24,7 +23,7 @@ pub struct HotThread {
     /// Its state, if it is a Java thread.
     pub state: Option<ThreadState>,
     /// Its stack just after the interval.
-    pub frames: Arc<[Frame]>,
+    pub frames: Stack,
 }
 
 /// Each thread's CPU time at one moment.
@@ -75,7 +74,7 @@ impl Jvm {
                 nid: status.inner_tid,
                 cpu_percent: (share * 1000.0).round() / 10.0,
                 state: None,
-                frames: Arc::default(),
+                frames: Stack::default(),
             })
         };
         let mut hot: Vec<_> = now.times.iter().filter_map(hot_thread).collect();

@@ -18,7 +18,7 @@ impl FoldedStacks {
                 .threads
                 .iter()
                 .filter(|thread| !thread.frames.is_empty()),
-            |thread| thread.frames.as_ptr(),
+            |thread| &thread.frames,
         ) {
             let methods = alike[0].frames.iter().rev().map(|frame| {
                 frame

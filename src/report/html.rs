@@ -66,19 +66,14 @@ impl Analysis {
         let mut data = Data::default();
         let (mut frames, mut stacks) = (HashMap::default(), HashMap::default());
         for (thread, &owner) in self.last.threads.iter().zip(&self.blocked_by) {
-            let stack = place(
-                &mut stacks,
-                thread.frames.as_ptr(),
-                &mut data.stacks,
-                || {
-                    let frame_place = |frame| {
-                        place(&mut frames, frame, &mut data.frames, || {
-                            (Frame::method(frame), frame.location(), frame.is_jdk())
-                        })
-                    };
-                    thread.frames.iter().map(frame_place).collect()
-                },
-            );
+            let stack = place(&mut stacks, &thread.frames, &mut data.stacks, || {
+                let frame_place = |frame| {
+                    place(&mut frames, frame, &mut data.frames, || {
+                        (Frame::method(frame), frame.location(), frame.is_jdk())
+                    })
+                };
+                thread.frames.iter().map(frame_place).collect()
+            });
             let locks = thread
                 .locks
                 .iter()

@@ -123,7 +123,7 @@ mod tests {
             nid: 1,
             cpu_percent: 1.0,
             state: None,
-            frames: [].into(),
+            frames: Default::default(),
         };
         let mut evidence = Evidence {
             hot_threads: Some(vec![hot("app:half-a-secr"), hot("GC Thread#0")]),

@@ -9,7 +9,9 @@ use super::header::{Header, Style};
 use super::limits::Usage;
 use super::stack_line::{LockLine, Owner, StackLine};
 use super::writer_last::WRITER_CLASS;
-use crate::snapshot::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{
+    Frame, Lock, LockRelation, Snapshot, Stack, Thread, ThreadKind, ThreadState,
+};
 
 /// About what the allocator and a table's slot add to each thing that is kept.
 const OVERHEAD_BYTES: usize = 64;
@@ -34,11 +36,27 @@ pub struct Builder {
     seen: HashSet<(Option<u64>, Option<u64>)>,
     ends_in_blank_line: bool,
     // A dump repeats itself, so each distinct frame, stack and class is kept once.
-    frame_numbers: HashMap<Arc<[u8]>, u32>,
+    frame_numbers: HashMap<FrameText, u32>,
     frames: Vec<Frame>,
     stack: Vec<u32>,
-    stacks: HashMap<Box<[u32]>, Arc<[Frame]>>,
+    stacks: HashMap<Box<[u32]>, Stack>,
     classes: HashSet<Arc<str>>,
+}
+
+/// A frame as a key that can be looked up by its bytes.
+#[derive(PartialEq, Eq)]
+struct FrameText(Frame);
+
+impl std::borrow::Borrow<[u8]> for FrameText {
+    fn borrow(&self) -> &[u8] {
+        self.0.as_str().as_bytes()
+    }
+}
+
+impl std::hash::Hash for FrameText {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.as_str().as_bytes().hash(state);
+    }
 }
 
 /// The thread whose lines are being read.
@@ -135,10 +153,10 @@ impl Builder {
         if !self.add_known_frame(text.as_bytes()) {
             self.usage.kept_bytes += text.len() + 2 * OVERHEAD_BYTES;
             self.stack.push(self.frames.len() as u32);
-            let text = Arc::<str>::from(text);
+            let frame = Frame::parse(text);
             self.frame_numbers
-                .insert(text.clone().into(), self.frames.len() as u32);
-            self.frames.push(Frame(text));
+                .insert(FrameText(frame.clone()), self.frames.len() as u32);
+            self.frames.push(frame);
         }
     }
 
@@ -297,7 +315,7 @@ impl Builder {
         thread.frames = match self.stacks.get(&*self.stack) {
             Some(known) => known.clone(),
             None => {
-                let frames: Arc<[Frame]> = self
+                let frames: Stack = self
                     .stack
                     .iter()
                     .map(|&number| self.frames[number as usize].clone())

@@ -1,0 +1,95 @@
+//! The one model of a thread dump, whether it came from a JVM, a file or memory.
+
+mod frame;
+mod lock;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod thread;
+mod version;
+
+use foldhash::{HashMap, HashSet};
+
+pub use frame::{Frame, Location};
+pub use lock::{Lock, LockRelation};
+pub use stack::Stack;
+pub use thread::{Thread, ThreadKind, ThreadState};
+pub use version::JavaVersion;
+
+/// Every thread of a JVM at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// When it was taken, as the dump says it.
+    pub time: Option<String>,
+    /// The JVM's name and version, as the dump says them.
+    pub vm: Option<String>,
+    /// The threads, in the dump's order.
+    pub threads: Vec<Thread>,
+    /// Whether the dump was cut off.
+    pub incomplete: bool,
+    /// What this kind of dump tells.
+    pub coverage: Coverage,
+    /// Deadlocks that the dump reports between threads that it does not otherwise name.
+    pub reported_deadlocks: Vec<Vec<String>>,
+}
+
+/// What a dump tells, so that an analysis can say what it could not check.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// Which monitors threads hold and wait for.
+    pub monitors: bool,
+    /// Who owns each `java.util.concurrent` lock.
+    pub lock_owners: bool,
+    /// Which threads wait for a class to be initialised.
+    pub class_initialisation: bool,
+    /// Virtual threads that are not mounted.
+    pub virtual_threads: bool,
+}
+
+impl Snapshot {
+    /// The version of Java, if the dump tells.
+    pub fn version(&self) -> Option<JavaVersion> {
+        // A banner has "NAME (VERSION MODE)", and `Thread.dump_to_file` has the version alone.
+        let vm = self.vm.as_deref()?;
+        let details = vm.rsplit_once('(').map_or(vm, |(_, details)| details);
+        JavaVersion::parse(details.split([' ', ')']).next()?)
+    }
+
+    /// The feature version of Java, such as 8 or 21, if the dump tells.
+    pub fn java_version(&self) -> Option<u32> {
+        Some(self.version()?.feature())
+    }
+
+    /// Adds the virtual threads from a `Thread.dump_to_file` of the same JVM.
+    ///
+    /// That dump names locks by hash and not by address. So that waits between the two kinds of
+    /// thread can be followed, a platform thread gets a second entry, under the hash, for each lock
+    /// that it shares with a virtual thread.
+    pub fn add_virtual_threads(&mut self, all: Self) {
+        let mut virtual_threads = Vec::new();
+        let mut platform_locks = HashMap::default();
+        for thread in all.threads {
+            if thread.kind == ThreadKind::Virtual {
+                virtual_threads.push(thread);
+            } else {
+                platform_locks.insert(thread.id, thread.locks);
+            }
+        }
+
+        let virtual_locks = virtual_threads.iter().flat_map(|thread| &thread.locks);
+        let shared: HashSet<_> = virtual_locks.map(|lock| &lock.id).collect();
+        for thread in &mut self.threads {
+            for mut lock in platform_locks.remove(&thread.id).unwrap_or_default() {
+                if shared.contains(&lock.id) {
+                    // The index belongs to the stack in the other dump.
+                    lock.frame = None;
+                    thread.locks.push(lock);
+                }
+            }
+        }
+
+        self.threads.extend(virtual_threads);
+        self.incomplete |= all.incomplete;
+        self.coverage.virtual_threads = true;
+    }
+}
