@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use crate::attach::Call;
 use crate::error::{Error, Result};
-use crate::formats::flags::{self, Flag, FlagValue, parse_size};
+use crate::formats::flags::{self, Flag, FlagValue};
+use crate::formats::size::parse_size;
 use crate::jvm::Jvm;
 
 /// A flag before and after it was set.

@@ -12,9 +12,9 @@ pub use counters::CounterFile;
 pub use launch::read as read_launch;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::flags::parse_size;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
+use crate::formats::size::parse_size;
 use crate::process::{MappedFile, Process, Status, TargetFs};
 
 /// HotSpot's own threads.

@@ -150,20 +150,6 @@ fn parse_row(row: &str) -> Option<Flag> {
     })
 }
 
-/// Reads a number as the `java` command line would.
-pub fn parse_size(text: &str) -> Option<i128> {
-    let text = text.to_ascii_lowercase();
-    let unit = ['k', 'm', 'g', 't']
-        .into_iter()
-        .zip(1..)
-        .find_map(|(suffix, power)| Some((text.strip_suffix(suffix)?, power)));
-    let (digits, power) = unit.unwrap_or((&text, 0));
-    let number = digits
-        .strip_prefix("0x")
-        .map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
-    number.ok()?.checked_mul(1 << (10 * power))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -203,22 +189,6 @@ mod tests {
                 ),
             ]
         );
-    }
-
-    #[test]
-    fn sizes_are_read_whole_or_not_at_all() {
-        for (text, number) in [
-            ("32m", Some(32 << 20)),
-            ("2G", Some(2 << 30)),
-            ("0x50", Some(80)),
-            ("-1", Some(-1)),
-            ("10abc", None),
-            ("1.5g", None),
-            ("m", None),
-            ("", None),
-        ] {
-            assert_eq!(parse_size(text), number, "{text}");
-        }
     }
 
     proptest! {

@@ -2,12 +2,14 @@
 
 pub mod dump_files;
 pub mod flags;
+pub mod heap_info;
 pub mod histogram;
 pub mod hprof;
 pub mod jfr;
 pub mod launch;
 pub mod perfdata;
 pub mod properties;
+pub mod size;
 pub mod stats;
 pub mod thread_dump;
 

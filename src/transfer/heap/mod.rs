@@ -221,7 +221,7 @@ impl Call<'_> {
     /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
     pub(crate) fn heap_used(&self) -> Result<u64> {
         let used = match self.brief().text("jcmd", &["GC.heap_info"]) {
-            Ok(info) => room::heap_used(&info),
+            Ok(info) => crate::formats::heap_info::heap_used(&info),
             Err(Error::Refused { .. }) => None,
             Err(error) => return Err(error),
         };
