@@ -262,22 +262,8 @@ impl<'a> Sampler<'a> {
     /// How often a thread has left the CPU, unless it is running or ready to. A thread that gives the same number
     /// twice has not run in between.
     pub fn switches_if_asleep(&self, nid: u32) -> Option<u64> {
-        let status = self
-            .vm
-            .process
-            .read(&format!("task/{}/status", self.outer_tid(nid)?))
-            .ok()?;
-        let mut switches = 0;
-        for line in String::from_utf8_lossy(&status).lines() {
-            match line.split_once(":\t") {
-                Some(("State", state)) if state.starts_with('R') => return None,
-                Some(("voluntary_ctxt_switches" | "nonvoluntary_ctxt_switches", count)) => {
-                    switches += count.parse::<u64>().ok()?;
-                }
-                _ => {}
-            }
-        }
-        Some(switches)
+        let status = self.vm.process.task_status(self.outer_tid(nid)?).ok()?;
+        (!status.running).then_some(status.context_switches)
     }
 
     /// The id by which we know a thread. It is always checked to be the JVM's, whatever the JVM's memory says.
