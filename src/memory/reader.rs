@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
         stop_anyway: bool,
     ) -> Vec<Option<JavaThread>> {
         self.collections.begin_reading();
-        if self.collections.began_calm() {
+        if self.collections.began_calm() || self.walker.lacks_a_module.get() {
             self.forget_doubtful_frames();
         }
         self.sampler.copy(samples, margin);
@@ -212,6 +212,8 @@ impl<'a> Reader<'a> {
 
     fn judge(&self, thread: &mut JavaThread, period: Period) {
         thread.period = period;
+        // Two collections can hide the same module, and the readings would then confirm each other.
+        thread.is_legible &= period.is_calm || !self.walker.lacks_a_module.get();
         thread.is_confirmed =
             period.is_calm && (thread.is_legible || !self.objects.move_concurrently());
     }

@@ -1,5 +1,6 @@
 //! Walking a copy of a thread's stack.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -72,6 +73,8 @@ pub struct Walker<'a> {
     // Threads share most of their frames, so each is decoded once.
     interpreted: HashMap<(u64, u64), Rc<str>>,
     sites: HashMap<u64, Rc<Site>>,
+    /// Whether one of the remembered frames is without its module, because the heap could not be read.
+    pub lacks_a_module: Cell<bool>,
 }
 
 impl<'a> Walker<'a> {
@@ -94,6 +97,7 @@ impl<'a> Walker<'a> {
             deepest,
             interpreted: HashMap::default(),
             sites: HashMap::default(),
+            lacks_a_module: Cell::new(false),
         })
     }
 
@@ -101,6 +105,7 @@ impl<'a> Walker<'a> {
     pub fn forget(&mut self) {
         self.interpreted.clear();
         self.sites.clear();
+        self.lacks_a_module.set(false);
         self.objects.classes.forget();
         self.vm.memory.forget_all();
     }
@@ -413,8 +418,11 @@ impl<'a> Walker<'a> {
         // In the middle of a collection the heap may be unreadable, and a frame is still worth having.
         let module = self
             .objects
-            .read_stable(|| self.objects.module_prefix(method.class))
-            .unwrap_or_default();
+            .read_stable(|| self.objects.module_prefix(method.class));
+        if module.is_err() {
+            self.lacks_a_module.set(true);
+        }
+        let module = module.unwrap_or_default();
         Ok(format!(
             "{}.{}({module}{location})",
             self.objects.frame_class_name(method.class)?,
