@@ -22,6 +22,9 @@
 //! - A heap dump or virtual thread dump forks children, which read the dump and tidy up if the caller is killed.
 //!   So does the check of a JVM that is near its user's limit on threads.
 
+// Some crate-private items serve only the CLI or bundles. The full build finds the dead ones.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
 #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
 compile_error!("rattach needs 64-bit Linux");
 
@@ -30,6 +33,7 @@ mod attach;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "bundle")]
 mod collect;
 mod detect;
 mod error;
@@ -47,10 +51,11 @@ mod watch;
 
 pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool,
-    StuckThread, Wait,
+    StuckThread, Wait, find_deadlocks,
 };
 pub use attach::doctor::{Check, Diagnosis};
 pub use attach::flags::FlagChange;
+#[cfg(feature = "bundle")]
 pub use collect::{Bundle, CollectOptions, Outcome, Step};
 pub use detect::discover::{JvmInfo, Target, list_jvms};
 pub use error::{Error, ErrorKind, Result};
@@ -66,7 +71,7 @@ pub use inspect::threads::ThreadDumpOptions;
 pub use jvm::{Jvm, Objects, RawReply};
 pub use options::{Event, Observer, Options};
 pub use process::are_others_hidden;
-pub use report::{Emphasis, FoldedStacks, Line, escape_controls};
+pub use report::{FoldedStacks, Report};
 pub use snapshot::{
     Coverage, Frame, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack, Thread,
     ThreadKind, ThreadState,

@@ -125,11 +125,9 @@ impl Analysis {
     }
 }
 
-impl Snapshot {
-    /// The cycles in the graph of who waits for whom.
-    pub fn deadlocks(&self) -> Vec<Deadlock> {
-        Graph::of(self).deadlocks(self, 1)
-    }
+/// The cycles in a snapshot's graph of who waits for whom.
+pub fn find_deadlocks(snapshot: &Snapshot) -> Vec<Deadlock> {
+    Graph::of(snapshot).deadlocks(snapshot, 1)
 }
 
 /// A number and its noun.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
-use crate::escape_controls;
+use crate::report::escape_controls;
 use anstyle::Style;
 use tabwriter::TabWriter;
 

@@ -18,7 +18,7 @@ use crate::formats::stats::Stats;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::{HotThread, name_threads};
 use crate::options::Options;
-use crate::report::escape_controls;
+use crate::report::{Report, escape_controls};
 use crate::transfer::heap::copy_dump;
 
 const TAR_BLOCK: u64 = 512;
@@ -138,12 +138,10 @@ impl<W: Write> Archive<'_, W> {
             self.text("hot-threads.txt", &HotThread::table(hot))?;
         }
         if analysis.dumps > 0 {
-            self.lines(
-                "analysis.txt",
-                analysis.text().into_iter().map(|line| line.text),
-            )?;
+            let report = Report::new(&analysis);
+            self.text("analysis.txt", &report.to_string())?;
             let mut page = Vec::new();
-            analysis.write_html(
+            report.write_html(
                 &format!("{} (pid {})", evidence.main, evidence.pid),
                 &mut page,
             )?;

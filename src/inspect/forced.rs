@@ -44,7 +44,7 @@ impl Jvm {
             stop.as_micros()
         ));
         let deadlocks = if dump.has_contention() {
-            parse(&dump).deadlocks()
+            crate::analysis::find_deadlocks(&parse(&dump))
         } else {
             Vec::new()
         };

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::threads::PlainDump;
+use crate::analysis::find_deadlocks;
 use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::jvm::Jvm;
@@ -104,8 +105,7 @@ fn awaited_lock(thread: &Thread) -> Option<&Lock> {
 }
 
 fn threads_in_cycles(snapshot: &Snapshot) -> BTreeSet<u64> {
-    snapshot
-        .deadlocks()
+    find_deadlocks(snapshot)
         .iter()
         .flat_map(|deadlock| &deadlock.waits)
         .filter_map(|wait| wait.thread_id)

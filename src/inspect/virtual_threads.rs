@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use crate::analysis::find_deadlocks;
 use crate::attach::{Call, Request};
 use crate::attach::{jcmd, verdict};
 use crate::error::{Error, Result};
@@ -127,7 +128,7 @@ fn confirm<T>(
 }
 
 fn cycles(snapshot: &Snapshot) -> Vec<BTreeSet<Wait>> {
-    let deadlocks = snapshot.deadlocks().into_iter();
+    let deadlocks = find_deadlocks(snapshot).into_iter();
     deadlocks
         .map(|deadlock| {
             deadlock

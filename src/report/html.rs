@@ -1,7 +1,6 @@
-//! The analysis as one page that needs nothing else. The template escapes all text, and the script builds
-//! elements without ever parsing markup.
+//! The analysis as one page. The template escapes all text, and the script builds elements without
+//! ever parsing markup.
 
-use std::hash::Hash;
 use std::io;
 
 use askama::Template;
@@ -10,8 +9,9 @@ use foldhash::HashMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::Report;
 use crate::analysis::{Analysis, bucket, pool_key, pools};
-use crate::snapshot::{Frame, Lock, LockRelation, ThreadState};
+use crate::snapshot::{Frame, Lock, LockRelation, Stack, ThreadState};
 
 const SCRIPT: &str = include_str!("page.js");
 
@@ -26,12 +26,17 @@ struct Page<'a> {
     script_hash: String,
 }
 
-/// What `page.js` draws from. Frames and stacks are listed once, and referred to by their place.
+/// What `page.js` draws from. Frames and stacks are listed once, and referred to by their index.
 #[derive(Default, Serialize)]
 struct Data<'a> {
+    /// Each frame's method and location, and whether it is the JDK's.
     frames: Vec<(&'a str, &'a str, bool)>,
     stacks: Vec<Vec<usize>>,
     threads: Vec<Row>,
+    #[serde(skip)]
+    frame_indexes: HashMap<&'a Frame, usize>,
+    #[serde(skip)]
+    stack_indexes: HashMap<&'a Stack, usize>,
 }
 
 #[derive(Serialize)]
@@ -47,76 +52,77 @@ struct Row {
     locks: Vec<(Option<usize>, String)>,
 }
 
-impl Analysis {
-    /// Writes the page, headed by `subject`.
+impl Report<'_> {
+    /// Writes the report as one page that needs no other file, headed by `subject`.
     pub fn write_html(&self, subject: &str, mut out: impl io::Write) -> io::Result<()> {
-        let script_hash = BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
-        Page {
-            analysis: self,
+        let page = Page {
+            analysis: self.analysis,
             subject,
             extent: self.extent(),
-            data: self.page_data(),
-            script_hash,
-        }
-        .write_into(&mut out)?;
+            data: Data::of(self.analysis),
+            script_hash: BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
+        };
+        page.write_into(&mut out)?;
         out.flush()
     }
+}
 
-    fn page_data(&self) -> Data<'_> {
-        let mut data = Data::default();
-        let (mut frames, mut stacks) = (HashMap::default(), HashMap::default());
-        for (thread, &owner) in self.last.threads.iter().zip(&self.blocked_by) {
-            let stack = place(&mut stacks, &thread.frames, &mut data.stacks, || {
-                let frame_place = |frame| {
-                    place(&mut frames, frame, &mut data.frames, || {
-                        (Frame::method(frame), frame.location(), frame.is_jdk())
-                    })
-                };
-                thread.frames.iter().map(frame_place).collect()
-            });
-            let locks = thread
-                .locks
-                .iter()
-                .map(|lock| (lock.frame, lock_line(lock)))
-                .collect();
+impl<'a> Data<'a> {
+    fn of(analysis: &'a Analysis) -> Self {
+        let mut data = Self::default();
+        for (thread, &owner) in analysis.last.threads.iter().zip(&analysis.blocked_by) {
+            let stack = data.stack_index(&thread.frames);
+            let locks = thread.locks.iter();
             data.threads.push(Row {
                 name: thread.label(),
                 pool: String::new(),
                 state: thread.state,
                 stack,
                 owner,
-                locks,
+                locks: locks.map(|lock| (lock.frame, lock_line(lock))).collect(),
             });
         }
-        // The picture folds the threads that wait for the same one.
-        let waiters = self
-            .last
-            .threads
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| self.blocked_by[*index].is_some());
-        for alike in bucket(waiters, |(index, thread)| {
-            (self.blocked_by[*index], pool_key(&thread.name))
-        }) {
-            let name = &pools(alike.iter().map(|(_, thread)| *thread))[0].name;
-            alike
-                .iter()
-                .for_each(|(index, _)| data.threads[*index].pool.clone_from(name));
-        }
+        data.name_pools(analysis);
         data
     }
-}
 
-fn place<K: Eq + Hash, V>(
-    places: &mut HashMap<K, usize>,
-    key: K,
-    list: &mut Vec<V>,
-    make: impl FnOnce() -> V,
-) -> usize {
-    *places.entry(key).or_insert_with(|| {
-        list.push(make());
-        list.len() - 1
-    })
+    /// The index of a stack, which is listed now if it is new.
+    fn stack_index(&mut self, stack: &'a Stack) -> usize {
+        if let Some(&index) = self.stack_indexes.get(stack) {
+            return index;
+        }
+        let mut frames = Vec::with_capacity(stack.len());
+        for frame in stack {
+            frames.push(self.frame_index(frame));
+        }
+        self.stack_indexes.insert(stack, self.stacks.len());
+        self.stacks.push(frames);
+        self.stacks.len() - 1
+    }
+
+    /// The index of a frame, which is listed now if it is new.
+    fn frame_index(&mut self, frame: &'a Frame) -> usize {
+        let next = self.frames.len();
+        let index = *self.frame_indexes.entry(frame).or_insert(next);
+        if index == next {
+            let entry = (frame.method(), frame.location(), frame.is_jdk());
+            self.frames.push(entry);
+        }
+        index
+    }
+
+    /// Names each waiter's pool, so that the picture can fold those that wait for the same thread.
+    fn name_pools(&mut self, analysis: &Analysis) {
+        let threads = &analysis.last.threads;
+        let waiters = (0..threads.len()).filter(|&index| analysis.blocked_by[index].is_some());
+        let key = |&index: &usize| (analysis.blocked_by[index], pool_key(&threads[index].name));
+        for alike in bucket(waiters, key) {
+            let pools = pools(alike.iter().map(|&index| &threads[index]));
+            for index in alike {
+                self.threads[index].pool.clone_from(&pools[0].name);
+            }
+        }
+    }
 }
 
 fn lock_line(lock: &Lock) -> String {

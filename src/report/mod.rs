@@ -1,27 +1,43 @@
-//! An [`Analysis`](crate::Analysis) for people and for other tools.
+//! An [`Analysis`] for people and for other tools.
 
+mod escape;
 mod folded;
+#[cfg(feature = "html")]
 mod html;
-mod text;
+pub(crate) mod text;
 
+pub(crate) use escape::escape_controls;
 pub use folded::FoldedStacks;
-pub use text::{Emphasis, Line, escape_controls};
 
 use crate::analysis::{Analysis, count};
 
-impl Analysis {
+/// An [`Analysis`] for people to read. `Display` gives it as one screen of text, in which control
+/// characters are spelled out.
+#[derive(Clone, Copy, Debug)]
+pub struct Report<'a> {
+    analysis: &'a Analysis,
+}
+
+impl<'a> Report<'a> {
+    /// The report on an analysis.
+    pub fn new(analysis: &'a Analysis) -> Self {
+        Self { analysis }
+    }
+
     /// The size of the evidence, such as `3 dumps, 52 threads, Java 21`.
     fn extent(&self) -> String {
-        let mut parts = vec![count(self.dumps, "dump"), count(self.threads, "thread")];
-        if self.virtual_threads > 0 {
-            parts[1] += &format!(" ({} virtual)", self.virtual_threads);
+        let analysis = self.analysis;
+        let dumps = count(analysis.dumps, "dump");
+        let mut extent = format!("{dumps}, {}", count(analysis.threads, "thread"));
+        if analysis.virtual_threads > 0 {
+            extent += &format!(" ({} virtual)", analysis.virtual_threads);
         }
-        parts.extend(
-            self.last
-                .java_version()
-                .map(|version| format!("Java {version}")),
-        );
-        parts.extend(self.last.time.clone());
-        parts.join(", ")
+        if let Some(version) = analysis.last.java_version() {
+            extent += &format!(", Java {version}");
+        }
+        if let Some(time) = &analysis.last.time {
+            extent += &format!(", {time}");
+        }
+        extent
     }
 }

@@ -1,24 +1,27 @@
 //! The analysis on one screen.
 
-use crate::analysis::{Analysis, FindingKind, Pool, count, outline};
+use std::fmt;
+
+use super::{Report, escape_controls};
+use crate::analysis::{Analysis, Finding, FindingKind, Group, Pool, count, outline};
 
 const FINDINGS_SHOWN: usize = 8;
-/// The groups get what the findings leave of this many lines, but at least [`LEAST_GROUPS`].
+/// The groups get what the findings leave of this many lines, but see [`LEAST_GROUPS`].
 const SCREEN_LINES: usize = 40;
+/// This many groups are shown even if they do not fit.
 const LEAST_GROUPS: usize = 3;
+/// A group takes a line for its names, and up to two for its outline.
+const LINES_PER_GROUP: usize = 3;
 
 /// One line of the text, without control characters.
 #[derive(Clone, Debug)]
 pub struct Line {
-    /// How much it should stand out.
     pub emphasis: Emphasis,
-    /// Its text.
     pub text: String,
 }
 
 /// How much a [`Line`] should stand out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Emphasis {
     Alarm,
     Warning,
@@ -26,108 +29,100 @@ pub enum Emphasis {
     Plain,
 }
 
-impl Analysis {
+impl Report<'_> {
     /// The findings, what could not be checked, and the most common stacks.
-    pub fn text(&self) -> Vec<Line> {
-        let mut page = Page::default();
-        for finding in self.findings.iter().take(FINDINGS_SHOWN) {
-            let emphasis = if finding.kind == FindingKind::Deadlock {
-                Emphasis::Alarm
-            } else {
-                Emphasis::Warning
-            };
-            page.add(
-                emphasis,
-                &format!("{}: {}", finding.kind.label(), finding.title),
-            );
-            finding
-                .details
-                .iter()
-                .for_each(|detail| page.plain(&format!("    {detail}")));
-            page.plain("");
-        }
-        match self.findings.len() {
-            0 => page.add(Emphasis::Heading, "No findings."),
-            1..=FINDINGS_SHOWN => {}
-            all => page.plain(&format!(
-                "And {}; --json and --html have them all.",
-                count(all - FINDINGS_SHOWN, "more finding")
-            )),
-        }
-        if self.incomplete {
-            page.add(
-                Emphasis::Warning,
-                "The dump is incomplete: it was cut off, so threads may be missing.",
-            );
-        }
-        self.unchecked
-            .iter()
-            .for_each(|gap| page.plain(&format!("Not checked: {gap}.")));
-        if page.0.last().is_some_and(|line| !line.text.is_empty()) {
-            page.plain("");
-        }
+    pub(crate) fn lines(&self) -> Vec<Line> {
+        let mut screen = Screen::default();
+        screen.add_findings(&self.analysis.findings);
+        screen.add_caveats(self.analysis);
+        screen.end_paragraph();
+        screen.add_groups(&self.extent(), &self.analysis.groups);
+        screen.lines
+    }
+}
 
-        page.add(
-            Emphasis::Heading,
-            &format!(
-                "{}, {}:",
-                self.extent(),
-                count(self.groups.len(), "distinct stack")
-            ),
-        );
-        let shown = (SCREEN_LINES.saturating_sub(page.0.len() + 1) / 3).max(LEAST_GROUPS);
-        for group in self.groups.iter().take(shown) {
-            let state = group
-                .state
-                .map(|state| state.to_string())
-                .unwrap_or_default();
-            page.plain(&format!(
-                "{:6}  {state:13}  {}",
-                group.count,
-                Pool::list(&group.pools)
-            ));
-            outline(&group.frames)
-                .iter()
-                .for_each(|frame| page.plain(&format!("{:10}at {frame}", "")));
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for line in self.lines() {
+            writeln!(f, "{}", line.text)?;
         }
-        if let Some(rest) = self.groups.get(shown..).filter(|rest| !rest.is_empty()) {
-            page.plain(&format!(
-                "{:6}  in {}",
-                rest.iter().map(|group| group.count).sum::<usize>(),
-                count(rest.len(), "other stack")
-            ));
-        }
-        page.0
+        Ok(())
     }
 }
 
 #[derive(Default)]
-struct Page(Vec<Line>);
+struct Screen {
+    lines: Vec<Line>,
+}
 
-impl Page {
-    fn add(&mut self, emphasis: Emphasis, text: &str) {
-        self.0.push(Line {
-            emphasis,
-            text: escape_controls(text, &[]),
-        });
+impl Screen {
+    fn add_findings(&mut self, findings: &[Finding]) {
+        if findings.is_empty() {
+            self.add(Emphasis::Heading, "No findings.");
+        }
+        for finding in findings.iter().take(FINDINGS_SHOWN) {
+            let emphasis = match finding.kind {
+                FindingKind::Deadlock => Emphasis::Alarm,
+                _ => Emphasis::Warning,
+            };
+            let label = finding.kind.label();
+            self.add(emphasis, &format!("{label}: {}", finding.title));
+            for detail in &finding.details {
+                self.plain(&format!("    {detail}"));
+            }
+            self.end_paragraph();
+        }
+        if findings.len() > FINDINGS_SHOWN {
+            let more = count(findings.len() - FINDINGS_SHOWN, "more finding");
+            self.plain(&format!("And {more}; --json and --html have them all."));
+        }
+    }
+
+    fn add_caveats(&mut self, analysis: &Analysis) {
+        if analysis.incomplete {
+            let warning = "The dump is incomplete: it was cut off, so threads may be missing.";
+            self.add(Emphasis::Warning, warning);
+        }
+        for gap in &analysis.unchecked {
+            self.plain(&format!("Not checked: {gap}."));
+        }
+    }
+
+    fn add_groups(&mut self, extent: &str, groups: &[Group]) {
+        let stacks = count(groups.len(), "distinct stack");
+        self.add(Emphasis::Heading, &format!("{extent}, {stacks}:"));
+
+        // The last line is kept for the groups that do not fit.
+        let free_lines = SCREEN_LINES.saturating_sub(self.lines.len() + 1);
+        let room = (free_lines / LINES_PER_GROUP).max(LEAST_GROUPS);
+        let (shown, rest) = groups.split_at(room.min(groups.len()));
+        for group in shown {
+            let state = group.state.map_or(String::new(), |state| state.to_string());
+            let names = Pool::list(&group.pools);
+            self.plain(&format!("{:6}  {state:13}  {names}", group.count));
+            for frame in outline(&group.frames) {
+                self.plain(&format!("{:10}at {frame}", ""));
+            }
+        }
+        if !rest.is_empty() {
+            let threads: usize = rest.iter().map(|group| group.count).sum();
+            let stacks = count(rest.len(), "other stack");
+            self.plain(&format!("{threads:6}  in {stacks}"));
+        }
+    }
+
+    fn end_paragraph(&mut self) {
+        if self.lines.last().is_some_and(|line| !line.text.is_empty()) {
+            self.plain("");
+        }
     }
 
     fn plain(&mut self, text: &str) {
         self.add(Emphasis::Plain, text);
     }
-}
 
-/// Makes a target's text safe for a terminal, by spelling out each control character that is not in `keep`.
-pub fn escape_controls(text: &str, keep: &[char]) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match c {
-            _ if !c.is_control() && !reorders || keep.contains(&c) => escaped.push(c),
-            '\n' | '\t' | '\r' => escaped.extend(c.escape_default()),
-            // The same as in Java and JSON, so that JSON on a terminal stays valid.
-            _ => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
+    fn add(&mut self, emphasis: Emphasis, text: &str) {
+        let text = escape_controls(text, &[]);
+        self.lines.push(Line { emphasis, text });
     }
-    escaped
 }

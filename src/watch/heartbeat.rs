@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use crate::analysis::find_deadlocks;
 use crate::attach::{Pending, Request};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::error::{Error, Result};
@@ -96,7 +97,7 @@ impl<'a> Heartbeat<'a> {
         Ok(Beat::Answered {
             deadlocks: dump
                 .filter(|dump| dump.coverage.monitors)
-                .map(|dump| dump.deadlocks().len()),
+                .map(|dump| find_deadlocks(&dump).len()),
         })
     }
 
@@ -128,7 +129,7 @@ impl<'a> Heartbeat<'a> {
             .into_bytes()?;
         let deadlocks = self
             .takes_dumps
-            .then(|| thread_dump::parse_one(&body).deadlocks().len());
+            .then(|| find_deadlocks(&thread_dump::parse_one(&body)).len());
         self.takes_dumps = self.wants_dumps && call().negotiate(None).is_ok();
         Ok(Beat::Answered { deadlocks })
     }

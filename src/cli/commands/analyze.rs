@@ -2,7 +2,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{Analyzer, Emphasis, Error, FoldedStacks, PendingFile, Snapshot};
+use crate::report::text::Emphasis;
+use crate::{Analyzer, Error, FoldedStacks, PendingFile, Report, Snapshot};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use serde_json::json;
@@ -49,7 +50,7 @@ impl Args {
         })?;
         let analysis = analyzer.finish();
         if let Some(page) = page {
-            analysis
+            Report::new(&analysis)
                 .write_html(&subject, BufWriter::new(page.file()))
                 .map_err(Error::Output)?;
             page.commit()?;
@@ -57,7 +58,7 @@ impl Args {
         let printed = match self.folded {
             true => context.print(json!({"folded": folded}), |out| write!(out, "{folded}")),
             false => context.print(&analysis, |out| {
-                analysis.text().iter().try_for_each(|line| {
+                Report::new(&analysis).lines().iter().try_for_each(|line| {
                     out.styled(style(line.emphasis), &line.text)
                         .and_then(|()| writeln!(out))
                 })

@@ -48,7 +48,7 @@ impl Args {
             time: &dump.time,
             vm: &dump.vm,
             threads: &dump.threads,
-            deadlocks: dump.deadlocks(),
+            deadlocks: crate::find_deadlocks(&dump),
         })?)
     }
 }
