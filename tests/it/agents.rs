@@ -3,29 +3,53 @@ use std::os::unix::fs::MetadataExt;
 
 use crate::harness::*;
 
-on_every_jdk!(fn agents_get_their_options_intact(jdk) {
+on_every_jdk!(agents_get_their_options_intact);
+fn agents_get_their_options_intact(jdk: Jdk) {
     // The JVM's working directory is not the caller's.
     let app = jdk.java().under("env -C /").start("");
     for (arguments, file, heard) in [
-        ("lib/agent.jar 'a=1,b=2 c'", "agent.jar", "java agent got [a=1,b=2 c]"),
+        (
+            "lib/agent.jar 'a=1,b=2 c'",
+            "agent.jar",
+            "java agent got [a=1,b=2 c]",
+        ),
         ("lib/agent.jar", "agent.jar", "java agent got [null]"),
-        ("instrument false 'lib/agent.jar={\"k\": \"v=w\"}'", "agent.jar", "java agent got [{\"k\": \"v=w\"}]"),
-        ("lib/libagent.so '-x a=1'", "libagent.so", "native agent got [-x a=1]"),
-        ("lib/libagent.so true start,event=cpu", "libagent.so", "native agent got [start,event=cpu]"),
+        (
+            "instrument false 'lib/agent.jar={\"k\": \"v=w\"}'",
+            "agent.jar",
+            "java agent got [{\"k\": \"v=w\"}]",
+        ),
+        (
+            "lib/libagent.so '-x a=1'",
+            "libagent.so",
+            "native agent got [-x a=1]",
+        ),
+        (
+            "lib/libagent.so true start,event=cpu",
+            "libagent.so",
+            "native agent got [start,event=cpu]",
+        ),
     ] {
         let loaded = app.rattach(&format!("--json load {arguments}")).json();
-        assert_eq!(loaded["path"], *app.sandbox.path("lib").join(file).to_string_lossy(), "it was copied");
+        assert_eq!(
+            loaded["path"],
+            *app.sandbox.path("lib").join(file).to_string_lossy(),
+            "it was copied"
+        );
         assert_has(&app.log(), heard);
     }
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!(fn a_failed_load_is_explained(jdk) {
+on_every_jdk!(a_failed_load_is_explained);
+fn a_failed_load_is_explained(jdk: Jdk) {
     let app = jdk.start("");
     let mut foreign = fs::read(app.sandbox.path("lib/libagent.so")).unwrap();
     foreign[18] = if foreign[18] == 183 { 62 } else { 183 };
     fs::write(app.sandbox.path("foreign.so"), foreign).unwrap();
-    app.sandbox.run("sh -c 'mkfifo fifo.jar; echo text >text.jar; head -c 900 lib/libagent.so >cut.so'").ok();
+    app.sandbox
+        .run("sh -c 'mkfifo fifo.jar; echo text >text.jar; head -c 900 lib/libagent.so >cut.so'")
+        .ok();
     for (arguments, code, cause) in [
         ("lib/agent.jar throw", 1, "agentmain threw"),
         ("lib/classless.jar", 1, "(code 102)"),
@@ -44,13 +68,14 @@ on_every_jdk!(fn a_failed_load_is_explained(jdk) {
         app.rattach(&format!("load {arguments}")).fails(code, cause);
     }
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!([on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn a_ban_on_agents_is_respected(jdk) {
+on_jdks!(a_ban_on_agents_is_respected: 11, 17, 21, 25, 26, 27, next);
+fn a_ban_on_agents_is_respected(jdk: Jdk) {
     let app = jdk.java().with("-XX:-EnableDynamicAgentLoading").start("");
     app.rattach("load lib/agent.jar").fails(1, "not enabled");
     assert!(!app.log().contains("agent got"));
-});
+}
 
 mod as_root {
     use super::*;
@@ -70,53 +95,100 @@ mod as_root {
             .count()
     }
 
-    on_every_jdk!(as_root fn an_agent_that_only_the_caller_can_read_is_copied_in(jdk) {
-        let app = jdk.java().under(&container(TMP)).under(&user(1000)).start("");
+    on_matrix_jdks!(an_agent_that_only_the_caller_can_read_is_copied_in);
+    fn an_agent_that_only_the_caller_can_read_is_copied_in(jdk: Jdk) {
+        let app = jdk
+            .java()
+            .under(&container(TMP))
+            .under(&user(1000))
+            .start("");
         app.sandbox.run("sh -c 'mkdir -m 700 own; cp lib/agent.jar own/a=1.jar; cp lib/libagent.so lib/classless.jar own'").ok();
         app.rattach("load own/classless.jar").fails(1, "code 102");
         assert_eq!(copies(&app), 0);
-        for (file, heard) in [("a=1.jar", "java agent got [x=1]"), ("libagent.so", "native agent got [x=1]")] {
+        for (file, heard) in [
+            ("a=1.jar", "java agent got [x=1]"),
+            ("libagent.so", "native agent got [x=1]"),
+        ] {
             let load = || app.rattach(&format!("load own/{file} x=1")).ok();
             let copy = app.path(load().trim());
-            let (file, dir) = (copy.metadata().unwrap(), copy.parent().unwrap().metadata().unwrap());
-            assert_eq!((file.uid(), file.mode() & 0o077, dir.uid(), dir.mode() & 0o077), (1000, 0, 1000, 0));
-            assert_eq!(app.path(load().trim()).metadata().unwrap().ino(), file.ino());
+            let (file, dir) = (
+                copy.metadata().unwrap(),
+                copy.parent().unwrap().metadata().unwrap(),
+            );
+            assert_eq!(
+                (
+                    file.uid(),
+                    file.mode() & 0o077,
+                    dir.uid(),
+                    dir.mode() & 0o077
+                ),
+                (1000, 0, 1000, 0)
+            );
+            assert_eq!(
+                app.path(load().trim()).metadata().unwrap().ino(),
+                file.ino()
+            );
             assert_eq!(app.log().matches(heard).count(), 2);
         }
         assert_eq!(copies(&app), 2);
         app.assert_unharmed();
-    });
+    }
 
-    as_root! {
-        fn an_agent_that_only_the_jvm_can_see_is_loaded_in_place() {
-            let app = Jdk::default().java().under(&container(&format!("{TMP} --ro-bind @/lib /mnt"))).start("");
-            assert_eq!(app.rattach("load /mnt/agent.jar").ok(), "/mnt/agent.jar\n");
-            assert_eq!(copies(&app), 0);
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn an_agent_that_only_the_jvm_can_see_is_loaded_in_place() {
+        let app = Jdk::default()
+            .java()
+            .under(&container(&format!("{TMP} --ro-bind @/lib /mnt")))
+            .start("");
+        assert_eq!(app.rattach("load /mnt/agent.jar").ok(), "/mnt/agent.jar\n");
+        assert_eq!(copies(&app), 0);
+    }
 
-        fn a_link_in_place_of_the_copy_is_replaced_and_not_followed() {
-            let java = Jdk::default().java();
-            java.sandbox().subdir("own");
-            let app = java.under(&container(&format!("{TMP} --tmpfs @/own"))).start("");
-            app.sandbox.run("cp lib/agent.jar own").ok();
-            let copy = app.path(app.rattach("load own/agent.jar").ok().trim());
-            fs::write(app.sandbox.path("precious"), "precious").unwrap();
-            app.sandbox.run(&format!("ln -sf @/precious {}", copy.display())).ok();
-            app.rattach("load own/agent.jar").ok();
-            assert!(copy.symlink_metadata().unwrap().is_file());
-            assert_eq!(fs::read_to_string(app.sandbox.path("precious")).unwrap(), "precious");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_link_in_place_of_the_copy_is_replaced_and_not_followed() {
+        let java = Jdk::default().java();
+        java.sandbox().subdir("own");
+        let app = java
+            .under(&container(&format!("{TMP} --tmpfs @/own")))
+            .start("");
+        app.sandbox.run("cp lib/agent.jar own").ok();
+        let copy = app.path(app.rattach("load own/agent.jar").ok().trim());
+        fs::write(app.sandbox.path("precious"), "precious").unwrap();
+        app.sandbox
+            .run(&format!("ln -sf @/precious {}", copy.display()))
+            .ok();
+        app.rattach("load own/agent.jar").ok();
+        assert!(copy.symlink_metadata().unwrap().is_file());
+        assert_eq!(
+            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
+            "precious"
+        );
+    }
 
-        fn a_noexec_mount_is_explained() {
-            let java = Jdk::default().java();
-            java.sandbox().run("sh -c 'mkdir own; cp lib/libagent.so lib/agent.jar own'").ok();
-            let remount = "sh -c 'mount -o remount,noexec /tmp && exec \"$@\"' sh";
-            let app = java.under(&container(&format!("--cap-add ALL {TMP} --tmpfs @/own --remount-ro @/own"))).under(remount).start("");
-            app.rattach("load own/libagent.so").fails(1, "noexec");
-            fs::copy(app.sandbox.path("own/libagent.so"), app.path("/tmp/inside.so")).unwrap();
-            app.rattach("load /tmp/inside.so").fails(1, "noexec");
-            assert_eq!(copies(&app), 0);
-            app.rattach("load own/agent.jar").ok();
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_noexec_mount_is_explained() {
+        let java = Jdk::default().java();
+        java.sandbox()
+            .run("sh -c 'mkdir own; cp lib/libagent.so lib/agent.jar own'")
+            .ok();
+        let remount = "sh -c 'mount -o remount,noexec /tmp && exec \"$@\"' sh";
+        let app = java
+            .under(&container(&format!(
+                "--cap-add ALL {TMP} --tmpfs @/own --remount-ro @/own"
+            )))
+            .under(remount)
+            .start("");
+        app.rattach("load own/libagent.so").fails(1, "noexec");
+        fs::copy(
+            app.sandbox.path("own/libagent.so"),
+            app.path("/tmp/inside.so"),
+        )
+        .unwrap();
+        app.rattach("load /tmp/inside.so").fails(1, "noexec");
+        assert_eq!(copies(&app), 0);
+        app.rattach("load own/agent.jar").ok();
     }
 }

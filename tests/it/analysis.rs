@@ -4,54 +4,110 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-on_every_jdk!(fn odd_names_come_back_whole(jdk) {
+on_every_jdk!(odd_names_come_back_whole);
+fn odd_names_come_back_whole(jdk: Jdk) {
     let app = jdk.start("names");
     for options in ["", "-l -e", "--force"] {
         let dump = app.rattach(&format!("threaddump --json {options}")).json();
         for name in ["say \"hi\" #9 prio=1", "two\nlines", "", "smile 😀"] {
             let thread = thread_named(&dump, name);
             assert_eq!(thread["state"], "WAITING");
-            assert_has(thread["frames"][2].as_str().unwrap(), "Threads.rest(Threads.java:");
+            assert_has(
+                thread["frames"][2].as_str().unwrap(),
+                "Threads.rest(Threads.java:",
+            );
         }
     }
-});
+}
 
-on_every_jdk!(fn a_healthy_server_has_no_findings(jdk) {
+on_every_jdk!(a_healthy_server_has_no_findings);
+fn a_healthy_server_has_no_findings(jdk: Jdk) {
     let app = jdk.start("idle threads:30 names");
     let live = app.rattach("analyze --check --json").json();
-    assert_eq!((&live["findings"], &live["blockers"]), (&json!([]), &json!([])));
-    assert_eq!(live["groups"][0]["pools"], json!([{"name": "worker-*", "count": 30}]));
+    assert_eq!(
+        (&live["findings"], &live["blockers"]),
+        (&json!([]), &json!([]))
+    );
+    assert_eq!(
+        live["groups"][0]["pools"],
+        json!([{"name": "worker-*", "count": 30}])
+    );
     let text = app.rattach("analyze").ok();
-    assert!(text.starts_with("No findings.") && text.lines().count() <= 40, "{text}");
+    assert!(
+        text.starts_with("No findings.") && text.lines().count() <= 40,
+        "{text}"
+    );
     assert_eq!(over_three_dumps(&app, "ping")["findings"], json!([]));
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!(fn every_kind_of_deadlock_is_found_or_called_unchecked(jdk) {
+on_every_jdk!(every_kind_of_deadlock_is_found_or_called_unchecked);
+fn every_kind_of_deadlock_is_found_or_called_unchecked(jdk: Jdk) {
     let app = jdk.start("deadlock lock-deadlock mixed-deadlock class-deadlock");
-    let mut expected = vec![["lock-a", "lock-b"], ["mixed-a", "mixed-b"], ["monitor-a", "monitor-b"]];
+    let mut expected = vec![
+        ["lock-a", "lock-b"],
+        ["mixed-a", "mixed-b"],
+        ["monitor-a", "monitor-b"],
+    ];
     if jdk.version >= 17 {
         expected.insert(0, ["class-a", "class-b"]);
     }
-    let analysis = eventually("the class deadlock", || Some(app.rattach("analyze --json").json()).filter(|found| deadlocked(found).len() >= expected.len()));
+    let analysis = eventually("the class deadlock", || {
+        Some(app.rattach("analyze --json").json())
+            .filter(|found| deadlocked(found).len() >= expected.len())
+    });
     assert_eq!(deadlocked(&analysis), expected);
-    assert_eq!((&analysis["deadlocks"][0]["blocks"], &analysis["findings"][0]["kind"]), (&json!(1), &json!("deadlock")));
-    assert_eq!(analysis["unchecked"].to_string().contains("class initialisation"), jdk.version < 17);
+    assert_eq!(
+        (
+            &analysis["deadlocks"][0]["blocks"],
+            &analysis["findings"][0]["kind"]
+        ),
+        (&json!(1), &json!("deadlock"))
+    );
+    assert_eq!(
+        analysis["unchecked"]
+            .to_string()
+            .contains("class initialisation"),
+        jdk.version < 17
+    );
     // Without -l, only the JVM's own report names the owners of the locks.
-    assert_eq!(deadlocked(&app.rattach("threaddump --json").json()), expected);
-    assert_eq!((app.rattach("analyze --check").code, app.rattach("analyze").code), (10, 0));
-});
+    assert_eq!(
+        deadlocked(&app.rattach("threaddump --json").json()),
+        expected
+    );
+    assert_eq!(
+        (
+            app.rattach("analyze --check").code,
+            app.rattach("analyze").code
+        ),
+        (10, 0)
+    );
+}
 
-on_every_jdk!(fn the_one_slow_request_is_named(jdk) {
+on_every_jdk!(the_one_slow_request_is_named);
+fn the_one_slow_request_is_named(jdk: Jdk) {
     let app = jdk.start("idle blocker:40");
     let text = app.rattach("analyze").ok();
     let first = text.lines().next().unwrap();
-    assert!(first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:") && first.ends_with("blocks 40 threads"), "{text}");
+    assert!(
+        first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:")
+            && first.ends_with("blocks 40 threads"),
+        "{text}"
+    );
     assert_has(&text, "http-exec-* ×40");
     let blockers = &app.rattach("analyze --json").json()["blockers"];
-    assert_eq!((blockers.as_array().unwrap().len(), &blockers[0]["thread"], &blockers[0]["blocks"]), (1, &json!("http-exec-0"), &json!(40)));
-    assert!(app.rattach("analyze --folded").ok().lines().any(|line| line.starts_with("java.lang.Thread.run;") && line.ends_with(";Locks.handle 40")));
-});
+    assert_eq!(
+        (
+            blockers.as_array().unwrap().len(),
+            &blockers[0]["thread"],
+            &blockers[0]["blocks"]
+        ),
+        (1, &json!("http-exec-0"), &json!(40))
+    );
+    assert!(app.rattach("analyze --folded").ok().lines().any(|line| {
+        line.starts_with("java.lang.Thread.run;") && line.ends_with(";Locks.handle 40")
+    }));
+}
 
 #[test]
 fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
@@ -101,18 +157,37 @@ fn several_dumps_show_what_stands_still_and_what_grows() {
     );
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn virtual_threads_are_fetched(jdk) {
+on_jdks!(virtual_threads_are_fetched: 21, 26, 27, next);
+fn virtual_threads_are_fetched(jdk: Jdk) {
     let app = jdk.start("virtual:5000 names virtual-deadlock");
     let analysis = app.rattach("analyze --json").json();
-    assert_eq!((&analysis["virtual_threads"], &analysis["groups"][0]["pools"]), (&json!(5002), &json!([{"name": "request-*", "count": 5000}])));
+    assert_eq!(
+        (
+            &analysis["virtual_threads"],
+            &analysis["groups"][0]["pools"]
+        ),
+        (&json!(5002), &json!([{"name": "request-*", "count": 5000}]))
+    );
     match jdk.version {
-        21 => assert_has(&analysis["unchecked"].to_string(), "the locks of virtual threads"),
+        21 => assert_has(
+            &analysis["unchecked"].to_string(),
+            "the locks of virtual threads",
+        ),
         _ => assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]),
     }
-    assert_has(&app.rattach("threaddump --virtual").ok(), "\"request-4999\" virtual");
-    assert_eq!(thread_named(&app.rattach("threaddump --virtual --json").json(), "request-7")["kind"], "virtual");
+    assert_has(
+        &app.rattach("threaddump --virtual").ok(),
+        "\"request-4999\" virtual",
+    );
+    assert_eq!(
+        thread_named(
+            &app.rattach("threaddump --virtual --json").json(),
+            "request-7"
+        )["kind"],
+        "virtual"
+    );
     app.assert_unharmed();
-});
+}
 
 #[test]
 #[ignore = "needs the JDK matrix"]
@@ -142,14 +217,28 @@ fn the_command_that_can_crash_is_never_sent_unasked_on_jdk25() {
     app.assert_unharmed();
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_file_formats_are_read(jdk) {
+on_jdks!(both_file_formats_are_read: 21, 25, 26, 27, next);
+fn both_file_formats_are_read(jdk: Jdk) {
     let app = jdk.start("virtual:50 idle");
     for format in ["plain", "json"] {
-        app.rattach(&format!("jcmd Thread.dump_to_file -format={format} @/{format}")).ok();
-        let analysis = app.sandbox.run(&format!("rattach analyze {format} --json")).json();
-        assert_eq!((&analysis["virtual_threads"], &analysis["incomplete"], &analysis["findings"]), (&json!(50), &json!(false), &json!([])));
+        app.rattach(&format!(
+            "jcmd Thread.dump_to_file -format={format} @/{format}"
+        ))
+        .ok();
+        let analysis = app
+            .sandbox
+            .run(&format!("rattach analyze {format} --json"))
+            .json();
+        assert_eq!(
+            (
+                &analysis["virtual_threads"],
+                &analysis["incomplete"],
+                &analysis["findings"]
+            ),
+            (&json!(50), &json!(false), &json!([]))
+        );
     }
-});
+}
 
 fn assert_top_finds_the_spinner(app: &App) {
     let spinner = app
@@ -172,11 +261,18 @@ fn assert_top_finds_the_spinner(app: &App) {
     assert_has(hot["frames"][0].as_str().unwrap(), "Threads.burn(");
 }
 
-on_every_jdk!(fn top_names_the_thread_that_is_busy_now(jdk) {
+on_every_jdk!(top_names_the_thread_that_is_busy_now);
+fn top_names_the_thread_that_is_busy_now(jdk: Jdk) {
     let app = jdk.start("spin");
     assert_top_finds_the_spinner(&app);
-    assert_eq!(app.rattach("top --interval 200ms --count 2 -n 1").ok().matches("CPU%").count(), 2);
-});
+    assert_eq!(
+        app.rattach("top --interval 200ms --count 2 -n 1")
+            .ok()
+            .matches("CPU%")
+            .count(),
+        2
+    );
+}
 
 #[test]
 fn top_shows_the_jvms_own_threads() {
@@ -195,10 +291,18 @@ fn top_shows_the_jvms_own_threads() {
 mod as_root {
     use super::*;
 
-    on_every_jdk!(as_root fn top_and_analyze_see_into_a_container(jdk) {
-        let app = jdk.java().under(&container(TMP)).under(&user(1000)).start("spin");
+    on_matrix_jdks!(top_and_analyze_see_into_a_container);
+    fn top_and_analyze_see_into_a_container(jdk: Jdk) {
+        let app = jdk
+            .java()
+            .under(&container(TMP))
+            .under(&user(1000))
+            .start("spin");
         assert_top_finds_the_spinner(&app);
-        assert_eq!(app.rattach("analyze").ok().contains("Not checked: virtual"), jdk.version == 25);
+        assert_eq!(
+            app.rattach("analyze").ok().contains("Not checked: virtual"),
+            jdk.version == 25
+        );
         app.assert_unharmed();
-    });
+    }
 }

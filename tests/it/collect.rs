@@ -47,9 +47,16 @@ fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
         .collect()
 }
 
-on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
-    let app = jdk.java().with("-Xmx512m -XX:+UseSerialGC -XX:NativeMemoryTracking=summary").start("spin lock-deadlock blocker:5");
-    let path = app.rattach("collect --histogram --json").json()["path"].as_str().unwrap().to_owned();
+on_every_jdk!(a_bundle_has_everything_and_costs_no_gc);
+fn a_bundle_has_everything_and_costs_no_gc(jdk: Jdk) {
+    let app = jdk
+        .java()
+        .with("-Xmx512m -XX:+UseSerialGC -XX:NativeMemoryTracking=summary")
+        .start("spin lock-deadlock blocker:5");
+    let path = app.rattach("collect --histogram --json").json()["path"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     assert_eq!(std::fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
     let files = unpack(&path);
     for (name, content) in [
@@ -77,15 +84,31 @@ on_every_jdk!(fn a_bundle_has_everything_and_costs_no_gc(jdk) {
         _ => &[],
     };
     assert_eq!(steps(&files, "skipped"), lacking);
-    assert_eq!((steps(&files, "failed").len(), &app.rattach("stat --json").json()["full_gcs"]), (0, &0.into()));
-    assert!(jdk.version == 8 || files["vm-info.txt"].contains("Heap:") && files["vm-info.txt"].contains("CPU:"));
+    assert_eq!(
+        (
+            steps(&files, "failed").len(),
+            &app.rattach("stat --json").json()["full_gcs"]
+        ),
+        (0, &0.into())
+    );
+    assert!(
+        jdk.version == 8
+            || files["vm-info.txt"].contains("Heap:") && files["vm-info.txt"].contains("CPU:")
+    );
 
     let analysis = rattach(&format!("analyze {path} --json")).json();
-    assert_eq!((&analysis["dumps"], deadlocked(&analysis)), (&3.into(), vec![vec!["lock-a", "lock-b"]]));
-    assert_eq!(rattach(&format!("analyze {path}")).ok(), files["analysis.txt"]);
-    app.rattach(&format!("collect -o {path}")).fails(2, "exists");
+    assert_eq!(
+        (&analysis["dumps"], deadlocked(&analysis)),
+        (&3.into(), vec![vec!["lock-a", "lock-b"]])
+    );
+    assert_eq!(
+        rattach(&format!("analyze {path}")).ok(),
+        files["analysis.txt"]
+    );
+    app.rattach(&format!("collect -o {path}"))
+        .fails(2, "exists");
     app.assert_unharmed();
-});
+}
 
 #[test]
 fn a_heap_dump_comes_with_a_warning() {
@@ -192,12 +215,16 @@ fn ctrl_c_ends_the_packing_of_a_heap() {
     assert!(steps(&files, "skipped").contains(&"heap".into()));
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk27 27] fn steady_virtual_threads_do_not_grow(jdk) {
+on_jdks!(steady_virtual_threads_do_not_grow: 21, 27);
+fn steady_virtual_threads_do_not_grow(jdk: Jdk) {
     let app = jdk.start("virtual:300");
     app.rattach("collect -o b.tar.gz").ok();
     let analysis = &unpack(app.sandbox.path("b.tar.gz"))["analysis.txt"];
-    assert!(analysis.contains("300 virtual") && !analysis.contains("grew"), "{analysis}");
-});
+    assert!(
+        analysis.contains("300 virtual") && !analysis.contains("grew"),
+        "{analysis}"
+    );
+}
 
 mod as_root {
     use super::*;

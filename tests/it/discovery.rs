@@ -24,22 +24,40 @@ fn named(java: &Launch, name: &str) -> App {
     ))
 }
 
-on_every_jdk!(fn ps_lists_jvms_with_or_without_counters_and_hides_arguments(jdk) {
-    for (options, scenes) in [("", ""), ("-XX:-UsePerfData", ""), ("-Xrs", "mappings:3000")] {
-        let app = jdk.java().with(options).start(&format!("hunter2 {scenes} gc"));
+on_every_jdk!(ps_lists_jvms_with_or_without_counters_and_hides_arguments);
+fn ps_lists_jvms_with_or_without_counters_and_hides_arguments(jdk: Jdk) {
+    for (options, scenes) in [
+        ("", ""),
+        ("-XX:-UsePerfData", ""),
+        ("-Xrs", "mappings:3000"),
+    ] {
+        let app = jdk
+            .java()
+            .with(options)
+            .start(&format!("hunter2 {scenes} gc"));
         let jvm = listed(&app, "");
         assert_eq!(jvm["main"], "Fixture");
-        let is_told = !options.contains("PerfData") || jdk.version == 8 || jdk.home.join("release").exists();
-        let version = jvm["version"].as_str().map(|version| version.trim_start_matches("1.").starts_with(&jdk.version.to_string()));
+        let is_told =
+            !options.contains("PerfData") || jdk.version == 8 || jdk.home.join("release").exists();
+        let version = jvm["version"].as_str().map(|version| {
+            version
+                .trim_start_matches("1.")
+                .starts_with(&jdk.version.to_string())
+        });
         assert_eq!(version, is_told.then_some(true), "{jvm}");
         assert_eq!(jvm["heap_used"].is_null(), options.contains("PerfData"));
         assert!(!jvm.to_string().contains("hunter2") && !rattach("ps").ok().contains("hunter2"));
         assert_has(&listed(&app, "-l").to_string(), "hunter2");
-        assert!(rattach("ps -q").ok().lines().any(|line| line == app.pid.to_string()));
+        assert!(
+            rattach("ps -q")
+                .ok()
+                .lines()
+                .any(|line| line == app.pid.to_string())
+        );
         assert_eq!(app.socket().exists(), options == "-Xrs");
         app.assert_unharmed();
     }
-});
+}
 
 #[test]
 fn odd_processes_are_not_listed_and_do_not_break_the_list() {
@@ -114,12 +132,24 @@ fn doctor_shows_each_check_and_changes_nothing() {
 mod as_root {
     use super::*;
 
-    as_root! {
-        fn ps_sees_what_jps_misses() {
-            let app = Jdk::default().java().under(&container(TMP)).under(&user(54321)).start("");
-            let jvm = listed(&app, "");
-            assert_eq!((&jvm["user"], &jvm["main"], jvm["version"].is_string()), (&"54321".into(), &"Fixture".into(), true));
-            assert_has(&app.sandbox.run(&format!("{} rattach ps -q", user(1000))).ok(), &format!("{}\n", app.pid));
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn ps_sees_what_jps_misses() {
+        let app = Jdk::default()
+            .java()
+            .under(&container(TMP))
+            .under(&user(54321))
+            .start("");
+        let jvm = listed(&app, "");
+        assert_eq!(
+            (&jvm["user"], &jvm["main"], jvm["version"].is_string()),
+            (&"54321".into(), &"Fixture".into(), true)
+        );
+        assert_has(
+            &app.sandbox
+                .run(&format!("{} rattach ps -q", user(1000)))
+                .ok(),
+            &format!("{}\n", app.pid),
+        );
     }
 }

@@ -248,9 +248,10 @@ fn read_a_dump_with_a_banner_in_a_name(jdk: Jdk) {
     assert_eq!(deadlocked(&analysis), [[name, "lock-b"]]);
 }
 
-on_every_jdk!(fn a_banner_in_a_name_makes_no_second_dump(jdk) {
+on_every_jdk!(a_banner_in_a_name_makes_no_second_dump);
+fn a_banner_in_a_name_makes_no_second_dump(jdk: Jdk) {
     read_a_dump_with_a_banner_in_a_name(jdk);
-});
+}
 
 fn read_both_formats_of_dump_to_file(jdk: Jdk) {
     let app = jdk.start("virtual:5 virtual-deadlock lock-deadlock banner");
@@ -284,9 +285,10 @@ fn read_both_formats_of_dump_to_file(jdk: Jdk) {
     }
 }
 
-on_every_jdk!([on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn both_formats_of_dump_to_file_are_read_in_full(jdk) {
+on_jdks!(both_formats_of_dump_to_file_are_read_in_full: 26, 27, next);
+fn both_formats_of_dump_to_file_are_read_in_full(jdk: Jdk) {
     read_both_formats_of_dump_to_file(jdk);
-});
+}
 
 fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
     let text = jdk.start("virtual:5").rattach("threaddump --virtual").ok();
@@ -305,9 +307,10 @@ fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
     }
 }
 
-on_every_jdk!([on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn a_virtual_dump_cut_between_threads_is_incomplete(jdk) {
+on_jdks!(a_virtual_dump_cut_between_threads_is_incomplete: 21, 27, next);
+fn a_virtual_dump_cut_between_threads_is_incomplete(jdk: Jdk) {
     cut_a_virtual_dump_between_threads(jdk);
-});
+}
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -31,9 +31,10 @@ fn no_heap_walk_unasked(jdk: Jdk) {
     assert_eq!(analysis.stderr.matches("sent threaddump").count(), 1);
 }
 
-on_every_jdk!(fn a_large_heap_is_not_walked_unasked(jdk) {
+on_every_jdk!(a_large_heap_is_not_walked_unasked);
+fn a_large_heap_is_not_walked_unasked(jdk: Jdk) {
     no_heap_walk_unasked(jdk)
-});
+}
 
 #[test]
 fn a_small_heap_gets_its_histogram() {

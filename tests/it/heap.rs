@@ -23,23 +23,40 @@ fn gunzip(packed: &[u8]) -> Vec<u8> {
     dump
 }
 
-on_every_jdk!(fn a_dump_arrives_where_the_caller_asked(jdk) {
-    let app = jdk.java().under("env -C /").with("-Xmn200m").start("heap:8 garbage:50");
+on_every_jdk!(a_dump_arrives_where_the_caller_asked);
+fn a_dump_arrives_where_the_caller_asked(jdk: Jdk) {
+    let app = jdk
+        .java()
+        .under("env -C /")
+        .with("-Xmn200m")
+        .start("heap:8 garbage:50");
     let read = |name| fs::read(app.sandbox.path(name)).unwrap();
     let result = app.rattach("dumpheap 'a b=c.hprof' --json").json();
     let file = app.sandbox.path("a b=c.hprof").metadata().unwrap();
-    assert_eq!((&result["path"], &result["bytes"]), (&app.sandbox.path("a b=c.hprof").to_str().into(), &file.len().into()));
+    assert_eq!(
+        (&result["path"], &result["bytes"]),
+        (
+            &app.sandbox.path("a b=c.hprof").to_str().into(),
+            &file.len().into()
+        )
+    );
     assert_eq!(file.mode() & 0o777, 0o600);
-    assert!(file.blocks() * 512 < file.len() + (4 << 20), "space that was set aside for the garbage is still taken");
+    assert!(
+        file.blocks() * 512 < file.len() + (4 << 20),
+        "space that was set aside for the garbage is still taken"
+    );
     assert_hprof(&read("a b=c.hprof"), 8 << 20);
 
     app.rattach("dumpheap packed.gz -all").ok();
     assert_hprof(&gunzip(&read("packed.gz")), 8 << 20);
     assert_hprof(&app.rattach("dumpheap -").bytes, 8 << 20);
     assert_hprof(&gunzip(&app.rattach("dumpheap - --gzip").bytes), 8 << 20);
-    assert_has(&app.rattach("dumpheap").ok(), &format!("/Fixture-{}-20", app.pid));
+    assert_has(
+        &app.rattach("dumpheap").ok(),
+        &format!("/Fixture-{}-20", app.pid),
+    );
     app.assert_unharmed();
-});
+}
 
 #[test]
 fn existing_files_survive() {
@@ -61,41 +78,89 @@ fn existing_files_survive() {
     assert_eq!(app.sandbox.list(""), ["lib", "link", "old"]);
 }
 
-on_every_jdk!(fn only_a_live_dump_collects(jdk) {
+on_every_jdk!(only_a_live_dump_collects);
+fn only_a_live_dump_collects(jdk: Jdk) {
     let app = jdk.java().with("-XX:+UseSerialGC").start("");
-    for (command, total) in [("dumpheap a --all", 0), ("inspectheap -all", 0), ("dumpheap b -live", 1), ("inspectheap", 2)] {
+    for (command, total) in [
+        ("dumpheap a --all", 0),
+        ("inspectheap -all", 0),
+        ("dumpheap b -live", 1),
+        ("inspectheap", 2),
+    ] {
         app.rattach(command).ok();
-        assert_eq!(app.rattach("stat --json").json()["full_gcs"], total, "{command}");
+        assert_eq!(
+            app.rattach("stat --json").json()["full_gcs"],
+            total,
+            "{command}"
+        );
     }
-});
+}
 
-on_every_jdk!(fn an_unread_dump_does_not_pause_the_jvm(jdk) {
+on_every_jdk!(an_unread_dump_does_not_pause_the_jvm);
+fn an_unread_dump_does_not_pause_the_jvm(jdk: Jdk) {
     let app = jdk.start("heap:20");
     let mut unread = app.spawn_rattach("dumpheap -");
-    unread.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    unread
+        .0
+        .stdout
+        .as_mut()
+        .unwrap()
+        .read_exact(&mut [0])
+        .unwrap();
     app.play("gc");
     app.assert_attaches("");
     assert!(unread.finish().bytes.len() > 20 << 20);
-});
+}
 
-on_every_jdk!(matrix fn an_independent_reader_opens_the_dump(jdk) {
+on_matrix_jdks!(an_independent_reader_opens_the_dump);
+fn an_independent_reader_opens_the_dump(jdk: Jdk) {
     // Enough GC threads for JDK 25 to write three parts.
-    let app = jdk.java().with("-XX:+UseG1GC -XX:ParallelGCThreads=8").start("heap:30");
+    let app = jdk
+        .java()
+        .with("-XX:+UseG1GC -XX:ParallelGCThreads=8")
+        .start("heap:30");
     app.rattach("dumpheap heap.hprof").ok();
-    let report = app.sandbox.run(&format!("{} -parseonly true heap.hprof", Jdk::of(8).tool("jhat"))).ok();
+    let report = app
+        .sandbox
+        .run(&format!(
+            "{} -parseonly true heap.hprof",
+            Jdk::of(8).tool("jhat")
+        ))
+        .ok();
     assert_has(&report, "Snapshot resolved.");
-    let objects: usize = report.split("Resolving ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    let objects: usize = report
+        .split("Resolving ")
+        .nth(1)
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!(objects > 30 * 1024, "{objects}");
-});
+}
 
-on_every_jdk!(fn histograms_are_typed_and_rank_growth(jdk) {
+on_every_jdk!(histograms_are_typed_and_rank_growth);
+fn histograms_are_typed_and_rank_growth(jdk: Jdk) {
     let app = jdk.start("heap:20 leak");
     let classes = &app.rattach("inspectheap --top 2 --json").json()["classes"];
-    assert_eq!((classes.as_array().unwrap().len(), &classes[0]["name"]), (2, &"byte[]".into()));
-    assert!(classes[0]["bytes"].as_u64().unwrap() > 20_000_000 && classes[0]["instances"].as_u64().unwrap() > 20_000);
+    assert_eq!(
+        (classes.as_array().unwrap().len(), &classes[0]["name"]),
+        (2, &"byte[]".into())
+    );
+    assert!(
+        classes[0]["bytes"].as_u64().unwrap() > 20_000_000
+            && classes[0]["instances"].as_u64().unwrap() > 20_000
+    );
     let grown = app.rattach("inspectheap --diff 1 --top 1").ok();
-    assert!(grown.lines().nth(1).is_some_and(|row| row.trim_start().starts_with('+') && row.ends_with(" long[]")), "{grown}");
-});
+    assert!(
+        grown
+            .lines()
+            .nth(1)
+            .is_some_and(|row| row.trim_start().starts_with('+') && row.ends_with(" long[]")),
+        "{grown}"
+    );
+}
 
 mod as_root {
     use super::*;
@@ -108,7 +173,8 @@ mod as_root {
             .under(&user(1000))
     }
 
-    on_every_jdk!(as_root fn a_large_heap_leaves_a_cramped_container(jdk) {
+    on_matrix_jdks!(a_large_heap_leaves_a_cramped_container);
+    fn a_large_heap_leaves_a_cramped_container(jdk: Jdk) {
         let mut app = cramped(&jdk, "").start("heap:200");
         if jdk.version == 8 {
             app.rattach("dumpheap heap.hprof").fails(7, "no room");
@@ -116,10 +182,19 @@ mod as_root {
             app = cramped(&jdk, "--bind @/volume /mnt").start("heap:200");
         }
         app.rattach("dumpheap heap.hprof").ok();
-        assert_hprof(&fs::read(app.sandbox.path("heap.hprof")).unwrap(), 200_000_000);
-        assert_eq!((app.sandbox.path("heap.hprof").metadata().unwrap().uid(), app.sandbox.list("volume")), (0, vec![]));
+        assert_hprof(
+            &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
+            200_000_000,
+        );
+        assert_eq!(
+            (
+                app.sandbox.path("heap.hprof").metadata().unwrap().uid(),
+                app.sandbox.list("volume")
+            ),
+            (0, vec![])
+        );
         app.assert_unharmed();
-    });
+    }
 
     #[test]
     #[ignore = "needs root"]
@@ -134,21 +209,30 @@ mod as_root {
         assert_eq!(app.sandbox.list("volume"), ["orders.db"]);
     }
 
-    on_every_jdk!(as_root fn a_full_disk_keeps_the_old_file_and_leaves_nothing(jdk) {
+    on_matrix_jdks!(a_full_disk_keeps_the_old_file_and_leaves_nothing);
+    fn a_full_disk_keeps_the_old_file_and_leaves_nothing(jdk: Jdk) {
         let app = cramped(&jdk, "--bind @/volume /mnt").start("heap:100 gc");
         for (size, cause) in [("10m", "no room"), ("85m", "No space left")] {
-            let script = format!("mount -t tmpfs -o size={size} none /mnt; echo old >/mnt/x; \"$@\"; code=$?; ls -A /mnt; cat /mnt/x; exit $code");
-            let run = app.rattach_under(&format!("unshare -m sh -c '{script}' sh"), "dumpheap /mnt/x --overwrite");
+            let script = format!(
+                "mount -t tmpfs -o size={size} none /mnt; echo old >/mnt/x; \"$@\"; code=$?; ls -A /mnt; cat /mnt/x; exit $code"
+            );
+            let run = app.rattach_under(
+                &format!("unshare -m sh -c '{script}' sh"),
+                "dumpheap /mnt/x --overwrite",
+            );
             assert_eq!(run.fails(7, cause).stdout(), "x\nold\n");
             app.assert_attaches("");
             assert!(app.sandbox.list("volume").is_empty());
         }
-    });
+    }
 
-    on_every_jdk!(as_root fn a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm(jdk) {
+    on_matrix_jdks!(a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm);
+    fn a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm(jdk: Jdk) {
         // The stall holds the dump just before its safepoint, which is the worst moment to lose the reader.
         for signal in [Some(Signal::SIGINT), Some(Signal::SIGKILL), None] {
-            let app = cramped(&jdk, "--bind @/ @/").stallable().start("heap:20 stall");
+            let app = cramped(&jdk, "--bind @/ @/")
+                .stallable()
+                .start("heap:20 stall");
             let client = app.spawn_rattach("dumpheap heap.hprof");
             app.await_pending_safepoint();
             assert_eq!(app.leftovers().len(), 2, "a directory and its marker");
@@ -167,5 +251,5 @@ mod as_root {
             }
             assert_eq!(app.sandbox.list(""), ["lib", "release", "volume"]);
         }
-    });
+    }
 }

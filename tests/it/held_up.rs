@@ -42,9 +42,10 @@ fn killed_with_all_its_children(app: App) {
     assert!(!app.sandbox.path("heap.hprof").exists());
 }
 
-on_every_jdk!(fn killing_every_process_of_ours_releases_the_jvm(jdk) {
+on_every_jdk!(killing_every_process_of_ours_releases_the_jvm);
+fn killing_every_process_of_ours_releases_the_jvm(jdk: Jdk) {
     killed_with_all_its_children(jdk.java().stallable().start("heap:20 stall"))
-});
+}
 
 fn stopped(jdk: Jdk) {
     let app = jdk.java().stallable().start("heap:20 stall");
@@ -62,9 +63,10 @@ fn stopped(jdk: Jdk) {
     app.assert_unharmed();
 }
 
-on_every_jdk!(fn a_dump_goes_on_while_rattach_is_stopped(jdk) {
+on_every_jdk!(a_dump_goes_on_while_rattach_is_stopped);
+fn a_dump_goes_on_while_rattach_is_stopped(jdk: Jdk) {
     stopped(jdk)
-});
+}
 
 fn stopped_with_all_its_children(jdk: Jdk) {
     let app = jdk.java().stallable().start("heap:20 stall");
@@ -78,9 +80,10 @@ fn stopped_with_all_its_children(jdk: Jdk) {
     app.assert_attaches("");
 }
 
-on_every_jdk!([on_jdk11 11, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn stopped_readers_are_killed(jdk) {
+on_jdks!(stopped_readers_are_killed: 11, 17, 25, 27);
+fn stopped_readers_are_killed(jdk: Jdk) {
     stopped_with_all_its_children(jdk)
-});
+}
 
 mod as_root {
     use super::*;
@@ -91,9 +94,10 @@ mod as_root {
             .under(&user(1000))
     }
 
-    on_every_jdk!(as_root fn killing_every_process_of_ours_releases_a_jvm_in_a_container(jdk) {
+    on_matrix_jdks!(killing_every_process_of_ours_releases_a_jvm_in_a_container);
+    fn killing_every_process_of_ours_releases_a_jvm_in_a_container(jdk: Jdk) {
         killed_with_all_its_children(in_container(&jdk, TMP).stallable().start("heap:20 stall"))
-    });
+    }
 
     #[test]
     #[ignore = "needs root"]
@@ -160,9 +164,10 @@ mod as_root {
         app.assert_unharmed();
     }
 
-    on_every_jdk!([on_jdk17 17, on_jdk25 25] fn a_throttled_rattach_lets_the_jvm_write_a_file(jdk) {
+    on_jdks!(a_throttled_rattach_lets_the_jvm_write_a_file: 17, 25);
+    fn a_throttled_rattach_lets_the_jvm_write_a_file(jdk: Jdk) {
         throttled_from_the_start(jdk)
-    });
+    }
 
     #[test]
     #[ignore = "needs root"]
@@ -208,7 +213,8 @@ mod as_root {
         app.assert_attaches("");
     }
 
-    on_every_jdk!([on_jdk17 17, on_jdk25 25] fn a_frozen_rattach_holds_no_jvm(jdk) {
+    on_jdks!(a_frozen_rattach_holds_no_jvm: 17, 25);
+    fn a_frozen_rattach_holds_no_jvm(jdk: Jdk) {
         frozen(jdk)
-    });
+    }
 }

@@ -29,31 +29,75 @@ fn shape(run: &Run, is_steady: bool) -> Vec<String> {
     }
 }
 
-on_every_jdk!(matrix fn stdout_and_exit_code_are_jattachs(jdk) {
+on_matrix_jdks!(stdout_and_exit_code_are_jattachs);
+fn stdout_and_exit_code_are_jattachs(jdk: Jdk) {
     let app = jdk.start("");
     for arguments in [
-        "threaddump", "threaddump -l", "datadump", "properties", "agentProperties", "inspectheap", "inspectheap -all", "inspectheap -bogus",
-        "dumpheap heap.hprof", "dumpheap heap.hprof -all", "dumpheap /no/such/dir", "dumpheap heap.hprof -bogus", "printflag MaxHeapSize",
-        "printflag Nope", "setflag HeapDumpOnOutOfMemoryError 1", "setflag MaxHeapSize 1", "setflag Nope 1", "jcmd VM.version", "jcmd Nope",
-        "jcmd 'help GC.run'", "jcmd 'VM.native_memory summary'", "load instrument false @/lib/agent.jar=a=1", "load instrument false /no.jar",
-        "load instrument false @/lib/agent.jar=throw", "load @/lib/libagent.so true 0", "load @/lib/libagent.so true 200", "load /no.so true", "nope",
+        "threaddump",
+        "threaddump -l",
+        "datadump",
+        "properties",
+        "agentProperties",
+        "inspectheap",
+        "inspectheap -all",
+        "inspectheap -bogus",
+        "dumpheap heap.hprof",
+        "dumpheap heap.hprof -all",
+        "dumpheap /no/such/dir",
+        "dumpheap heap.hprof -bogus",
+        "printflag MaxHeapSize",
+        "printflag Nope",
+        "setflag HeapDumpOnOutOfMemoryError 1",
+        "setflag MaxHeapSize 1",
+        "setflag Nope 1",
+        "jcmd VM.version",
+        "jcmd Nope",
+        "jcmd 'help GC.run'",
+        "jcmd 'VM.native_memory summary'",
+        "load instrument false @/lib/agent.jar=a=1",
+        "load instrument false /no.jar",
+        "load instrument false @/lib/agent.jar=throw",
+        "load @/lib/libagent.so true 0",
+        "load @/lib/libagent.so true 200",
+        "load /no.so true",
+        "nope",
     ] {
         let line = format!("{} {arguments}", app.pid);
         let [mine, theirs] = [true, false].map(|is_ours| {
             let _ = std::fs::remove_file(app.sandbox.path("heap.hprof"));
-            if is_ours { ours(&app, &line) } else { app.sandbox.run(&format!("jattach {line}")) }
+            if is_ours {
+                ours(&app, &line)
+            } else {
+                app.sandbox.run(&format!("jattach {line}"))
+            }
         });
-        let is_steady = !["threaddump", "inspectheap", "properties"].iter().any(|verb| arguments.starts_with(verb));
-        assert_eq!(shape(&mine, is_steady), shape(&theirs, is_steady), "{arguments}");
+        let is_steady = !["threaddump", "inspectheap", "properties"]
+            .iter()
+            .any(|verb| arguments.starts_with(verb));
+        assert_eq!(
+            shape(&mine, is_steady),
+            shape(&theirs, is_steady),
+            "{arguments}"
+        );
         // From JDK 21 on a missing library has status 0. jattach 2.2 sees through that, and 2.1 does not.
-        let code = if arguments == "load /no.so true" { 255 } else { theirs.code };
+        let code = if arguments == "load /no.so true" {
+            255
+        } else {
+            theirs.code
+        };
         assert_eq!(mine.code, code, "{arguments}");
     }
     for arguments in ["4194305 threaddump", "0 threaddump"] {
-        let (mine, theirs) = (ours(&app, arguments), app.sandbox.run(&format!("jattach {arguments}")));
-        assert_eq!((mine.code, mine.stdout(), mine.stderr), (theirs.code, theirs.stdout(), theirs.stderr));
+        let (mine, theirs) = (
+            ours(&app, arguments),
+            app.sandbox.run(&format!("jattach {arguments}")),
+        );
+        assert_eq!(
+            (mine.code, mine.stdout(), mine.stderr),
+            (theirs.code, theirs.stdout(), theirs.stderr)
+        );
     }
-});
+}
 
 #[test]
 fn words_are_joined_and_paths_are_the_jvms() {

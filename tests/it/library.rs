@@ -43,32 +43,44 @@ mod as_root {
         )
     }
 
-    as_root! {
-        fn ten_thousand_calls_leak_nothing() {
-            // Descriptors are counted for the whole process, so the test runs again in one of its own.
-            if std::env::var_os("RATTACH_TEST_ALONE").is_none() {
-                let test = "library::as_root::ten_thousand_calls_leak_nothing";
-                let alone = format!("env RATTACH_TEST_ALONE=1 '{}' --ignored --exact {test}", std::env::current_exe().unwrap().display());
-                assert_has(&Sandbox::new().run(&alone).ok(), "1 passed");
-            } else {
-                let apps = [1000, 1001].map(|uid| Jdk::default().java().under(&user(uid)).with(&format!("-XX:MaxMetaspaceSize={uid}m")).start(""));
-                let pids = apps.each_ref().map(|app| app.pid);
-                let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
-                let before = (own_state(), descriptors());
-                std::thread::scope(|scope| {
-                    for _ in 0..8 {
-                        scope.spawn(|| {
-                            for call in 0..1250 {
-                                let value = Jvm::open(pids[call % 2]).unwrap().flag("MaxMetaspaceSize").unwrap();
-                                assert_eq!(value, FlagValue::Integer((1000 + call as i128 % 2) << 20));
-                            }
-                            assert_eq!(own_state().0, before.0.0);
-                        });
-                    }
-                });
-                assert_eq!((own_state(), descriptors()), before);
-                apps.iter().for_each(App::assert_unharmed);
-            }
+    #[test]
+    #[ignore = "needs root"]
+    fn ten_thousand_calls_leak_nothing() {
+        // Descriptors are counted for the whole process, so the test runs again in one of its own.
+        if std::env::var_os("RATTACH_TEST_ALONE").is_none() {
+            let test = "library::as_root::ten_thousand_calls_leak_nothing";
+            let alone = format!(
+                "env RATTACH_TEST_ALONE=1 '{}' --ignored --exact {test}",
+                std::env::current_exe().unwrap().display()
+            );
+            assert_has(&Sandbox::new().run(&alone).ok(), "1 passed");
+        } else {
+            let apps = [1000, 1001].map(|uid| {
+                Jdk::default()
+                    .java()
+                    .under(&user(uid))
+                    .with(&format!("-XX:MaxMetaspaceSize={uid}m"))
+                    .start("")
+            });
+            let pids = apps.each_ref().map(|app| app.pid);
+            let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+            let before = (own_state(), descriptors());
+            std::thread::scope(|scope| {
+                for _ in 0..8 {
+                    scope.spawn(|| {
+                        for call in 0..1250 {
+                            let value = Jvm::open(pids[call % 2])
+                                .unwrap()
+                                .flag("MaxMetaspaceSize")
+                                .unwrap();
+                            assert_eq!(value, FlagValue::Integer((1000 + call as i128 % 2) << 20));
+                        }
+                        assert_eq!(own_state().0, before.0.0);
+                    });
+                }
+            });
+            assert_eq!((own_state(), descriptors()), before);
+            apps.iter().for_each(App::assert_unharmed);
         }
     }
 }

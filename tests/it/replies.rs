@@ -9,11 +9,17 @@ use nix::sys::signal::Signal;
 
 use crate::harness::*;
 
-on_every_jdk!(fn the_plain_operations_work(jdk) {
+on_every_jdk!(the_plain_operations_work);
+fn the_plain_operations_work(jdk: Jdk) {
     let app = jdk.java().with("'-Dodd key=a:b=c\\ \t#'").start("names");
     let dump = app.rattach("threaddump");
     assert_has(&dump.ok(), "\"Unable to create\"");
-    assert!(dump.bytes.windows(6).any(|bytes| bytes == b"\xed\xa0\xbd\xed\xb8\x80"), "the bytes were changed");
+    assert!(
+        dump.bytes
+            .windows(6)
+            .any(|bytes| bytes == b"\xed\xa0\xbd\xed\xb8\x80"),
+        "the bytes were changed"
+    );
     assert!(!dump.stdout().contains("Locked ownable"));
     let detailed = app.rattach("threaddump -l -e").ok();
     assert_has(&detailed, "Locked ownable");
@@ -21,18 +27,33 @@ on_every_jdk!(fn the_plain_operations_work(jdk) {
 
     assert_eq!(app.rattach("properties 'odd key'").ok(), "a:b=c\\ \t#\n");
     assert_has(&app.rattach("properties").ok(), "\nline.separator=\\n\n");
-    assert_eq!(app.rattach("properties --json").json()["properties"]["path.separator"], ":");
-    app.rattach("properties nope").fails(1, "no such property 'nope'");
-    assert_eq!(app.rattach("agentProperties sun.java.command").ok(), "Fixture names\n");
+    assert_eq!(
+        app.rattach("properties --json").json()["properties"]["path.separator"],
+        ":"
+    );
+    app.rattach("properties nope")
+        .fails(1, "no such property 'nope'");
+    assert_eq!(
+        app.rattach("agentProperties sun.java.command").ok(),
+        "Fixture names\n"
+    );
     assert_has(&app.rattach("inspectheap -live").ok(), "\nTotal ");
-    assert_has(app.rattach("--json jcmd VM.version").json()["output"].as_str().unwrap(), "JDK ");
+    assert_has(
+        app.rattach("--json jcmd VM.version").json()["output"]
+            .as_str()
+            .unwrap(),
+        "JDK ",
+    );
     assert_has(&app.rattach("jcmd 'help GC.run'").ok(), "System.gc()");
-    assert_has(&app.rattach("jcmd PerfCounter.print").ok(), "sun.rt.javaCommand=\"Fixture names\"");
+    assert_has(
+        &app.rattach("jcmd PerfCounter.print").ok(),
+        "sun.rt.javaCommand=\"Fixture names\"",
+    );
     app.assert_unharmed();
 
     assert_has(&app.rattach("datadump").stderr, "its own stdout");
     app.await_log("Full thread dump");
-});
+}
 
 fn run_every_command(jdk: Jdk) {
     let features = "-XX:NativeMemoryTracking=summary -XX:+UnlockDiagnosticVMOptions";
@@ -137,9 +158,10 @@ fn run_every_command(jdk: Jdk) {
     }
 }
 
-on_every_jdk!(fn every_command_that_works_exits_0(jdk) {
+on_every_jdk!(every_command_that_works_exits_0);
+fn every_command_that_works_exits_0(jdk: Jdk) {
     run_every_command(jdk);
-});
+}
 
 /// The versions on which a command fails, the command, and the cause that the user must be told.
 const FAILURES: &[(Range<u32>, &str, &str)] = &[
@@ -322,15 +344,19 @@ fn assert_each_fails(app: &App, jdk: &Jdk, failures: &[(Range<u32>, &str, &str)]
     app.assert_unharmed();
 }
 
-on_every_jdk!(fn failures_under_status_0_exit_1(jdk) {
+on_every_jdk!(failures_under_status_0_exit_1);
+fn failures_under_status_0_exit_1(jdk: Jdk) {
     let app = jdk.java().with("-XX:+DisableExplicitGC").start("");
     fs::write(app.sandbox.path("taken"), "").unwrap();
     assert_each_fails(&app, &jdk, FAILURES);
 
-    let app = jdk.java().with("-XX:NativeMemoryTracking=summary").start("");
+    let app = jdk
+        .java()
+        .with("-XX:NativeMemoryTracking=summary")
+        .start("");
     app.rattach("jcmd JFR.start").ok();
     assert_each_fails(&app, &jdk, LATER_FAILURES);
-});
+}
 
 /// A JVM whose `/mnt` has room for one page.
 fn start_with_a_small_disk(jdk: &Jdk) -> App {
@@ -395,25 +421,30 @@ fn stop_a_recording_on_a_full_disk(jdk: Jdk) {
 mod as_root {
     use super::*;
 
-    on_every_jdk!(as_root fn a_file_that_a_full_disk_has_cut_is_a_failure(jdk) {
+    on_matrix_jdks!(a_file_that_a_full_disk_has_cut_is_a_failure);
+    fn a_file_that_a_full_disk_has_cut_is_a_failure(jdk: Jdk) {
         write_to_a_full_disk(jdk);
-    });
+    }
 
-    on_every_jdk!(as_root fn a_recording_that_cannot_be_written_is_not_stopped(jdk) {
+    on_matrix_jdks!(a_recording_that_cannot_be_written_is_not_stopped);
+    fn a_recording_that_cannot_be_written_is_not_stopped(jdk: Jdk) {
         stop_a_recording_on_a_full_disk(jdk);
-    });
+    }
 }
 
-on_every_jdk!(fn jcmd_keeps_a_path_whole(jdk) {
+on_every_jdk!(jcmd_keeps_a_path_whole);
+fn jcmd_keeps_a_path_whole(jdk: Jdk) {
     let app = jdk.start("");
     for name in ["a b", "a=b", "@/c=d e", "x"] {
         app.rattach(&format!("jcmd GC.heap_dump '{name}'")).ok();
     }
     assert_eq!(app.sandbox.list(""), ["a b", "a=b", "c=d e", "lib", "x"]);
-    app.rattach("jcmd 'VM.version\nGC.run'").fails(2, "one line");
-});
+    app.rattach("jcmd 'VM.version\nGC.run'")
+        .fails(2, "one line");
+}
 
-on_every_jdk!(fn a_long_argument_arrives_or_is_refused_with_the_limit(jdk) {
+on_every_jdk!(a_long_argument_arrives_or_is_refused_with_the_limit);
+fn a_long_argument_arrives_or_is_refused_with_the_limit(jdk: Jdk) {
     let app = jdk.start("");
     let set = |length| app.rattach(&format!("setflag HeapDumpPath {}", "x".repeat(length)));
     set(1024).ok();
@@ -424,21 +455,31 @@ on_every_jdk!(fn a_long_argument_arrives_or_is_refused_with_the_limit(jdk) {
         }
     }
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!(fn an_unread_stdout_holds_up_neither_the_jvm_nor_other_clients(jdk) {
+on_every_jdk!(an_unread_stdout_holds_up_neither_the_jvm_nor_other_clients);
+fn an_unread_stdout_holds_up_neither_the_jvm_nor_other_clients(jdk: Jdk) {
     let app = jdk.start("threads:400:600");
     for command in ["threaddump", "jcmd Thread.print"] {
         let mut unread = app.spawn_rattach(command);
-        unread.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        unread
+            .0
+            .stdout
+            .as_mut()
+            .unwrap()
+            .read_exact(&mut [0])
+            .unwrap();
         app.play("gc");
         app.rattach("printflag MaxHeapSize").ok();
         let dump = unread.finish().ok();
         // More than fits the queue in memory, and still in order.
         assert!(dump.len() > 8 << 20);
-        assert_eq!(dump.matches("\tat Threads.descend(Threads.java:").count(), 400 * 600);
+        assert_eq!(
+            dump.matches("\tat Threads.descend(Threads.java:").count(),
+            400 * 600
+        );
     }
-});
+}
 
 #[test]
 #[ignore = "needs the JDK matrix"]
@@ -452,13 +493,21 @@ fn streaming_is_turned_off_without_protocol_2_on_jdk25() {
     assert_has(&run.stderr, "protocol 1 with streaming");
 }
 
-on_every_jdk!([on_jdk11 11, on_jdk17 17] fn a_reply_that_the_jvm_cuts_at_100_mb_is_lost_output(jdk) {
-    jdk.java().with("-Xmx1g").start("property:101").rattach_under("sh -c '\"$@\" >/dev/null' sh", "jcmd VM.system_properties").fails(7, "100 MiB");
-});
+on_jdks!(a_reply_that_the_jvm_cuts_at_100_mb_is_lost_output: 11, 17);
+fn a_reply_that_the_jvm_cuts_at_100_mb_is_lost_output(jdk: Jdk) {
+    jdk.java()
+        .with("-Xmx1g")
+        .start("property:101")
+        .rattach_under("sh -c '\"$@\" >/dev/null' sh", "jcmd VM.system_properties")
+        .fails(7, "100 MiB");
+}
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn an_inline_dump_that_the_jvm_cuts_is_lost_output(jdk) {
-    jdk.start("threads:100:10").rattach("jcmd Thread.dump_to_file -").fails(7, "16,000");
-});
+on_jdks!(an_inline_dump_that_the_jvm_cuts_is_lost_output: 21, 25, 26, 27, next);
+fn an_inline_dump_that_the_jvm_cuts_is_lost_output(jdk: Jdk) {
+    jdk.start("threads:100:10")
+        .rattach("jcmd Thread.dump_to_file -")
+        .fails(7, "16,000");
+}
 
 #[test]
 fn a_closed_stdout_is_quiet_and_a_full_one_is_not() {

@@ -7,11 +7,16 @@ use std::io::{BufRead, BufReader};
 use crate::collect::unpack;
 use crate::harness::*;
 
-on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
+on_every_jdk!(no_secret_leaves_unless_asked);
+fn no_secret_leaves_unless_asked(jdk: Jdk) {
     let environment = "env TOKEN=S3CR3T-env JAVA_TOOL_OPTIONS=-Dtool=S3CR3T-tool LANG=S3CR3T-lang 'LD_LIBRARY_PATH=/x\n\nHeap: S3CR3T-lines'";
     let options = "-Djdbc.url=user:S3CR3T-url@db -Djava.vm.password=S3CR3T-like -XX:OnError=S3CR3T-flag -XX:HeapDumpPath=/S3CR3T-path \
         -Xloggc:S3CR3T-log -Xbootclasspath/a:S3CR3T-boot -XX:NativeMemoryTracking=summary '-Dphrase=two -S3CR3T'";
-    let app = jdk.java().under(environment).with(options).start("named --password=S3CR3T-argument S3CR3T");
+    let app = jdk
+        .java()
+        .under(environment)
+        .with(options)
+        .start("named --password=S3CR3T-argument S3CR3T");
     app.rattach("collect -o answering.tar.gz").ok();
     app.rattach("collect -o open.tar.gz --no-redact").ok();
     app.stop();
@@ -21,12 +26,20 @@ on_every_jdk!(fn no_secret_leaves_unless_asked(jdk) {
         assert_has(&files["threads-1.txt"], "\"client of ***\"");
         assert_has(&files["environment.txt"], "TOKEN=***\n");
         for (name, content) in files {
-            assert_eq!(content.lines().find(|line| line.contains("S3CR3T")), None, "{name} of {bundle}");
+            assert_eq!(
+                content.lines().find(|line| line.contains("S3CR3T")),
+                None,
+                "{name} of {bundle}"
+            );
         }
     }
-    let open: String = unpack(app.sandbox.path("open.tar.gz")).into_values().collect();
-    ["env", "tool", "url", "flag", "argument"].iter().for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
-});
+    let open: String = unpack(app.sandbox.path("open.tar.gz"))
+        .into_values()
+        .collect();
+    ["env", "tool", "url", "flag", "argument"]
+        .iter()
+        .for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
+}
 
 fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
     let environment = "env BROKER_URL=amqp://app:S3CR3Tpw@mq/vhost API_KEY=abcS3CR3Tdefghijk DB_PASS=qzx \
@@ -74,9 +87,10 @@ fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
     }
 }
 
-on_every_jdk!(fn a_threads_name_keeps_all_but_its_secrets(jdk) {
+on_every_jdk!(a_threads_name_keeps_all_but_its_secrets);
+fn a_threads_name_keeps_all_but_its_secrets(jdk: Jdk) {
     collect_from_threads_with_secrets_in_their_names(jdk);
-});
+}
 
 /// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
 fn assert_main_class_is(app: &App, main: &str) {
@@ -150,9 +164,10 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
     assert_eq!((ours.len(), &ours), (7, &launchers));
 }
 
-on_every_jdk!([on_jdk11 11, on_jdk21 21, on_jdk27 27, on_next_jdk 28] fn an_argfile_is_read_as_the_launcher_reads_it(jdk) {
+on_jdks!(an_argfile_is_read_as_the_launcher_reads_it: 11, 21, 27, next);
+fn an_argfile_is_read_as_the_launcher_reads_it(jdk: Jdk) {
     read_argfile_like_the_launcher(jdk);
-});
+}
 
 #[test]
 #[ignore = "needs the JDK matrix"]

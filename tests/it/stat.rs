@@ -8,27 +8,52 @@ fn columns(table: &str) -> HashMap<&str, &str> {
     lines.next().unwrap().zip(lines.next().unwrap()).collect()
 }
 
-on_every_jdk!(fn stat_agrees_with_jstat_under_every_collector(jdk) {
-    for (since, collector) in [(8, "Serial"), (8, "Parallel"), (8, "G1"), (17, "Z"), (17, "Shenandoah")] {
+on_every_jdk!(stat_agrees_with_jstat_under_every_collector);
+fn stat_agrees_with_jstat_under_every_collector(jdk: Jdk) {
+    for (since, collector) in [
+        (8, "Serial"),
+        (8, "Parallel"),
+        (8, "G1"),
+        (17, "Z"),
+        (17, "Shenandoah"),
+    ] {
         if jdk.version < since {
             continue;
         }
-        let app = jdk.java().with(&format!("-Xmx512m -XX:+Use{collector}GC")).start("heap:40 gc heap:5");
+        let app = jdk
+            .java()
+            .with(&format!("-Xmx512m -XX:+Use{collector}GC"))
+            .start("heap:40 gc heap:5");
         // A stopped JVM still shows its counters, and they stand still.
         app.stop();
-        let (ours, theirs) = (app.rattach("stat").ok(), app.sandbox.run(&format!("{} -gcutil {}", jdk.tool("jstat"), app.pid)).ok());
+        let (ours, theirs) = (
+            app.rattach("stat").ok(),
+            app.sandbox
+                .run(&format!("{} -gcutil {}", jdk.tool("jstat"), app.pid))
+                .ok(),
+        );
         let ours = columns(&ours);
         for (name, value) in columns(&theirs) {
             // An old jstat prints a share of nothing as 0.
-            assert!(ours[name] == value || (ours[name], value) == ("-", "0.00"), "{collector} {name}: {ours:?}\n{theirs}");
+            assert!(
+                ours[name] == value || (ours[name], value) == ("-", "0.00"),
+                "{collector} {name}: {ours:?}\n{theirs}"
+            );
         }
         let stats = app.rattach("stat --json").json();
-        assert!((450 << 20..=512 << 20).contains(&stats["heap_max"].as_u64().unwrap()), "{collector}: {stats}");
-        assert!(stats["heap_used"].as_u64().unwrap() > 40_000_000 && stats["classes"].as_u64().unwrap() > 300, "{collector}: {stats}");
+        assert!(
+            (450 << 20..=512 << 20).contains(&stats["heap_max"].as_u64().unwrap()),
+            "{collector}: {stats}"
+        );
+        assert!(
+            stats["heap_used"].as_u64().unwrap() > 40_000_000
+                && stats["classes"].as_u64().unwrap() > 300,
+            "{collector}: {stats}"
+        );
         assert_eq!(stats["eden_percent"].is_null(), ours["E"] == "-");
         assert!(!app.socket().exists());
     }
-});
+}
 
 #[test]
 fn stat_repeats_until_its_count_or_the_exit() {

@@ -57,9 +57,13 @@ fn listening(app: App) -> App {
     app
 }
 
-on_every_jdk!(fn a_stuck_safepoint_is_collected_once_and_recovers(jdk) {
+on_every_jdk!(a_stuck_safepoint_is_collected_once_and_recovers);
+fn a_stuck_safepoint_is_collected_once_and_recovers(jdk: Jdk) {
     let app = listening(jdk.java().stallable().start(""));
-    let watch = Watch::of(&app, "--exec 'echo $RATTACH_PID $RATTACH_REASON $RATTACH_BUNDLE >>ran'");
+    let watch = Watch::of(
+        &app,
+        "--exec 'echo $RATTACH_PID $RATTACH_REASON $RATTACH_BUNDLE >>ran'",
+    );
     app.stall_at_safepoint();
     watch.next("suspect");
     watch.next("hung");
@@ -67,15 +71,23 @@ on_every_jdk!(fn a_stuck_safepoint_is_collected_once_and_recovers(jdk) {
     assert_has(&unpack(&path)["threads-1.txt"], "Pauses.countedLoop(");
     // One connection is the heartbeat's, and nothing else has queued.
     let sockets = std::fs::read_to_string("/proc/net/unix").unwrap();
-    assert_eq!(sockets.matches(&format!(".java_pid{}.tmp", app.pid)).count(), 2);
+    assert_eq!(
+        sockets
+            .matches(&format!(".java_pid{}.tmp", app.pid))
+            .count(),
+        2
+    );
     app.release();
     watch.next("recovered");
     app.assert_unharmed();
     app.kill();
     watch.next("exited");
     watch.running.finish().ok();
-    assert_eq!(std::fs::read_to_string(app.sandbox.path("ran")).unwrap(), format!("{} hung {path}\n", app.pid));
-});
+    assert_eq!(
+        std::fs::read_to_string(app.sandbox.path("ran")).unwrap(),
+        format!("{} hung {path}\n", app.pid)
+    );
+}
 
 #[test]
 fn each_stop_is_an_episode_until_max() {
@@ -95,7 +107,8 @@ fn each_stop_is_an_episode_until_max() {
     app.assert_unharmed();
 }
 
-on_every_jdk!(fn a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck(jdk) {
+on_every_jdk!(a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck);
+fn a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck(jdk: Jdk) {
     let app = listening(jdk.java().stallable().start(""));
     let _agent = app.spawn_rattach("load lib/agent.jar hang");
     app.await_log("agent got [hang]");
@@ -110,20 +123,29 @@ on_every_jdk!(fn a_busy_listener_is_no_hang_unless_a_safepoint_is_stuck(jdk) {
     let _dump = app.spawn_rattach("threaddump");
     app.await_pending_safepoint();
     Watch::of(&app, "").next("hung");
-});
+}
 
-on_every_jdk!(fn a_leak_is_collected_and_garbage_is_not(jdk) {
+on_every_jdk!(a_leak_is_collected_and_garbage_is_not);
+fn a_leak_is_collected_and_garbage_is_not(jdk: Jdk) {
     for collector in ["Serial", "G1"] {
-        let app = jdk.java().with(&format!("-XX:+Use{collector}GC -Xmx200m")).start("heap:20 garbage:600");
+        let app = jdk
+            .java()
+            .with(&format!("-XX:+Use{collector}GC -Xmx200m"))
+            .start("heap:20 garbage:600");
         let watch = Watch::of(&app, "--heap 60");
         app.play("heap:115");
         app.play("gc");
-        assert_has(watch.next("heap")["message"].as_str().unwrap(), "% full after GC");
+        assert_has(
+            watch.next("heap")["message"].as_str().unwrap(),
+            "% full after GC",
+        );
         assert_eq!(watch.next("collected")["reason"], "heap");
-        ["free", "gc", "garbage:600"].iter().for_each(|scene| drop(app.play(scene)));
+        ["free", "gc", "garbage:600"]
+            .iter()
+            .for_each(|scene| drop(app.play(scene)));
         watch.next("cleared");
     }
-});
+}
 
 #[test]
 fn a_spinning_thread_and_a_deadlock_are_collected() {
@@ -179,15 +201,21 @@ fn a_name_follows_the_restart() {
     assert_eq!(watch.next("watching")["pid"], second.pid);
 }
 
-on_every_jdk!(fn the_default_heartbeat_causes_no_safepoint(jdk) {
+on_every_jdk!(the_default_heartbeat_causes_no_safepoint);
+fn the_default_heartbeat_causes_no_safepoint(jdk: Jdk) {
     let app = listening(jdk.java().stallable().with("-Xint").start(""));
     let jvm = rattach::Jvm::open(app.pid).unwrap();
     let safepoints = || jvm.counters().unwrap().number("sun.rt.safepoints").unwrap();
     let before = safepoints();
-    let mut watcher = jvm.watch(rattach::WatchOptions { interval: Duration::from_millis(5), ..Default::default() }).unwrap();
+    let mut watcher = jvm
+        .watch(rattach::WatchOptions {
+            interval: Duration::from_millis(5),
+            ..Default::default()
+        })
+        .unwrap();
     (0..100).for_each(|_| drop(watcher.observe().unwrap()));
     assert_eq!(safepoints(), before);
-});
+}
 
 #[test]
 fn a_jvm_that_cannot_be_attached_is_watched_from_outside() {
@@ -229,9 +257,10 @@ fn stuck_inside_a_safepoint(jdk: Jdk) {
     Watch::of(&app, "").next("hung");
 }
 
-on_every_jdk!(fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk) {
+on_every_jdk!(a_jvm_that_stands_inside_a_safepoint_is_hung);
+fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk: Jdk) {
     stuck_inside_a_safepoint(jdk)
-});
+}
 
 #[test]
 fn what_cannot_be_watched_is_refused_at_once() {
@@ -248,45 +277,76 @@ fn what_cannot_be_watched_is_refused_at_once() {
 mod as_root {
     use super::*;
 
-    as_root! {
-        fn a_full_disk_is_reported_and_leaves_nothing() {
-            let app = Jdk::default().start("");
-            let full = "unshare -m sh -c 'mount -t tmpfs -o size=4k none /mnt; \"$@\"; code=$?; ls -A /mnt >left; exit $code' sh";
-            let watch = Watch::start(app.sandbox.spawn(&format!("{full} rattach {} watch --json --interval 200ms -o /mnt --max 1", app.pid)));
-            app.stop();
-            watch.next("hung");
-            assert_has(watch.next("failed")["message"].as_str().unwrap(), "No space left");
-            assert_eq!(watch.running.finish().code, 7);
-            assert_eq!(std::fs::read(app.sandbox.path("left")).unwrap(), b"");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_full_disk_is_reported_and_leaves_nothing() {
+        let app = Jdk::default().start("");
+        let full = "unshare -m sh -c 'mount -t tmpfs -o size=4k none /mnt; \"$@\"; code=$?; ls -A /mnt >left; exit $code' sh";
+        let watch = Watch::start(app.sandbox.spawn(&format!(
+            "{full} rattach {} watch --json --interval 200ms -o /mnt --max 1",
+            app.pid
+        )));
+        app.stop();
+        watch.next("hung");
+        assert_has(
+            watch.next("failed")["message"].as_str().unwrap(),
+            "No space left",
+        );
+        assert_eq!(watch.running.finish().code, 7);
+        assert_eq!(std::fs::read(app.sandbox.path("left")).unwrap(), b"");
+    }
 
-        fn a_hang_without_stacks_counts_as_lost() {
-            let app = listening(Jdk::default().java().under(&user(1000)).stallable().start(""));
-            app.sandbox.run("install -m 0 /dev/null closed").ok();
-            let close = format!("mount --bind closed /proc/{}/mem", app.pid);
-            let denied = format!("unshare -m sh -c '{close} && exec \"$@\"' sh {}", user(1000));
-            let line = format!("{denied} rattach {} watch --json --interval 300ms -o out --max 1", app.pid);
-            let watch = Watch::start(app.sandbox.spawn(&line));
-            app.stall_at_safepoint();
-            watch.next("hung");
-            assert_has(watch.next("failed")["message"].as_str().unwrap(), "has no stacks");
-            let run = watch.running.finish();
-            assert_eq!(run.code, 7);
-            assert_has(&run.stderr, "CAP_SYS_PTRACE");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_hang_without_stacks_counts_as_lost() {
+        let app = listening(
+            Jdk::default()
+                .java()
+                .under(&user(1000))
+                .stallable()
+                .start(""),
+        );
+        app.sandbox.run("install -m 0 /dev/null closed").ok();
+        let close = format!("mount --bind closed /proc/{}/mem", app.pid);
+        let denied = format!(
+            "unshare -m sh -c '{close} && exec \"$@\"' sh {}",
+            user(1000)
+        );
+        let line = format!(
+            "{denied} rattach {} watch --json --interval 300ms -o out --max 1",
+            app.pid
+        );
+        let watch = Watch::start(app.sandbox.spawn(&line));
+        app.stall_at_safepoint();
+        watch.next("hung");
+        assert_has(
+            watch.next("failed")["message"].as_str().unwrap(),
+            "has no stacks",
+        );
+        let run = watch.running.finish();
+        assert_eq!(run.code, 7);
+        assert_has(&run.stderr, "CAP_SYS_PTRACE");
+    }
 
-        fn a_reused_pid_is_not_taken_for_the_old_process() {
-            // In a pid namespace of its own, with the watcher held still while the pid changes hands.
-            let java = Jdk::default().java();
-            let script = format!(
-                "mkfifo in; exec 3<>in; start() {{ echo 99 >/proc/sys/kernel/ns_last_pid; {} <in >log & until grep -q ready log; do :; done; }}
-                 start; rattach 100 watch --interval 50ms >events & watcher=$!
-                 until test -S /tmp/.java_pid100; do :; done; kill -STOP $watcher; kill -9 100; wait 100; : >log; start; echo $!
-                 kill -CONT $watcher; wait $watcher; tail -1 events; ls /tmp/.java_pid100",
-                java.line("")
-            );
-            let run = java.sandbox().run(&format!("bwrap --unshare-pid --as-pid-1 --die-with-parent --cap-add ALL --bind / / --dev /dev {TMP} unshare --mount-proc sh -c '{script}'"));
-            assert!(run.stdout().starts_with("100\n") && run.stdout().ends_with(" 100 exited: the JVM has exited\n"), "{}{}", run.stdout(), run.stderr);
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_reused_pid_is_not_taken_for_the_old_process() {
+        // In a pid namespace of its own, with the watcher held still while the pid changes hands.
+        let java = Jdk::default().java();
+        let script = format!(
+            "mkfifo in; exec 3<>in; start() {{ echo 99 >/proc/sys/kernel/ns_last_pid; {} <in >log & until grep -q ready log; do :; done; }}
+             start; rattach 100 watch --interval 50ms >events & watcher=$!
+             until test -S /tmp/.java_pid100; do :; done; kill -STOP $watcher; kill -9 100; wait 100; : >log; start; echo $!
+             kill -CONT $watcher; wait $watcher; tail -1 events; ls /tmp/.java_pid100",
+            java.line("")
+        );
+        let run = java.sandbox().run(&format!("bwrap --unshare-pid --as-pid-1 --die-with-parent --cap-add ALL --bind / / --dev /dev {TMP} unshare --mount-proc sh -c '{script}'"));
+        assert!(
+            run.stdout().starts_with("100\n")
+                && run.stdout().ends_with(" 100 exited: the JVM has exited\n"),
+            "{}{}",
+            run.stdout(),
+            run.stderr
+        );
     }
 }

@@ -75,38 +75,67 @@ mod as_root {
             .collect()
     }
 
-    as_root! {
-        fn zookeeper_is_served_end_to_end() {
-            let (server, client) = start();
-            write(&client, 10);
-            for (name, app) in [("QuorumPeerMain", &server), ("ZooKeeperMain", &client)] {
-                assert_eq!(rattach(&format!("{name} doctor --json")).json()["pid"], app.pid);
-                assert_eq!(rattach(&format!("{name} analyze --check --json")).json()["findings"], json!([]), "{name}");
-                eventually("both dumps to see the same moment", || {
-                    let (own, forced) = (app.rattach("threaddump --json").json(), app.rattach("threaddump --force --json").json());
-                    (!stacks(&own).is_empty() && stacks(&own) == stacks(&forced)).then_some(())
-                });
-            }
-            let text = client.rattach("analyze").ok();
-            assert!(text.contains("main-SendThread(127.0.0.1:2181)") && text.contains("main-EventThread"), "{text}");
-
-            // A session and ten nodes.
-            server.rattach("load lib/zxid-agent.jar").ok();
-            assert_eq!(server.rattach("properties zxid.report").ok(), format!("zxid=0xb epoch=0 counter=11 writes_left={}\n", u32::MAX - 11));
-
-            server.rattach("collect -o idle.tar.gz").ok();
-            assert!(unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].starts_with("No findings."));
-            while_writing(&client, || {
-                assert!(server.rattach("dumpheap heap.hprof --json").json()["bytes"].as_u64().unwrap() > 1 << 20);
-                server.rattach("collect -o busy.tar.gz").ok();
-                let watch = Watch::of(&server, "--max 1");
-                server.stop();
-                watch.next("hung");
-                assert_has(&unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"], "SyncRequestProcessor.run(");
-                server.signal(Signal::SIGCONT);
+    #[test]
+    #[ignore = "needs root"]
+    fn zookeeper_is_served_end_to_end() {
+        let (server, client) = start();
+        write(&client, 10);
+        for (name, app) in [("QuorumPeerMain", &server), ("ZooKeeperMain", &client)] {
+            assert_eq!(
+                rattach(&format!("{name} doctor --json")).json()["pid"],
+                app.pid
+            );
+            assert_eq!(
+                rattach(&format!("{name} analyze --check --json")).json()["findings"],
+                json!([]),
+                "{name}"
+            );
+            eventually("both dumps to see the same moment", || {
+                let (own, forced) = (
+                    app.rattach("threaddump --json").json(),
+                    app.rattach("threaddump --force --json").json(),
+                );
+                (!stacks(&own).is_empty() && stacks(&own) == stacks(&forced)).then_some(())
             });
-            write(&client, 1);
-            assert!(!server.log().contains("Full thread dump") && server.leftovers().is_empty());
         }
+        let text = client.rattach("analyze").ok();
+        assert!(
+            text.contains("main-SendThread(127.0.0.1:2181)") && text.contains("main-EventThread"),
+            "{text}"
+        );
+
+        // A session and ten nodes.
+        server.rattach("load lib/zxid-agent.jar").ok();
+        assert_eq!(
+            server.rattach("properties zxid.report").ok(),
+            format!(
+                "zxid=0xb epoch=0 counter=11 writes_left={}\n",
+                u32::MAX - 11
+            )
+        );
+
+        server.rattach("collect -o idle.tar.gz").ok();
+        assert!(
+            unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].starts_with("No findings.")
+        );
+        while_writing(&client, || {
+            assert!(
+                server.rattach("dumpheap heap.hprof --json").json()["bytes"]
+                    .as_u64()
+                    .unwrap()
+                    > 1 << 20
+            );
+            server.rattach("collect -o busy.tar.gz").ok();
+            let watch = Watch::of(&server, "--max 1");
+            server.stop();
+            watch.next("hung");
+            assert_has(
+                &unpack(watch.next("collected")["path"].as_str().unwrap())["threads-1.txt"],
+                "SyncRequestProcessor.run(",
+            );
+            server.signal(Signal::SIGCONT);
+        });
+        write(&client, 1);
+        assert!(!server.log().contains("Full thread dump") && server.leftovers().is_empty());
     }
 }

@@ -3,6 +3,8 @@
 mod app;
 mod cgroup;
 mod jdk;
+#[macro_use]
+mod matrix;
 mod run;
 mod sandbox;
 
@@ -13,40 +15,6 @@ pub use cgroup::Cgroup;
 pub use jdk::Jdk;
 pub use run::{Run, Running, rattach};
 pub use sandbox::Sandbox;
-
-/// Runs a test on the JDK in PATH and on each JDK of the matrix, on the matrix alone, or on the versions listed.
-macro_rules! on_every_jdk {
-    (fn $name:ident($jdk:ident) $body:block) => {
-        on_every_jdk!(@matrix $name, $jdk, $body, #[test] fn on_default() { test(Jdk::default()) });
-    };
-    (as_root fn $name:ident($jdk:ident) $body:block) => {
-        on_every_jdk!(@matrix $name, $jdk, $body,);
-    };
-    (matrix fn $name:ident($jdk:ident) $body:block) => {
-        on_every_jdk!(@matrix $name, $jdk, $body,);
-    };
-    (@matrix $name:ident, $jdk:ident, $body:block, $($default:item)?) => {
-        on_every_jdk!(@module $name, $jdk, $body,
-            [on_jdk8 8, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28]
-            $($default)?);
-    };
-    ([$($test:ident $version:literal),*] fn $name:ident($jdk:ident) $body:block) => {
-        on_every_jdk!(@module $name, $jdk, $body, [$($test $version),*]);
-    };
-    (@module $name:ident, $jdk:ident, $body:block, [$($test:ident $version:literal),*] $($default:item)?) => {
-        mod $name {
-            use super::*;
-            fn test($jdk: Jdk) $body
-            $($default)?
-            $(#[test] #[ignore = "needs the JDK matrix"] fn $test() { test(Jdk::of($version)) })*
-        }
-    };
-}
-
-/// Tests that need root, for a module named `as_root`.
-macro_rules! as_root {
-    ($(fn $name:ident() $body:block)*) => { $(#[test] #[ignore = "needs root"] fn $name() $body)* };
-}
 
 /// Polls until `look` finds something.
 #[track_caller]

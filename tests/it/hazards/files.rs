@@ -6,23 +6,27 @@ use std::os::unix::net::UnixListener;
 
 use crate::harness::*;
 
-on_every_jdk!(fn a_deleted_socket_is_made_again(jdk) {
+on_every_jdk!(a_deleted_socket_is_made_again);
+fn a_deleted_socket_is_made_again(jdk: Jdk) {
     let app = jdk.start("");
     app.assert_attaches("");
     fs::remove_file(app.socket()).unwrap();
     app.assert_attaches("");
-});
+}
 
-on_every_jdk!(fn a_dead_socket_is_replaced(jdk) {
+on_every_jdk!(a_dead_socket_is_replaced);
+fn a_dead_socket_is_replaced(jdk: Jdk) {
     let app = jdk.start("");
     for _ in ["never listened", "has listened"] {
         let _ = fs::remove_file(app.socket());
         drop(UnixListener::bind(app.socket()).unwrap());
         // A child that another test is starting may hold the listener for a moment.
-        until("the socket to die", || std::os::unix::net::UnixStream::connect(app.socket()).is_err());
+        until("the socket to die", || {
+            std::os::unix::net::UnixStream::connect(app.socket()).is_err()
+        });
         app.assert_attaches("");
     }
-});
+}
 
 #[test]
 fn an_old_file_at_the_trigger_path_serves_and_stays_whole() {
@@ -76,62 +80,79 @@ fn a_link_at_the_socket_path_is_not_followed() {
 mod as_root {
     use super::*;
 
-    as_root! {
-        fn a_link_to_a_file_of_root_leaves_it_intact() {
-            let app = Jdk::default().java().under(&user(1000)).start("");
-            fs::write(app.sandbox.path("precious"), "precious").unwrap();
-            symlink("precious", app.sandbox.path(&app.trigger_name())).unwrap();
-            app.assert_attaches("");
-            assert_eq!(fs::read_to_string(app.sandbox.path("precious")).unwrap(), "precious");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_link_to_a_file_of_root_leaves_it_intact() {
+        let app = Jdk::default().java().under(&user(1000)).start("");
+        fs::write(app.sandbox.path("precious"), "precious").unwrap();
+        symlink("precious", app.sandbox.path(&app.trigger_name())).unwrap();
+        app.assert_attaches("");
+        assert_eq!(
+            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
+            "precious"
+        );
+    }
 
-        fn planted_option_and_counter_files_neither_hang_nor_leak() {
-            planted_files();
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn planted_option_and_counter_files_neither_hang_nor_leak() {
+        planted_files();
+    }
 
-        fn a_trigger_of_another_user_is_named() {
-            let app = Jdk::default().java().under(&user(1000)).start("");
-            for path in [app.sandbox.path(&app.trigger_name()), app.trigger()] {
-                fs::write(&path, "").unwrap();
-                chown(&path, Some(1001), None).unwrap();
-                app.assert_refuses("", 5, "uid 1001");
-                fs::remove_file(path).unwrap();
-            }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_trigger_of_another_user_is_named() {
+        let app = Jdk::default().java().under(&user(1000)).start("");
+        for path in [app.sandbox.path(&app.trigger_name()), app.trigger()] {
+            fs::write(&path, "").unwrap();
+            chown(&path, Some(1001), None).unwrap();
+            app.assert_refuses("", 5, "uid 1001");
+            fs::remove_file(path).unwrap();
         }
+    }
 
-        fn a_trigger_of_root_is_refused_on_jdk8() {
-            let app = Jdk::of(8).java().under(&user(1000)).start("");
-            fs::write(app.sandbox.path(&app.trigger_name()), "").unwrap();
-            app.assert_refuses("", 5, "uid 0");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_trigger_of_root_is_refused_on_jdk8() {
+        let app = Jdk::of(8).java().under(&user(1000)).start("");
+        fs::write(app.sandbox.path(&app.trigger_name()), "").unwrap();
+        app.assert_refuses("", 5, "uid 0");
+    }
 
-        fn a_socket_left_by_a_killed_pid_1_is_no_obstacle() {
-            let java = sharing_tmp();
-            let first = java.start("");
-            first.assert_attaches("");
-            first.kill();
-            let second = java.start("");
-            let third = java.start("");
-            third.assert_attaches("");
-            third.kill();
-            second.assert_attaches("");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_socket_left_by_a_killed_pid_1_is_no_obstacle() {
+        let java = sharing_tmp();
+        let first = java.start("");
+        first.assert_attaches("");
+        first.kill();
+        let second = java.start("");
+        let third = java.start("");
+        third.assert_attaches("");
+        third.kill();
+        second.assert_attaches("");
+    }
 
-        fn a_socket_left_by_another_user_is_named() {
-            let java = sharing_tmp();
-            let first = java.clone().under(&user(1001)).start("");
-            first.assert_attaches("");
-            first.kill();
-            java.under(&user(1000)).start("").assert_refuses("", 5, "/tmp/.java_pid1 of JVM");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_socket_left_by_another_user_is_named() {
+        let java = sharing_tmp();
+        let first = java.clone().under(&user(1001)).start("");
+        first.assert_attaches("");
+        first.kill();
+        java.under(&user(1000))
+            .start("")
+            .assert_refuses("", 5, "/tmp/.java_pid1 of JVM");
+    }
 
-        fn another_jvm_on_the_same_socket_is_not_asked() {
-            let java = sharing_tmp();
-            let (wanted, other) = (java.start(""), java.start(""));
-            other.assert_attaches("");
-            wanted.assert_refuses("", 5, &format!("another process (pid {})", other.pid));
-            other.assert_attaches("");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn another_jvm_on_the_same_socket_is_not_asked() {
+        let java = sharing_tmp();
+        let (wanted, other) = (java.start(""), java.start(""));
+        other.assert_attaches("");
+        wanted.assert_refuses("", 5, &format!("another process (pid {})", other.pid));
+        other.assert_attaches("");
     }
 
     fn planted_files() {

@@ -74,9 +74,10 @@ fn a_listener_that_ended_for_want_of_a_descriptor_is_replaced() {
     app.assert_attaches("");
 }
 
-on_every_jdk!(fn the_descriptor_limit_is_named_and_attach_recovers(jdk) {
+on_every_jdk!(the_descriptor_limit_is_named_and_attach_recovers);
+fn the_descriptor_limit_is_named_and_attach_recovers(jdk: Jdk) {
     no_free_descriptor(jdk)
-});
+}
 
 #[test]
 fn a_signal_that_brought_no_socket_is_sent_again() {
@@ -114,9 +115,10 @@ fn full_heap(jdk: Jdk) {
     assert!(!app.log().contains("Full thread dump"));
 }
 
-on_every_jdk!(fn a_full_heap_is_named(jdk) {
+on_every_jdk!(a_full_heap_is_named);
+fn a_full_heap_is_named(jdk: Jdk) {
     full_heap(jdk)
-});
+}
 
 #[test]
 fn a_jvm_at_its_address_space_limit_is_refused() {
@@ -169,9 +171,10 @@ mod as_root {
         );
     }
 
-    on_every_jdk!(as_root fn a_jvm_at_its_users_thread_limit_is_read_and_not_signalled(jdk) {
+    on_matrix_jdks!(a_jvm_at_its_users_thread_limit_is_read_and_not_signalled);
+    fn a_jvm_at_its_users_thread_limit_is_read_and_not_signalled(jdk: Jdk) {
         user_limit(jdk)
-    });
+    }
 
     #[test]
     #[ignore = "needs root"]

@@ -79,9 +79,10 @@ fn replaced_handler(jdk: Jdk) {
     app.assert_unharmed();
 }
 
-on_every_jdk!(fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk) {
+on_every_jdk!(a_host_that_has_replaced_the_handler_is_not_signalled);
+fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk: Jdk) {
     replaced_handler(jdk)
-});
+}
 
 #[test]
 fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
@@ -117,9 +118,10 @@ fn a_host_that_cannot_be_traced_is_signalled_only_when_told() {
     app.assert_unharmed();
 }
 
-on_every_jdk!(fn an_embedded_jvm_attaches(jdk) {
+on_every_jdk!(an_embedded_jvm_attaches);
+fn an_embedded_jvm_attaches(jdk: Jdk) {
     jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
-});
+}
 
 #[test]
 fn a_jvm_whose_main_thread_has_exited_attaches() {
@@ -155,9 +157,10 @@ fn attach_while_starting(jdk: &Jdk) {
     }
 }
 
-on_every_jdk!(fn a_starting_jvm_is_waited_for(jdk) {
+on_every_jdk!(a_starting_jvm_is_waited_for);
+fn a_starting_jvm_is_waited_for(jdk: Jdk) {
     attach_while_starting(&jdk);
-});
+}
 
 #[test]
 #[ignore = "needs the JDK matrix"]
@@ -197,13 +200,14 @@ fn a_jvm_whose_threads_have_unknown_names_attaches() {
     }
 }
 
-on_every_jdk!(fn xrs_attaches_until_its_socket_is_deleted(jdk) {
+on_every_jdk!(xrs_attaches_until_its_socket_is_deleted);
+fn xrs_attaches_until_its_socket_is_deleted(jdk: Jdk) {
     let app = jdk.java().with("-Xrs").start("");
     app.assert_attaches("");
     app.rattach("datadump").fails(1, "-Xrs");
     fs::remove_file(app.socket()).unwrap();
     app.assert_refuses("", 5, "cannot be recovered");
-});
+}
 
 #[test]
 fn disabled_attach_is_seen_wherever_it_was_set() {

@@ -80,22 +80,28 @@ mod as_root {
         all
     }
 
-    as_root! {
-        fn a_frozen_jvm_is_refused_and_its_container_is_listed() {
-            for (root, control, frozen, thawed) in freezers() {
-                let id = format!("{:064x}", u128::from(std::process::id()) | 1 << 127).chars().rev().collect::<String>();
-                let group = Cgroup(format!("{root}/rattach-test-{id}.scope").into());
-                fs::create_dir(&group.0).unwrap();
-                let app = Jdk::default().start("");
-                fs::write(group.0.join("cgroup.procs"), app.pid.to_string()).unwrap();
-                fs::write(group.0.join(control), frozen).unwrap();
-                until("the freeze", || fs::read_to_string(group.0.join("cgroup.events")).map_or(true, |events| events.contains("frozen 1")));
-                let (run, listed) = (app.rattach("threaddump"), rattach("ps"));
-                fs::write(group.0.join(control), thawed).unwrap();
-                run.fails(5, "frozen");
-                assert_has(&listed.ok(), &id[..12]);
-                app.assert_attaches("");
-            }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_frozen_jvm_is_refused_and_its_container_is_listed() {
+        for (root, control, frozen, thawed) in freezers() {
+            let id = format!("{:064x}", u128::from(std::process::id()) | 1 << 127)
+                .chars()
+                .rev()
+                .collect::<String>();
+            let group = Cgroup(format!("{root}/rattach-test-{id}.scope").into());
+            fs::create_dir(&group.0).unwrap();
+            let app = Jdk::default().start("");
+            fs::write(group.0.join("cgroup.procs"), app.pid.to_string()).unwrap();
+            fs::write(group.0.join(control), frozen).unwrap();
+            until("the freeze", || {
+                fs::read_to_string(group.0.join("cgroup.events"))
+                    .map_or(true, |events| events.contains("frozen 1"))
+            });
+            let (run, listed) = (app.rattach("threaddump"), rattach("ps"));
+            fs::write(group.0.join(control), thawed).unwrap();
+            run.fails(5, "frozen");
+            assert_has(&listed.ok(), &id[..12]);
+            app.assert_attaches("");
         }
     }
 }

@@ -68,14 +68,15 @@ fn assert_every_command_works(pod: &Pod, caller: Caller, java_options: &str) {
     );
 }
 
-on_every_jdk!([on_jdk8 8, on_jdk8u192 "8u192", on_jdk9 9, on_jdk11 11, on_jdk17 17, on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27]
-fn every_command_works_from_the_host(jdk) {
+on_jdks!(every_command_works_from_the_host: 8, "8u192", 9, 11, 17, 21, 25, 26, 27);
+fn every_command_works_from_the_host(jdk: Jdk) {
     assert_every_command_works(&Pod::new(&jdk), Caller::Host, "")
-});
+}
 
-on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_command_works_from_a_sidecar_of_the_same_user(jdk) {
+on_jdks!(every_command_works_from_a_sidecar_of_the_same_user: 8, 17, 25, 27);
+fn every_command_works_from_a_sidecar_of_the_same_user(jdk: Jdk) {
     assert_every_command_works(&Pod::sharing_pids(&jdk), Caller::Sidecar(SAME_USER), "")
-});
+}
 
 fn from_a_root_sidecar(jdk: Jdk) {
     // The harness never picks these collectors by itself.
@@ -92,9 +93,10 @@ fn from_a_root_sidecar(jdk: Jdk) {
     );
 }
 
-on_every_jdk!([on_jdk8 8, on_jdk17 17, on_jdk25 25, on_jdk27 27] fn every_command_works_from_a_root_sidecar(jdk) {
+on_jdks!(every_command_works_from_a_root_sidecar: 8, 17, 25, 27);
+fn every_command_works_from_a_root_sidecar(jdk: Jdk) {
     from_a_root_sidecar(jdk)
-});
+}
 
 #[test]
 #[ignore = "needs podman"]
@@ -152,9 +154,10 @@ fn at_the_pids_limit(jdk: Jdk) {
     app.assert_unharmed();
 }
 
-on_every_jdk!([on_jdk8 8, on_jdk27 27] fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk) {
+on_jdks!(a_jvm_at_the_pids_limit_is_refused_and_lives: 8, 27);
+fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk: Jdk) {
     at_the_pids_limit(jdk)
-});
+}
 
 #[test]
 #[ignore = "needs podman"]
@@ -235,9 +238,10 @@ fn killed_during_a_dump(jdk: Jdk) {
     assert_eq!(pod.sandbox().list("scratch"), [""; 0]);
 }
 
-on_every_jdk!([on_jdk17 17, on_jdk25 25] fn a_sidecar_that_is_killed_leaves_the_jvm_running(jdk) {
+on_jdks!(a_sidecar_that_is_killed_leaves_the_jvm_running: 17, 25);
+fn a_sidecar_that_is_killed_leaves_the_jvm_running(jdk: Jdk) {
     killed_during_a_dump(jdk)
-});
+}
 
 fn throttled_during_a_dump(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk).with_empty_volume();
@@ -258,6 +262,7 @@ fn throttled_during_a_dump(jdk: Jdk) {
     app.assert_unharmed();
 }
 
-on_every_jdk!([on_jdk17 17, on_jdk27 27] fn a_throttled_sidecar_does_not_prolong_the_pause(jdk) {
+on_jdks!(a_throttled_sidecar_does_not_prolong_the_pause: 17, 27);
+fn a_throttled_sidecar_does_not_prolong_the_pause(jdk: Jdk) {
     throttled_during_a_dump(jdk)
-});
+}
