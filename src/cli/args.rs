@@ -1,16 +1,15 @@
 //! The command line, apart from each command's own arguments.
 
 use std::ffi::OsString;
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 
-use crate::Target;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::commands::Command;
 use super::failure::Usage;
+use crate::Target;
 
 /// Thread dumps, heap dumps, agents and flags from running HotSpot JVMs, with no JDK
 #[derive(Parser)]
@@ -57,127 +56,113 @@ pub struct Global {
 }
 
 impl Cli {
+    /// Parses a command line. A request for help or for the version comes back as clap's error.
     pub fn read(words: Vec<OsString>) -> Result<Self> {
-        let words = for_clap(words);
-        let error = match Self::parse_quickly(&words).map_or_else(|| Self::parse_fully(&words), Ok)
-        {
-            Ok(cli) => return swapped(&words).map_or(Ok(cli), |usage| Err(usage.into())),
+        let words = rewrite_for_clap(words);
+        let error = match Self::try_parse_from(&words) {
+            Ok(cli) => {
+                ensure_target_comes_first(&words)?;
+                return Ok(cli);
+            }
             Err(error) => error,
         };
-        Err(match error.kind() {
-            ErrorKind::DisplayHelp
-            | ErrorKind::DisplayVersion
-            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.into(),
-            ErrorKind::MissingSubcommand => {
-                Usage::new("no command was given", "see `rattach --help`").into()
+        match error.kind() {
+            ErrorKind::DisplayHelp => {
+                // Only help shows the usage lines, and writing them takes longer than a short call.
+                let help = definition().try_get_matches_from(&words).err();
+                bail!(help.unwrap_or(error))
             }
-            _ => swapped(&words)
-                .unwrap_or_else(|| Usage::from_clap(&error))
-                .into(),
-        })
-    }
-
-    fn parse_fully(words: &[OsString]) -> Result<Self, clap::Error> {
-        // clap leaves the target out of a command's usage line.
-        let with_target = |command: clap::Command| {
-            let target = match command.get_name() {
-                "ps" | "completions" => "",
-                "analyze" => "[TARGET] ",
-                _ => "<TARGET> ",
-            };
-            let usage = command
-                .clone()
-                .bin_name(format!("rattach {target}{}", command.get_name()))
-                .render_usage();
-            command.override_usage(usage.to_string().replace("Usage: ", ""))
-        };
-        Self::from_arg_matches(
-            &Self::command()
-                .mut_subcommands(with_target)
-                .try_get_matches_from(words)?,
-        )
-    }
-
-    /// clap copies the global options into every command, which is a tenth of a short call. So the usual line is
-    /// parsed with its one command, and only help and errors need them all.
-    fn parse_quickly(words: &[OsString]) -> Option<Self> {
-        // None of this is freed, which would take as long as the parsing.
-        let mut all = ManuallyDrop::new(Self::command());
-        let mut names = leading_words(words)
-            .map(|word| &words[word])
-            .filter(|word| *word == "help" || all.find_subcommand(word).is_some());
-        let name = names.next().filter(|_| names.next().is_none())?;
-        drop(names);
-        let command = std::mem::take(all.find_subcommand_mut(name)?);
-        let parser = clap::Command::new("rattach")
-            .args(all.get_arguments().cloned())
-            .subcommand(command);
-        let mut parser = ManuallyDrop::new(parser.disable_help_subcommand(true));
-        Self::from_arg_matches_mut(&mut ManuallyDrop::new(
-            parser.try_get_matches_from_mut(words).ok()?,
-        ))
-        .ok()
+            ErrorKind::DisplayVersion | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                bail!(error)
+            }
+            ErrorKind::MissingSubcommand => {
+                bail!(Usage::new("no command was given", "see `rattach --help`"))
+            }
+            _ => {
+                ensure_target_comes_first(&words)?;
+                bail!(Usage::from_clap(&error))
+            }
+        }
     }
 }
 
-/// The positions of the words that are neither options nor their values, up to the command.
-fn leading_words(words: &[OsString]) -> impl Iterator<Item = usize> {
-    let is_value = |index: usize| words[index - 1] == "--timeout" || words[index - 1] == "--wait";
-    (1..words.len())
-        .filter(move |&index| {
-            !is_value(index) && !words[index].as_encoded_bytes().starts_with(b"-")
-        })
-        .take(2)
+/// The whole command line as the help and the man page show it.
+pub fn definition() -> clap::Command {
+    Cli::command().mut_subcommands(with_target_in_usage)
 }
 
-/// Rewrites what clap cannot express: the JVM's own `-all` and `-live`, and that all after `jcmd` is the JVM's.
-fn for_clap(mut words: Vec<OsString>) -> Vec<OsString> {
-    let Some(command) = leading_words(&words).nth(1) else {
+/// Puts the target into a command's usage line, where clap leaves it out.
+fn with_target_in_usage(command: clap::Command) -> clap::Command {
+    let name = command.get_name();
+    let start = match name {
+        "ps" | "completions" => format!("rattach {name}"),
+        "analyze" => format!("rattach [TARGET] {name}"),
+        _ => format!("rattach <TARGET> {name}"),
+    };
+    let usage = command.clone().bin_name(start).render_usage();
+    command.override_usage(usage.to_string().replace("Usage: ", ""))
+}
+
+/// The positions of the first two words that are neither options nor their values. In a correct
+/// line they are the target and the command.
+fn leading_positions(words: &[OsString]) -> Option<(usize, usize)> {
+    let mut positions = (1..words.len()).filter(|&index| {
+        let is_option = words[index].as_encoded_bytes().starts_with(b"-");
+        let is_value = words[index - 1] == "--timeout" || words[index - 1] == "--wait";
+        !is_option && !is_value
+    });
+    Some((positions.next()?, positions.next()?))
+}
+
+/// Rewrites what clap cannot express: the JVM's own `-all` and `-live`, and that every word after
+/// `jcmd` is the JVM's.
+fn rewrite_for_clap(mut words: Vec<OsString>) -> Vec<OsString> {
+    let Some((_, position)) = leading_positions(&words) else {
         return words;
     };
-    let mut rest = words.split_off(command + 1);
-    if words[command] == "jcmd" && rest.first().is_some_and(|word| word != "--") {
-        rest.insert(0, "--".into());
-    } else if words[command] == "dumpheap" || words[command] == "inspectheap" {
-        rest.retain(|word| word != "-live");
-        rest.iter_mut()
-            .filter(|word| *word == "-all")
-            .for_each(|word| *word = "--all".into());
+    let mut arguments = words.split_off(position + 1);
+    let command = &words[position];
+    if command == "jcmd" && arguments.first().is_some_and(|word| word != "--") {
+        arguments.insert(0, "--".into());
+    } else if command == "dumpheap" || command == "inspectheap" {
+        arguments.retain(|word| word != "-live");
+        for word in &mut arguments {
+            if word == "-all" {
+                *word = "--all".into();
+            }
+        }
     }
-    [words, rest].concat()
+    words.extend(arguments);
+    words
 }
 
-/// Recognises `rattach threaddump 123`.
-fn swapped(words: &[OsString]) -> Option<Usage> {
-    let leading: Vec<_> = leading_words(words)
-        .map(|index| words[index].to_string_lossy())
-        .collect();
-    let [command, target] = &leading[..] else {
-        return None;
+/// Refuses `rattach threaddump 123`, with the line that was meant.
+fn ensure_target_comes_first(words: &[OsString]) -> Result<(), Usage> {
+    let Some((first, second)) = leading_positions(words) else {
+        return Ok(());
     };
-    let takes_target =
-        Command::has_subcommand(command) && !matches!(&**command, "ps" | "analyze" | "completions");
-    (takes_target && !Command::has_subcommand(target)).then(|| {
-        let target = if target.parse::<u32>().is_ok() {
-            target
-        } else {
-            "<TARGET>"
-        };
-        Usage::new(
-            "the target comes before the command",
-            format!("try `rattach {target} {command}`"),
-        )
-    })
+    let command = words[first].to_string_lossy();
+    let target = words[second].to_string_lossy();
+    let needs_target =
+        Command::has_subcommand(&command) && !matches!(&*command, "ps" | "analyze" | "completions");
+    if !needs_target || Command::has_subcommand(&target) {
+        return Ok(());
+    }
+    let is_pid = target.parse::<u32>().is_ok();
+    let shown = if is_pid { &target } else { "<TARGET>" };
+    Err(Usage::target_comes_first(shown, &command))
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
+/// Parses `500ms`, `10s` or `2m`, or a bare number of seconds.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    // A century is far beyond any wait, and well within what a clock can add.
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
     let duration = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
-    // Far beyond any wait, and well within what a clock can add.
-    let century = Duration::from_secs(100 * 365 * 86_400);
-    duration
-        .filter(|duration| !duration.is_zero() && *duration < century)
-        .ok_or_else(|| "a duration is above zero, and reads 500ms, 10s or 2m".into())
+    match duration {
+        Some(duration) if !duration.is_zero() && duration < LONGEST => Ok(duration),
+        _ => Err("a duration is above zero, and reads 500ms, 10s or 2m"),
+    }
 }

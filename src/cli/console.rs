@@ -5,11 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use crate::Event;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::args::Global;
 use super::output::one_line;
+use crate::Event;
 
 pub struct Console {
     start: Instant,
@@ -30,7 +30,7 @@ impl Console {
 
     pub fn note(&self, text: impl Display) {
         if !self.quiet {
-            self.line(text);
+            self.write_line(text);
         }
     }
 
@@ -43,10 +43,10 @@ impl Console {
 
     pub fn show(&self, event: Event) {
         match event {
-            Event::Step(step) if self.verbose => self.line(format_args!(
-                "{:7.3} ms  {step}",
-                self.start.elapsed().as_secs_f64() * 1e3
-            )),
+            Event::Step(step) if self.verbose => {
+                let millis = self.start.elapsed().as_secs_f64() * 1e3;
+                self.write_line(format_args!("{millis:7.3} ms  {step}"));
+            }
             Event::Note(what) => self.note(what),
             Event::Waiting(what) => self.tell_terminal(format_args!("waiting for {what}")),
             Event::Transfer {
@@ -54,13 +54,7 @@ impl Console {
                 done,
                 expected,
             } if !self.quiet && io::stderr().is_terminal() => {
-                let bar = self.bar.get_or_init(|| {
-                    let style = ProgressStyle::with_template(
-                        "{msg:11} [{wide_bar}] {bytes} of about {total_bytes}",
-                    );
-                    ProgressBar::no_length()
-                        .with_style(style.expect("the template is valid").progress_chars("=> "))
-                });
+                let bar = self.bar.get_or_init(progress_bar);
                 bar.set_message(stage);
                 bar.set_length(expected);
                 bar.set_position(done);
@@ -75,9 +69,22 @@ impl Console {
         }
     }
 
-    fn line(&self, text: impl Display) {
+    fn write_line(&self, text: impl Display) {
         let line = format!("rattach: {}\n", one_line(&text.to_string()));
-        let write = || drop(io::stderr().write_all(line.as_bytes()));
-        self.bar.get().map_or_else(write, |bar| bar.suspend(write));
+        match self.bar.get() {
+            Some(bar) => bar.suspend(|| write_stderr(&line)),
+            None => write_stderr(&line),
+        }
     }
+}
+
+/// Writes to standard error. A failure is ignored, since there is nowhere left to report it.
+pub fn write_stderr(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+fn progress_bar() -> ProgressBar {
+    let template = "{msg:11} [{wide_bar}] {bytes} of about {total_bytes}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::no_length().with_style(style.progress_chars("=> "))
 }

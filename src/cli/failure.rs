@@ -1,11 +1,13 @@
 //! Turning a failure into a message and an exit code.
 
-use std::io::{self, Write};
+use std::io;
 
-use crate::{Error, ErrorKind};
+use serde::Serialize;
 use serde_json::json;
 
+use super::console::write_stderr;
 use super::output::one_line;
+use crate::{Error, ErrorKind};
 
 /// A command line that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +30,14 @@ impl Usage {
         }
     }
 
+    pub fn target_comes_first(target: &str, command: &str) -> Self {
+        Self::new(
+            "the target comes before the command",
+            format!("try `rattach {target} {command}`"),
+        )
+    }
+
+    /// Keeps the first paragraph of clap's message, and its tip if it has one.
     pub fn from_clap(error: &clap::Error) -> Self {
         let text = error.to_string();
         let lines = text.trim_start_matches("error: ").lines().map(str::trim);
@@ -37,7 +47,56 @@ impl Usage {
     }
 }
 
-pub fn code(kind: ErrorKind) -> u8 {
+/// A failure as it is shown on standard error.
+#[derive(Serialize)]
+pub struct Failure {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Failure {
+    /// The message and the hint, on one line each.
+    pub fn text(&self) -> String {
+        let mut text = format!("rattach: {}\n", one_line(&self.message));
+        if let Some(hint) = &self.hint {
+            text += &format!("hint: {}\n", one_line(hint));
+        }
+        text
+    }
+}
+
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
+        Self {
+            kind: error.kind(),
+            message: error.to_string(),
+            hint: error.hint(),
+        }
+    }
+}
+
+impl From<&anyhow::Error> for Failure {
+    fn from(error: &anyhow::Error) -> Self {
+        if let Some(error) = error.downcast_ref::<Error>() {
+            return error.into();
+        }
+        if let Some(usage) = error.downcast_ref::<Usage>() {
+            return Self {
+                kind: ErrorKind::Usage,
+                message: usage.message.clone(),
+                hint: Some(usage.hint.clone()),
+            };
+        }
+        Self {
+            kind: ErrorKind::Failed,
+            message: error.to_string(),
+            hint: None,
+        }
+    }
+}
+
+pub fn exit_code(kind: ErrorKind) -> u8 {
     match kind {
         ErrorKind::Failed => 1,
         ErrorKind::Usage => 2,
@@ -50,52 +109,35 @@ pub fn code(kind: ErrorKind) -> u8 {
     }
 }
 
-pub fn report(error: &anyhow::Error, json: bool) -> u8 {
+/// Prints the error, unless there is nothing more to say, and returns the exit code.
+pub fn report(error: anyhow::Error, json: bool) -> u8 {
     if let Some(Exit(code)) = error.downcast_ref() {
         return *code;
     }
     if let Some(help) = error.downcast_ref::<clap::Error>() {
-        return help.print().map_or_else(
-            |cause| report(&cause.into(), json),
-            |()| help.exit_code() as u8,
-        );
+        return match help.print() {
+            Ok(()) => help.exit_code() as u8,
+            Err(cause) => report(cause.into(), json),
+        };
     }
     // The only I/O that the commands do themselves is printing.
-    let printing = error
-        .downcast_ref::<io::Error>()
-        .map(|cause| Error::Output(io::Error::new(cause.kind(), cause.to_string())));
-    let (kind, message, hint) = match (
-        printing.as_ref().or(error.downcast_ref()),
-        error.downcast_ref::<Usage>(),
-    ) {
-        (Some(error), _) if is_closed_pipe(error) => return 0,
-        (Some(error), _) => (error.kind(), error.to_string(), error.hint()),
-        (_, Some(usage)) => (
-            ErrorKind::Usage,
-            usage.message.clone(),
-            Some(usage.hint.clone()),
-        ),
-        _ => (ErrorKind::Failed, error.to_string(), None),
+    let error = match error.downcast::<io::Error>() {
+        Ok(cause) => Error::Output(cause).into(),
+        Err(other) => other,
     };
-    let text = match json {
-        true => format!(
-            "{}\n",
-            json!({"error": {"kind": kind, "message": message, "hint": hint}})
-        ),
-        false => lines(&message, hint.as_deref()),
-    };
-    let _ = io::stderr().write_all(text.as_bytes());
-    code(kind)
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
+        return 0;
+    }
+    let failure = Failure::from(&error);
+    if json {
+        write_stderr(&format!("{}\n", json!({"error": failure})));
+    } else {
+        write_stderr(&failure.text());
+    }
+    exit_code(failure.kind)
 }
 
-pub fn lines(message: &str, hint: Option<&str>) -> String {
-    let hint = hint
-        .map(|hint| format!("hint: {}\n", one_line(hint)))
-        .unwrap_or_default();
-    format!("rattach: {}\n{hint}", one_line(message))
-}
-
-/// The reader has seen enough, as in `| head`.
+/// Whether the reader of the output has seen enough, as in `| head`.
 pub fn is_closed_pipe(error: &Error) -> bool {
     matches!(error, Error::Output(cause) if cause.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
-use crate::{Error, ErrorKind, Jvm, Options};
-
-use super::failure;
+use super::console::write_stderr;
+use super::context::socket_dir;
+use super::failure::{Failure, is_closed_pipe};
 use super::output::Output;
+use crate::{Error, ErrorKind, Jvm, Options};
 
 const USAGE: &str = concat!(
     "jattach (rattach ",
@@ -16,60 +17,45 @@ const USAGE: &str = concat!(
     "    jcmd  inspectheap  datadump  printflag  agentProperties\n",
 );
 
+/// jattach has one exit code for all of its own failures.
+const FAILED: u8 = 1;
+
 pub fn main(words: &[OsString]) -> u8 {
-    let complain = |text: &str| io::stderr().write_all(text.as_bytes()).map_or(1, |()| 1);
-    let Some(words) = words
-        .iter()
-        .map(|word| word.to_str())
-        .collect::<Option<Vec<_>>>()
-    else {
-        return complain("The arguments are not valid UTF-8\n");
+    let words: Option<Vec<&str>> = words.iter().map(|word| word.to_str()).collect();
+    let Some(words) = words else {
+        write_stderr("The arguments are not valid UTF-8\n");
+        return FAILED;
     };
-    let [pid, verb, arguments @ ..] = &words[..] else {
-        return io::stdout().write_all(USAGE.as_bytes()).map_or(1, |()| 1);
+    let [pid, operation, arguments @ ..] = &words[..] else {
+        let _ = io::stdout().write_all(USAGE.as_bytes());
+        return FAILED;
     };
-    let Some(pid) = pid.parse().ok().filter(|&pid| pid > 0) else {
-        return complain(&format!("{pid} is not a valid process ID\n"));
+    let Ok(pid @ 1..) = pid.parse::<u32>() else {
+        write_stderr(&format!("{pid} is not a valid process ID\n"));
+        return FAILED;
     };
-    run(pid, verb, arguments).unwrap_or_else(|error| {
-        let never_started = error.kind() == ErrorKind::Unattachable
-            || matches!(error, Error::HandshakeTimeout { .. });
-        complain(&match error {
-            Error::NoProcess { .. } => format!("Process {pid} not found\n"),
-            // A profiler compares its stderr with this very line, so only a terminal is told the cause.
-            _ if never_started && !io::stderr().is_terminal() => {
-                "Could not start attach mechanism: No such file or directory\n".into()
-            }
-            _ if failure::is_closed_pipe(&error) => String::new(),
-            _ => failure::lines(&error.to_string(), error.hint().as_deref()),
-        })
-    })
+    match run(pid, operation, arguments) {
+        Ok(code) => code,
+        Err(error) => {
+            report(pid, &error);
+            FAILED
+        }
+    }
 }
 
-fn run(pid: u32, verb: &str, arguments: &[&str]) -> crate::Result<u8> {
-    let (own, joined) = arguments.split_at(if verb == "jcmd" {
-        0
-    } else {
-        arguments.len().min(2)
-    });
-    let joined = joined.join(" ");
-    let mut given = own.iter().copied().chain([&*joined]);
-    let jvm = Jvm::open_with(
-        &pid.into(),
-        Options {
-            socket_dir: super::socket_dir(),
-            ..Options::default()
-        },
-    )?;
-    let reply = jvm.raw_request(
-        verb,
-        std::array::from_fn(|_| given.next().unwrap_or_default()),
-    )?;
+fn run(pid: u32, operation: &str, arguments: &[&str]) -> crate::Result<u8> {
+    let options = Options {
+        socket_dir: socket_dir(),
+        ..Options::default()
+    };
+    let jvm = Jvm::open_with(&pid.into(), options)?;
+    let [first, second, third] = protocol_arguments(operation, arguments);
+    let reply = jvm.raw_request(operation, [&first, &second, &third])?;
 
     let mut out = Output::stdout().map_err(Error::Output)?;
     let mut code = reply.status();
     writeln!(out, "Connected to remote JVM\nJVM response code = {code}").map_err(Error::Output)?;
-    if verb == "load" {
+    if operation == "load" {
         let mut body = Vec::new();
         reply.copy_to(&mut body)?;
         out.write_all(&body).map_err(Error::Output)?;
@@ -83,8 +69,34 @@ fn run(pid: u32, verb: &str, arguments: &[&str]) -> crate::Result<u8> {
     } else {
         reply.copy_to(&mut out)?;
     }
-    writeln!(out)
-        .and_then(|()| out.flush())
-        .map_err(Error::Output)?;
+    writeln!(out).map_err(Error::Output)?;
+    out.flush().map_err(Error::Output)?;
     Ok(code as u8)
+}
+
+/// Fits any number of words into the three arguments of a request. Surplus words are joined into
+/// the last, and `jcmd` takes its whole line as the first.
+fn protocol_arguments(operation: &str, words: &[&str]) -> [String; 3] {
+    if operation == "jcmd" {
+        return [words.join(" "), String::new(), String::new()];
+    }
+    let word = |index: usize| words.get(index).copied().unwrap_or_default().to_owned();
+    [
+        word(0),
+        word(1),
+        words.get(2..).unwrap_or_default().join(" "),
+    ]
+}
+
+fn report(pid: u32, error: &Error) {
+    let never_started =
+        error.kind() == ErrorKind::Unattachable || matches!(error, Error::HandshakeTimeout { .. });
+    if matches!(error, Error::NoProcess { .. }) {
+        write_stderr(&format!("Process {pid} not found\n"));
+    } else if never_started && !io::stderr().is_terminal() {
+        // A profiler compares its stderr with this very line, so only a terminal is told the cause.
+        write_stderr("Could not start attach mechanism: No such file or directory\n");
+    } else if !is_closed_pipe(error) {
+        write_stderr(&Failure::from(error).text());
+    }
 }

@@ -1,18 +1,22 @@
-//! Standard output, where on a terminal the target's text stays text.
+//! Standard output. On a terminal, control characters in the JVM's text are escaped.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 
-use crate::report::escape_controls;
 use anstyle::Style;
 use tabwriter::TabWriter;
+
+use crate::report::escape_controls;
 
 /// The control characters that a terminal gets as they are.
 const LAYOUT: &[char] = &['\n', '\t'];
 
+/// A line that grows beyond this is written in pieces, so that memory stays bounded.
+const LONGEST_LINE: usize = 1 << 20;
+
 pub struct Output {
-    /// Not `Stdout`, which looks for line ends in everything and hides some failures.
+    /// This is not `Stdout`, which looks for line ends in everything and hides some failures.
     file: BufWriter<File>,
     /// On a terminal, the line so far. It is escaped whole, so that no character is split.
     line: Option<Vec<u8>>,
@@ -42,11 +46,8 @@ impl Output {
             return self.write_all(text.as_bytes());
         }
         self.flush()?;
-        write!(
-            self.file,
-            "{style}{}{style:#}",
-            escape_controls(text, LAYOUT)
-        )
+        let escaped = escape_controls(text, LAYOUT);
+        write!(self.file, "{style}{escaped}{style:#}")
     }
 
     /// Writes rows in aligned columns.
@@ -56,16 +57,20 @@ impl Output {
         rows: impl IntoIterator<Item = [String; N]>,
     ) -> io::Result<()> {
         let mut table = TabWriter::new(self);
-        for row in [header.map(str::to_owned)].into_iter().chain(rows) {
+        writeln!(table, "{}", header.join("\t"))?;
+        for row in rows {
             writeln!(table, "{}", row.map(|cell| one_line(&cell)).join("\t"))?;
         }
         table.flush()
     }
 
-    fn write_escaped(&mut self) -> io::Result<()> {
-        let line = self.line.as_mut().map(std::mem::take).unwrap_or_default();
-        self.file
-            .write_all(escape_controls(&crate::decode_text(&line), LAYOUT).as_bytes())
+    fn write_pending_line(&mut self) -> io::Result<()> {
+        let Some(line) = &mut self.line else {
+            return Ok(());
+        };
+        let escaped = escape_controls(&crate::decode_text(line), LAYOUT);
+        line.clear();
+        self.file.write_all(escaped.as_bytes())
     }
 }
 
@@ -74,24 +79,24 @@ impl Write for Output {
         let Some(line) = &mut self.line else {
             return self.file.write(bytes);
         };
-        let end = bytes
-            .iter()
-            .rposition(|&byte| byte == b'\n')
-            .map(|index| index + 1);
-        line.extend_from_slice(&bytes[..end.unwrap_or(bytes.len())]);
-        if end.is_some() || line.len() > 1 << 20 {
-            self.write_escaped()?;
+        let taken = match bytes.iter().rposition(|&byte| byte == b'\n') {
+            Some(newline) => newline + 1,
+            None => bytes.len(),
+        };
+        line.extend_from_slice(&bytes[..taken]);
+        if line.ends_with(b"\n") || line.len() > LONGEST_LINE {
+            self.write_pending_line()?;
         }
-        Ok(end.unwrap_or(bytes.len()))
+        Ok(taken)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.write_escaped()?;
+        self.write_pending_line()?;
         self.file.flush()
     }
 }
 
-pub fn wants_colour() -> bool {
+fn wants_colour() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
@@ -102,7 +107,10 @@ pub fn one_line(text: &str) -> String {
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".into(), |value| value.to_string())
+    match value {
+        Some(value) => value.to_string(),
+        None => "-".into(),
+    }
 }
 
 pub fn size(bytes: u64) -> String {

@@ -1,11 +1,16 @@
-use std::io::Write;
+//! `collect`: one bundle of evidence.
+
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use crate::{CollectOptions, Error, HeldSignals, Outcome};
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Result, bail};
+use serde::Serialize;
 
+use super::files;
 use crate::cli::Context;
+use crate::cli::output::Output;
+use crate::cli::printer::Printable;
+use crate::{CollectOptions, Error, HeldSignals, Outcome, Step};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,58 +28,79 @@ pub struct Args {
     no_redact: bool,
 }
 
+#[derive(Serialize)]
+pub struct Collected {
+    #[serde(serialize_with = "files::lossy")]
+    path: PathBuf,
+    bytes: u64,
+    steps: Vec<Step>,
+    #[serde(skip)]
+    shortfall: Option<Error>,
+    /// After Ctrl-C the path of what was gathered is still printed.
+    #[serde(skip)]
+    _held: HeldSignals,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn run(&self, context: &Context) -> Result<Collected> {
         let jvm = context.jvm()?;
-        let path = self.output.map_or_else(
-            || super::default_name(&jvm).map(|name| format!("{name}.tar.gz").into()),
-            Ok,
-        )?;
+        let path = match &self.output {
+            Some(path) => path.clone(),
+            None => format!("{}.tar.gz", files::default_name(&jvm)?).into(),
+        };
         if self.heap {
-            context
-                .console
-                .note("a heap dump holds everything in the JVM's memory, secrets included");
+            let warning = "a heap dump holds everything in the JVM's memory, secrets included";
+            context.console.note(warning);
         }
-        // After Ctrl-C the path of what was gathered is still printed.
-        let _held = HeldSignals::begin()?;
-        let bundle = jvm.collect(
-            &path,
-            CollectOptions {
-                heap: self.heap,
-                histogram: self.histogram,
-                keep_secrets: self.no_redact,
-                is_hung: false,
-            },
-        )?;
+        let options = CollectOptions {
+            heap: self.heap,
+            histogram: self.histogram,
+            keep_secrets: self.no_redact,
+            ..CollectOptions::default()
+        };
+        let held = HeldSignals::begin()?;
+        let bundle = jvm.collect(&path, options)?;
         context.console.clear_progress();
-        for step in bundle
-            .steps
-            .iter()
-            .filter(|step| step.outcome == Outcome::Failed && !context.global.json)
-        {
-            context.console.note(format_args!(
-                "step {} failed: {}",
-                step.name,
-                step.reason.as_deref().unwrap_or_default()
-            ));
+        note_gaps(context, &bundle.steps);
+        Ok(Collected {
+            path: files::absolute(path),
+            bytes: bundle.bytes,
+            steps: bundle.steps,
+            shortfall: bundle.shortfall,
+            _held: held,
+        })
+    }
+}
+
+/// Tells the user what the bundle lacks.
+fn note_gaps(context: &Context, steps: &[Step]) {
+    let console = &context.console;
+    for step in steps {
+        // The JSON lists the failed steps itself.
+        if step.outcome == Outcome::Failed && !context.global.json {
+            let reason = step.reason.as_deref().unwrap_or_default();
+            console.note(format_args!("step {} failed: {reason}", step.name));
         }
-        if bundle
-            .steps
-            .iter()
-            .any(|step| step.name == "histogram" && step.outcome == Outcome::Skipped)
-        {
-            context.console.tell_terminal(
-                "the bundle has no class histogram; --histogram adds it, at the cost of a pause",
-            );
+    }
+    let is_skipped_histogram =
+        |step: &Step| step.name == "histogram" && step.outcome == Outcome::Skipped;
+    if steps.iter().any(is_skipped_histogram) {
+        console.tell_terminal(
+            "the bundle has no class histogram; --histogram adds it, at the cost of a pause",
+        );
+    }
+}
+
+impl Printable for Collected {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        writeln!(out, "{}", self.path.display())
+    }
+
+    fn conclude(self, printed: io::Result<()>) -> Result<()> {
+        printed?;
+        match self.shortfall {
+            None | Some(Error::Interrupted) => Ok(()),
+            Some(error) => bail!(error),
         }
-        let path = std::path::absolute(&path).unwrap_or(path);
-        context.print(
-            json!({"path": path.to_string_lossy(), "bytes": bundle.bytes, "steps": bundle.steps}),
-            |out| writeln!(out, "{}", path.display()),
-        )?;
-        bundle
-            .shortfall
-            .filter(|error| !matches!(error, Error::Interrupted))
-            .map_or(Ok(()), |error| Err(error.into()))
     }
 }

@@ -1,10 +1,14 @@
-use std::io::Write;
+//! `completions`: a completion script for a shell.
 
-use anyhow::Result;
+use std::io::{self, Write};
+
 use clap::CommandFactory;
 use clap_complete::Shell;
+use serde::Serialize;
 
-use crate::cli::{Context, args::Cli};
+use crate::cli::args::Cli;
+use crate::cli::output::Output;
+use crate::cli::printer::Printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,13 +16,23 @@ pub struct Args {
     shell: Shell,
 }
 
+#[derive(Serialize)]
+pub struct Script {
+    script: String,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn run(&self) -> Script {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "rattach", &mut script);
-        context.print(
-            serde_json::json!({"script": String::from_utf8_lossy(&script)}),
-            |out| out.write_all(&script),
-        )
+        Script {
+            script: String::from_utf8_lossy(&script).into_owned(),
+        }
+    }
+}
+
+impl Printable for Script {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        out.write_all(self.script.as_bytes())
     }
 }

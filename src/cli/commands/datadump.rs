@@ -1,14 +1,30 @@
+//! `datadump`: a thread dump on the JVM's own standard output.
+
+use std::io;
+
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::Context;
+use crate::cli::output::Output;
+use crate::cli::printer::Printable;
 
-pub fn run(context: &mut Context) -> Result<()> {
+#[derive(Serialize)]
+pub struct Requested {
+    pid: u32,
+}
+
+pub fn run(context: &Context) -> Result<Requested> {
     let jvm = context.jvm()?;
     jvm.data_dump()?;
-    context.console.note(format_args!(
-        "JVM {} prints the dump on its own stdout",
-        jvm.pid()
-    ));
-    context.print(json!({"pid": jvm.pid()}), |_| Ok(()))
+    let pid = jvm.pid();
+    let note = format!("JVM {pid} prints the dump on its own stdout");
+    context.console.note(note);
+    Ok(Requested { pid })
+}
+
+impl Printable for Requested {
+    fn write_text(&self, _: &mut Output) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,41 +1,75 @@
-use std::io::Write;
+//! `doctor`: each condition for an attach, with the remedy for any that fails.
+
+use std::io::{self, Write};
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::Context;
-use crate::cli::output::one_line;
+use crate::cli::output::{Output, one_line};
+use crate::cli::printer::Printable;
+use crate::{Check, Diagnosis};
 
-pub fn run(context: &mut Context) -> Result<()> {
+#[derive(Serialize)]
+pub struct Examined {
+    pid: u32,
+    attachable: bool,
+    checks: Vec<Row>,
+    #[serde(skip)]
+    diagnosis: Diagnosis,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+    hint: Option<String>,
+}
+
+pub fn run(context: &Context) -> Result<Examined> {
     let jvm = context.jvm()?;
     let diagnosis = jvm.doctor();
-    let rows = diagnosis.checks.iter().map(|check| match &check.outcome {
-        Ok(found) => (check.name, true, found.clone(), None),
-        Err(error) => (check.name, false, error.to_string(), error.hint()),
-    });
-    let checks: Vec<_> = rows
-        .clone()
-        .map(|(name, ok, detail, hint)| json!({"name": name, "ok": ok, "detail": detail, "hint": hint}))
-        .collect();
-    let printed = context.print(
-        json!({"pid": jvm.pid(), "attachable": diagnosis.is_attachable(), "checks": checks}),
-        |out| {
-            for (name, ok, detail, hint) in rows {
-                let (colour, word) = if ok {
-                    (AnsiColor::Green, "pass")
-                } else {
-                    (AnsiColor::Red, "FAIL")
-                };
-                out.styled(colour.on_default(), word)?;
-                writeln!(out, "  {name:9}  {}", one_line(&detail))?;
-                hint.map_or(Ok(()), |hint| {
-                    writeln!(out, "{:17}hint: {}", "", one_line(&hint))
-                })?;
+    Ok(Examined {
+        pid: jvm.pid(),
+        attachable: diagnosis.is_attachable(),
+        checks: diagnosis.checks.iter().map(row).collect(),
+        diagnosis,
+    })
+}
+
+fn row(check: &Check) -> Row {
+    let (detail, hint) = match &check.outcome {
+        Ok(found) => (found.clone(), None),
+        Err(error) => (error.to_string(), error.hint()),
+    };
+    Row {
+        name: check.name,
+        ok: check.outcome.is_ok(),
+        detail,
+        hint,
+    }
+}
+
+impl Printable for Examined {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        for row in &self.checks {
+            if row.ok {
+                out.styled(AnsiColor::Green.on_default(), "pass")?;
+            } else {
+                out.styled(AnsiColor::Red.on_default(), "FAIL")?;
             }
-            Ok(())
-        },
-    );
-    diagnosis.into_result()?;
-    printed
+            writeln!(out, "  {:9}  {}", row.name, one_line(&row.detail))?;
+            if let Some(hint) = &row.hint {
+                writeln!(out, "{:17}hint: {}", "", one_line(hint))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(self, printed: io::Result<()>) -> Result<()> {
+        self.diagnosis.into_result()?;
+        Ok(printed?)
+    }
 }

@@ -1,13 +1,17 @@
-use std::io::Write;
-use std::path::PathBuf;
+//! `dumpheap`: a heap dump in a file of the caller's, or on standard output.
 
-use crate::HeapDumpOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
-use serde_json::json;
+use serde::Serialize;
 
+use super::files;
+use crate::HeapDumpOptions;
 use crate::cli::Context;
-use crate::cli::failure::{self, Exit, Usage};
-use crate::cli::output::size;
+use crate::cli::failure::{Exit, Usage, exit_code, is_closed_pipe};
+use crate::cli::output::{Output, size};
+use crate::cli::printer::Printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,63 +31,72 @@ pub struct Args {
     overwrite: bool,
 }
 
+#[derive(Serialize)]
+pub struct Dumped {
+    #[serde(serialize_with = "files::lossy")]
+    path: PathBuf,
+    bytes: u64,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
-        let to_stdout = self
-            .file
+    pub fn is_to_stdout(&self) -> bool {
+        self.file
             .as_ref()
-            .is_some_and(|file| file.as_os_str() == "-");
-        if to_stdout && context.out.is_terminal() {
+            .is_some_and(|file| file.as_os_str() == "-")
+    }
+
+    pub fn stream(&self, context: &Context, out: &mut Output) -> Result<()> {
+        if out.is_terminal() {
             bail!(Usage::new(
                 "a heap dump is binary, and stdout is a terminal",
                 "redirect it, or name a file"
             ));
         }
-        if to_stdout && context.global.json {
+        if context.global.json {
             bail!(Usage::new(
                 "stdout cannot carry both a heap dump and JSON",
                 "name a file, or drop --json"
             ));
         }
         let jvm = context.jvm()?;
-        let gzip = self.gzip
-            || self.level.is_some()
-            || self
-                .file
-                .as_ref()
-                .is_some_and(|file| file.extension() == Some("gz".as_ref()));
-        let options = HeapDumpOptions {
-            objects: super::objects(self.all, context),
-            gzip,
-            overwrite: self.overwrite,
-        };
-        if to_stdout {
-            return match jvm.dump_heap_to(&mut context.out, options) {
-                // Part of a heap dump is of no use to anyone, so this is quiet but no success.
-                Err(error) if failure::is_closed_pipe(&error) => {
-                    bail!(Exit(failure::code(error.kind())))
-                }
-                outcome => Ok(outcome.map(drop)?),
-            };
+        match jvm.dump_heap_to(out, self.options(context)) {
+            Ok(_) => Ok(()),
+            // Part of a heap dump is of no use to anyone, so a closed pipe is quiet but no success.
+            Err(error) if is_closed_pipe(&error) => bail!(Exit(exit_code(error.kind()))),
+            Err(error) => bail!(error),
         }
-        let path = match self.file {
-            Some(path) => path,
-            None => format!(
-                "{}.hprof{}",
-                super::default_name(&jvm)?,
-                if gzip { ".gz" } else { "" }
-            )
-            .into(),
+    }
+
+    pub fn run(&self, context: &Context) -> Result<Dumped> {
+        let jvm = context.jvm()?;
+        let options = self.options(context);
+        let extension = if options.gzip { "hprof.gz" } else { "hprof" };
+        let path = match &self.file {
+            Some(path) => path.clone(),
+            None => format!("{}.{extension}", files::default_name(&jvm)?).into(),
         };
         let bytes = jvm.dump_heap(&path, options)?;
-        let path = std::path::absolute(&path).unwrap_or(path);
-        context.console.clear_progress();
-        context
-            .console
-            .tell_terminal(format_args!("wrote {}", size(bytes)));
-        context.print(
-            json!({"path": path.to_string_lossy(), "bytes": bytes}),
-            |out| writeln!(out, "{}", path.display()),
-        )
+        let console = &context.console;
+        console.clear_progress();
+        console.tell_terminal(format_args!("wrote {}", size(bytes)));
+        Ok(Dumped {
+            path: files::absolute(path),
+            bytes,
+        })
+    }
+
+    fn options(&self, context: &Context) -> HeapDumpOptions {
+        let extension = self.file.as_deref().and_then(Path::extension);
+        HeapDumpOptions {
+            objects: super::objects(self.all, context),
+            gzip: self.gzip || self.level.is_some() || extension == Some("gz".as_ref()),
+            overwrite: self.overwrite,
+        }
+    }
+}
+
+impl Printable for Dumped {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        writeln!(out, "{}", self.path.display())
     }
 }

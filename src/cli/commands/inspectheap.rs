@@ -1,10 +1,14 @@
-use std::io::Write;
+//! `inspectheap`: the class histogram, or its growth.
+
+use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
-use crate::cli::output::one_line;
+use crate::ClassUsage;
+use crate::cli::output::{Output, one_line};
+use crate::cli::printer::Printable;
 use crate::cli::{Context, args};
 
 #[derive(clap::Args)]
@@ -20,13 +24,27 @@ pub struct Args {
     diff: Option<Duration>,
 }
 
+#[derive(Serialize)]
+pub struct Classes {
+    classes: Vec<ClassUsage>,
+    #[serde(skip)]
+    is_growth: bool,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    /// Whether the JVM's own table is wanted, as it is.
+    pub fn is_verbatim(&self) -> bool {
+        self.top.is_none() && self.diff.is_none()
+    }
+
+    pub fn stream(&self, context: &Context, out: impl Write + Send) -> Result<()> {
+        let jvm = context.jvm()?;
+        Ok(jvm.inspect_heap(super::objects(self.all, context), out)?)
+    }
+
+    pub fn run(&self, context: &Context) -> Result<Classes> {
         let jvm = context.jvm()?;
         let objects = super::objects(self.all, context);
-        if !context.global.json && self.top.is_none() && self.diff.is_none() {
-            return Ok(jvm.inspect_heap(objects, &mut context.out)?);
-        }
         let mut histogram = jvm.histogram(objects)?;
         if let Some(gap) = self.diff {
             context.console.tell_terminal(format_args!(
@@ -36,26 +54,27 @@ impl Args {
             jvm.sleep(gap)?;
             histogram = jvm.histogram(objects)?.growth_since(&histogram);
         }
-        histogram.classes.truncate(self.top.unwrap_or(usize::MAX));
-        let figure = |number: i64| {
-            if self.diff.is_some() {
-                format!("{number:+}")
-            } else {
-                number.to_string()
-            }
-        };
-        context.print(json!({"classes": histogram.classes}), |out| {
-            writeln!(out, "{:>14} {:>12}  CLASS", "BYTES", "INSTANCES")?;
-            let mut classes = histogram.classes.iter();
-            classes.try_for_each(|class| {
-                writeln!(
-                    out,
-                    "{:>14} {:>12}  {}",
-                    figure(class.bytes),
-                    figure(class.instances),
-                    one_line(&class.name)
-                )
-            })
+        if let Some(top) = self.top {
+            histogram.classes.truncate(top);
+        }
+        Ok(Classes {
+            classes: histogram.classes,
+            is_growth: self.diff.is_some(),
         })
+    }
+}
+
+impl Printable for Classes {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        writeln!(out, "{:>14} {:>12}  CLASS", "BYTES", "INSTANCES")?;
+        for class in &self.classes {
+            let name = one_line(&class.name);
+            if self.is_growth {
+                writeln!(out, "{:>+14} {:>+12}  {name}", class.bytes, class.instances)?;
+            } else {
+                writeln!(out, "{:>14} {:>12}  {name}", class.bytes, class.instances)?;
+            }
+        }
+        Ok(())
     }
 }

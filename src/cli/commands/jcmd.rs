@@ -1,10 +1,12 @@
+//! `jcmd`: any diagnostic command.
+
 use std::io::Write;
 
-use crate::{Counter, Jvm};
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::Context;
+use crate::{Counter, Jvm};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,31 +17,37 @@ pub struct Args {
     arguments: Vec<String>,
 }
 
-impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
-        let jvm = context.jvm()?;
-        if !context.global.json {
-            return self.write(&jvm, &mut context.out);
-        }
-        let mut output = Vec::new();
-        self.write(&jvm, &mut output)?;
-        Ok(context
-            .out
-            .json(&json!({"output": crate::decode_text(&output)}))?)
-    }
+#[derive(Serialize)]
+pub struct Reply {
+    output: String,
+}
 
-    fn write(&self, jvm: &Jvm, mut out: impl Write + Send) -> Result<()> {
+impl Args {
+    pub fn stream(&self, context: &Context, out: impl Write + Send) -> Result<()> {
+        let jvm = context.jvm()?;
         // The JVM has no such command. The JDK's jcmd also answers it from the counters.
         if self.command == "PerfCounter.print" {
-            return Ok(jvm
-                .counters()?
-                .iter()
-                .try_for_each(|(name, value)| match value {
-                    Counter::Number(number) => writeln!(out, "{name}={number}"),
-                    Counter::Text(text) => writeln!(out, "{name}=\"{text}\""),
-                })?);
+            return write_counters(&jvm, out);
         }
         let arguments: Vec<_> = self.arguments.iter().map(String::as_str).collect();
         Ok(jvm.jcmd(&self.command, &arguments, out)?)
     }
+
+    pub fn run(&self, context: &Context) -> Result<Reply> {
+        let mut bytes = Vec::new();
+        self.stream(context, &mut bytes)?;
+        Ok(Reply {
+            output: crate::decode_text(&bytes).into_owned(),
+        })
+    }
+}
+
+fn write_counters(jvm: &Jvm, mut out: impl Write) -> Result<()> {
+    for (name, value) in jvm.counters()?.iter() {
+        match value {
+            Counter::Number(number) => writeln!(out, "{name}={number}")?,
+            Counter::Text(text) => writeln!(out, "{name}=\"{text}\"")?,
+        }
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! One file for each command: its arguments, its call into the library, and how it prints.
+//! One module for each command: its arguments, its call into the library, and its value as text.
 
 mod analyze;
 mod collect;
@@ -6,6 +6,7 @@ mod completions;
 mod datadump;
 mod doctor;
 mod dumpheap;
+mod files;
 mod inspectheap;
 mod jcmd;
 mod load;
@@ -18,10 +19,10 @@ mod threaddump;
 mod top;
 mod watch;
 
-use crate::{Jvm, Objects};
 use anyhow::Result;
 
-use super::Context;
+use super::{Context, Printer};
+use crate::{Jvm, Objects};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true, rename_all = "lower")]
@@ -66,26 +67,41 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn run(&self, context: &Context, printer: &mut Printer) -> Result<()> {
+        let json = context.global.json;
         match self {
-            Self::ThreadDump(args) => args.run(context),
-            Self::DumpHeap(args) => args.run(context),
-            Self::InspectHeap(args) => args.run(context),
-            Self::PrintFlag(args) => args.run(context),
-            Self::SetFlag(args) => args.run(context),
-            Self::Properties(args) => args.run(context, Jvm::properties),
-            Self::AgentProperties(args) => args.run(context, Jvm::agent_properties),
-            Self::DataDump => datadump::run(context),
-            Self::Load(args) => args.run(context),
-            Self::Jcmd(args) => args.run(context),
-            Self::Doctor => doctor::run(context),
-            Self::Stat(args) => args.run(context),
-            Self::Top(args) => args.run(context),
-            Self::Analyze(args) => args.run(context),
-            Self::Collect(args) => args.run(context),
-            Self::Watch(args) => args.run(context),
-            Self::Ps(args) => args.run(context),
-            Self::Completions(args) => args.run(context),
+            // These pass on the JVM's own bytes as they arrive.
+            Self::ThreadDump(args) if !json => args.stream(context, printer.output()),
+            Self::Jcmd(args) if !json => args.stream(context, printer.output()),
+            Self::DumpHeap(args) if args.is_to_stdout() => args.stream(context, printer.output()),
+            Self::InspectHeap(args) if !json && args.is_verbatim() => {
+                args.stream(context, printer.output())
+            }
+
+            // These print one value after another.
+            Self::Stat(args) => args.repeat(context, printer),
+            Self::Top(args) => args.repeat(context, printer),
+            Self::Watch(args) => args.repeat(context, printer),
+
+            // These return one value.
+            Self::ThreadDump(args) => printer.print_json(args.run(context)?),
+            Self::Jcmd(args) => printer.print_json(args.run(context)?),
+            Self::DumpHeap(args) => printer.print(args.run(context)?),
+            Self::InspectHeap(args) => printer.print(args.run(context)?),
+            Self::PrintFlag(args) if !json && args.needs_only_values() => {
+                printer.print(args.look_up_values(context)?)
+            }
+            Self::PrintFlag(args) => printer.print(args.run(context)?),
+            Self::SetFlag(args) => printer.print(args.run(context)?),
+            Self::Properties(args) => printer.print(args.run(context, Jvm::properties)?),
+            Self::AgentProperties(args) => printer.print(args.run(context, Jvm::agent_properties)?),
+            Self::DataDump => printer.print(datadump::run(context)?),
+            Self::Load(args) => printer.print(args.run(context)?),
+            Self::Doctor => printer.print(doctor::run(context)?),
+            Self::Analyze(args) => printer.print(args.run(context)?),
+            Self::Collect(args) => printer.print(args.run(context)?),
+            Self::Ps(args) => printer.print(args.run(context)?),
+            Self::Completions(args) => printer.print(args.run()),
         }
     }
 }
@@ -95,40 +111,7 @@ fn objects(all: bool, context: &Context) -> Objects {
     if all {
         return Objects::All;
     }
-    context
-        .console
-        .tell_terminal("the JVM runs a full GC first; --all skips it and includes garbage");
+    let warning = "the JVM runs a full GC first; --all skips it and includes garbage";
+    context.console.tell_terminal(warning);
     Objects::Live
-}
-
-/// The main class or jar, the pid and the time, in characters that are safe in a file name.
-fn default_name(jvm: &Jvm) -> Result<String> {
-    let main = jvm.main()?;
-    let last = main.rsplit('/').next().unwrap_or_default();
-    let short = last
-        .strip_suffix(".jar")
-        .or(last.strip_suffix(".java"))
-        .or(last.rsplit('.').next())
-        .unwrap_or_default();
-    let safe: String = short
-        .chars()
-        .map(|c| {
-            if c.is_ascii_alphanumeric() || "-.".contains(c) {
-                c
-            } else {
-                '_'
-            }
-        })
-        .take(64)
-        .collect();
-    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now())
-        .to_string()
-        .replace([':', '-'], "");
-    Ok(format!(
-        "{}-{}-{time}",
-        Some(safe.trim_start_matches(['-', '.']))
-            .filter(|name| !name.is_empty())
-            .unwrap_or("jvm"),
-        jvm.pid()
-    ))
 }

@@ -1,10 +1,15 @@
-use std::io::Write;
+//! `printflag`: the JVM's flags, all or by name.
 
-use crate::{Flag, FlagValue};
+use std::io::{self, Write};
+
 use anyhow::Result;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, json};
 
 use crate::cli::Context;
+use crate::cli::output::Output;
+use crate::cli::printer::Printable;
+use crate::{Flag, FlagValue};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,59 +30,96 @@ pub struct Args {
     force: bool,
 }
 
+#[derive(Serialize)]
+pub struct Flags {
+    #[serde(serialize_with = "by_name")]
+    flags: Vec<Flag>,
+    from_memory: bool,
+    #[serde(skip)]
+    bare: bool,
+}
+
+/// The lines for flags of which only the values are known.
+#[derive(Serialize)]
+pub struct Values(Vec<String>);
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
-        let jvm = context.jvm()?;
-        let line = |name: &str, value: &FlagValue| {
-            if self.value {
-                value.to_string()
-            } else {
-                value.as_option(name)
-            }
-        };
-        // Asking by name is much quicker than listing, but gives only the value.
-        if !(self.names.is_empty()
-            || self.changed
-            || self.writable
-            || self.force
-            || context.global.json)
-        {
-            let values = jvm.flag_values_by_any_means(&self.names)?.value;
-            let lines: Vec<_> = self
-                .names
-                .iter()
-                .zip(&values)
-                .map(|(name, value)| line(name, value))
-                .collect();
-            return Ok(writeln!(context.out, "{}", lines.join("\n"))?);
-        }
-        let (all, from_memory) = match self.force {
-            true => (jvm.forced_flags()?, true),
-            false => jvm
-                .flags_by_any_means()
-                .map(|answer| (answer.value, answer.from_memory))?,
-        };
-        let mut flags = match &self.names[..] {
-            [] => all.iter().collect(),
-            names => names
-                .iter()
-                .map(|name| Flag::find(&all, name))
-                .collect::<Result<Vec<_>, _>>()?,
-        };
-        flags.retain(|flag| {
-            (flag.is_changed() || !self.changed) && (flag.writable || !self.writable)
-        });
-        let by_name: Map<_, _> = flags
-            .iter()
-            .map(|flag| (flag.name.clone(), json!(flag)))
-            .collect();
-        context.print(
-            json!({"flags": by_name, "from_memory": from_memory}),
-            |out| {
-                flags
-                    .iter()
-                    .try_for_each(|flag| writeln!(out, "{}", line(&flag.name, &flag.value)))
-            },
-        )
+    /// Whether the flags can be asked for by name. That is much quicker than listing them all, but
+    /// tells only their values.
+    pub fn needs_only_values(&self) -> bool {
+        !self.names.is_empty() && !self.changed && !self.writable && !self.force
     }
+
+    pub fn look_up_values(&self, context: &Context) -> Result<Values> {
+        let values = context.jvm()?.flag_values_by_any_means(&self.names)?.value;
+        let mut lines = Vec::new();
+        for (name, value) in self.names.iter().zip(&values) {
+            lines.push(line(name, value, self.value));
+        }
+        Ok(Values(lines))
+    }
+
+    pub fn run(&self, context: &Context) -> Result<Flags> {
+        let jvm = context.jvm()?;
+        let (all, from_memory) = if self.force {
+            (jvm.forced_flags()?, true)
+        } else {
+            let answer = jvm.flags_by_any_means()?;
+            (answer.value, answer.from_memory)
+        };
+        Ok(Flags {
+            flags: self.select(all)?,
+            from_memory,
+            bare: self.value,
+        })
+    }
+
+    fn select(&self, mut flags: Vec<Flag>) -> Result<Vec<Flag>> {
+        if !self.names.is_empty() {
+            let mut named = Vec::new();
+            for name in &self.names {
+                named.push(Flag::find(&flags, name)?.clone());
+            }
+            flags = named;
+        }
+        if self.changed {
+            flags.retain(Flag::is_changed);
+        }
+        if self.writable {
+            flags.retain(|flag| flag.writable);
+        }
+        Ok(flags)
+    }
+}
+
+impl Printable for Flags {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        for flag in &self.flags {
+            writeln!(out, "{}", line(&flag.name, &flag.value, self.bare))?;
+        }
+        Ok(())
+    }
+}
+
+impl Printable for Values {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        writeln!(out, "{}", self.0.join("\n"))
+    }
+}
+
+fn line(name: &str, value: &FlagValue, bare: bool) -> String {
+    if bare {
+        value.to_string()
+    } else {
+        value.as_option(name)
+    }
+}
+
+fn by_name<S: Serializer>(flags: &[Flag], serializer: S) -> Result<S::Ok, S::Error> {
+    // The map keeps one entry for a flag that was named twice.
+    let mut map = Map::new();
+    for flag in flags {
+        map.insert(flag.name.clone(), json!(flag));
+    }
+    map.serialize(serializer)
 }

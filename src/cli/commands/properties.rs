@@ -1,12 +1,15 @@
-use std::collections::BTreeMap;
-use std::io::Write;
+//! `properties` and `agentProperties`.
 
-use crate::{Error, Jvm};
-use anyhow::Result;
-use serde_json::json;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
 
 use crate::cli::Context;
-use crate::cli::output::one_line;
+use crate::cli::output::{Output, one_line};
+use crate::cli::printer::Printable;
+use crate::{Error, Jvm};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,25 +17,42 @@ pub struct Args {
     key: Option<String>,
 }
 
+#[derive(Serialize)]
+pub struct Properties {
+    properties: BTreeMap<String, String>,
+    #[serde(skip)]
+    bare: bool,
+}
+
 impl Args {
     pub fn run(
-        self,
-        context: &mut Context,
+        &self,
+        context: &Context,
         fetch: fn(&Jvm) -> crate::Result<BTreeMap<String, String>>,
-    ) -> Result<()> {
-        let all = fetch(&context.jvm()?)?;
-        let Some(key) = self.key else {
-            return context.print(json!({"properties": all}), |out| {
-                all.iter().try_for_each(|(key, value)| {
-                    writeln!(out, "{}={}", one_line(key), one_line(value))
-                })
-            });
-        };
-        let value = all
-            .get(&key)
-            .ok_or_else(|| Error::UnknownProperty { key: key.clone() })?;
-        context.print(json!({"properties": {key: value}}), |out| {
-            writeln!(out, "{value}")
+    ) -> Result<Properties> {
+        let mut properties = fetch(&context.jvm()?)?;
+        if let Some(key) = &self.key {
+            properties.retain(|name, _| name == key);
+            if properties.is_empty() {
+                bail!(Error::UnknownProperty { key: key.clone() });
+            }
+        }
+        Ok(Properties {
+            properties,
+            bare: self.key.is_some(),
         })
+    }
+}
+
+impl Printable for Properties {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        for (key, value) in &self.properties {
+            if self.bare {
+                writeln!(out, "{value}")?;
+            } else {
+                writeln!(out, "{}={}", one_line(key), one_line(value))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,16 @@
-use std::io::Write;
+//! `stat`: heap, GC, class and thread counters, once or at an interval.
+
+use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use crate::Stats;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use serde::Serialize;
 
-use crate::cli::output::{or_dash, size};
-use crate::cli::{Context, args};
+use crate::cli::output::{Output, or_dash, size};
+use crate::cli::printer::Printable;
+use crate::cli::{Context, Printer, args};
+use crate::{Error, Stats};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,48 +21,79 @@ pub struct Args {
     count: Option<NonZeroU64>,
 }
 
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Sample {
+    stats: Stats,
+    #[serde(skip)]
+    is_first: bool,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let jvm = context.jvm()?;
         for line in 1.. {
-            let stats = jvm.stats()?;
-            context.print(&stats, |out| {
-                let (mut header, mut row) = (String::new(), String::new());
-                for (name, width, value) in columns(&stats) {
-                    header += &format!(" {name:>width$}");
-                    row += &format!(" {:>width$}", or_dash(value));
-                }
-                if line == 1 {
-                    writeln!(out, "{header}\n{row}")
-                } else {
-                    writeln!(out, "{row}")
-                }
+            printer.print(Sample {
+                stats: jvm.stats()?,
+                is_first: line == 1,
             })?;
-            match self
-                .interval
-                .filter(|_| self.count.is_none_or(|count| line < count.get()))
-                .map(|interval| jvm.sleep(interval))
-            {
-                Some(Err(crate::Error::Exited { .. })) if self.count.is_none() => break,
-                Some(slept) => slept?,
-                None => break,
+            let Some(interval) = self.interval else {
+                break;
+            };
+            if self.count.is_some_and(|count| count.get() == line) {
+                break;
+            }
+            match jvm.sleep(interval) {
+                Ok(()) => {}
+                Err(Error::Exited { .. }) if self.count.is_none() => break,
+                Err(error) => bail!(error),
             }
         }
         Ok(())
     }
 }
 
+impl Printable for Sample {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        let columns = columns(&self.stats);
+        if self.is_first {
+            for Column { name, width, .. } in &columns {
+                write!(out, " {name:>width$}")?;
+            }
+            writeln!(out)?;
+        }
+        for Column { value, width, .. } in &columns {
+            write!(out, " {value:>width$}")?;
+        }
+        writeln!(out)
+    }
+}
+
+struct Column {
+    name: &'static str,
+    width: usize,
+    value: String,
+}
+
+fn column(name: &'static str, width: usize, value: Option<impl ToString>) -> Column {
+    let value = or_dash(value);
+    Column { name, width, value }
+}
+
+fn percent(name: &'static str, value: Option<f64>) -> Column {
+    column(name, 6, value.map(|value| format!("{value:.2}")))
+}
+
+fn seconds(name: &'static str, value: Option<f64>) -> Column {
+    column(name, 7, value.map(|value| format!("{value:.3}")))
+}
+
+fn count(name: &'static str, value: Option<u64>) -> Column {
+    column(name, name.len().max(5), value)
+}
+
 /// The columns of `jstat -gcutil`, then our own.
-fn columns(stats: &Stats) -> [(&'static str, usize, Option<String>); 17] {
-    let percent = |name, value: Option<f64>| (name, 6, value.map(|value| format!("{value:.2}")));
-    let seconds = |name, value: Option<f64>| (name, 7, value.map(|value| format!("{value:.3}")));
-    let count = |name: &'static str, value: Option<u64>| {
-        (
-            name,
-            name.len().max(5),
-            value.map(|value| value.to_string()),
-        )
-    };
+fn columns(stats: &Stats) -> [Column; 17] {
     [
         percent("S0", stats.survivor0_percent),
         percent("S1", stats.survivor1_percent),
@@ -73,8 +108,8 @@ fn columns(stats: &Stats) -> [(&'static str, usize, Option<String>); 17] {
         count("CGC", stats.concurrent_gcs),
         seconds("CGCT", stats.concurrent_gc_seconds),
         seconds("GCT", stats.gc_seconds),
-        ("HEAP", 7, stats.heap_used.map(size)),
-        ("MAX", 7, stats.heap_max.map(size)),
+        column("HEAP", 7, stats.heap_used.map(size)),
+        column("MAX", 7, stats.heap_max.map(size)),
         count("CLASSES", stats.classes),
         count("THREADS", stats.threads),
     ]

@@ -1,8 +1,12 @@
-use crate::{Deadlock, Thread, ThreadDumpOptions};
+//! `threaddump`: the stack of every thread.
+
+use std::io::Write;
+
 use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::Context;
+use crate::{Deadlock, Thread, ThreadDumpOptions, find_deadlocks};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,34 +25,46 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Json<'a> {
+pub struct Dump {
     pid: u32,
-    time: &'a Option<String>,
-    vm: &'a Option<String>,
-    threads: &'a [Thread],
+    time: Option<String>,
+    vm: Option<String>,
+    threads: Vec<Thread>,
     deadlocks: Vec<Deadlock>,
 }
 
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn stream(&self, context: &Context, out: impl Write + Send) -> Result<()> {
         let jvm = context.jvm()?;
-        let options = ThreadDumpOptions {
+        if self.force {
+            jvm.forced_thread_dump(out)?;
+        } else {
+            jvm.thread_dump(self.options(), out)?;
+        }
+        Ok(())
+    }
+
+    pub fn run(&self, context: &Context) -> Result<Dump> {
+        let jvm = context.jvm()?;
+        let snapshot = if self.force {
+            jvm.forced_threads()?
+        } else {
+            jvm.threads(self.options())?
+        };
+        Ok(Dump {
+            pid: jvm.pid(),
+            deadlocks: find_deadlocks(&snapshot),
+            time: snapshot.time,
+            vm: snapshot.vm,
+            threads: snapshot.threads,
+        })
+    }
+
+    fn options(&self) -> ThreadDumpOptions {
+        ThreadDumpOptions {
             locks: self.locks,
             extended: self.extended,
             virtual_threads: self.virtual_threads,
-        };
-        let dump = match (context.global.json, self.force) {
-            (false, false) => return Ok(jvm.thread_dump(options, &mut context.out)?),
-            (false, true) => return Ok(jvm.forced_thread_dump(&mut context.out)?),
-            (true, false) => jvm.threads(options)?,
-            (true, true) => jvm.forced_threads()?,
-        };
-        Ok(context.out.json(&Json {
-            pid: jvm.pid(),
-            time: &dump.time,
-            vm: &dump.vm,
-            threads: &dump.threads,
-            deadlocks: crate::find_deadlocks(&dump),
-        })?)
+        }
     }
 }

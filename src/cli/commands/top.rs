@@ -1,12 +1,16 @@
-use std::io::Write;
+//! `top`: the threads that use CPU now.
+
+use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::time::Duration;
 
-use crate::HotThread;
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 
-use crate::cli::{Context, args};
+use crate::HotThread;
+use crate::cli::output::Output;
+use crate::cli::printer::Printable;
+use crate::cli::{Context, Printer, args};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,8 +28,17 @@ pub struct Args {
     force: bool,
 }
 
+#[derive(Serialize)]
+struct Round {
+    pid: u32,
+    threads: Vec<HotThread>,
+    from_memory: bool,
+    #[serde(skip)]
+    is_first: bool,
+}
+
 impl Args {
-    pub fn run(self, context: &mut Context) -> Result<()> {
+    pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let jvm = context.jvm()?;
         // A wrong target should not cost an interval.
         jvm.ensure_hotspot()?;
@@ -41,17 +54,26 @@ impl Args {
                 Ok(answer.value)
             })?;
             if threads.is_empty() {
-                context
-                    .console
-                    .tell_terminal("no thread used measurable CPU time");
+                let note = "no thread used measurable CPU time";
+                context.console.tell_terminal(note);
             }
             threads.truncate(self.number);
-            let gap = if round > 0 { "\n" } else { "" };
-            context.print(
-                json!({"pid": jvm.pid(), "threads": threads, "from_memory": from_memory}),
-                |out| write!(out, "{gap}{}", HotThread::table(&threads)),
-            )?;
+            printer.print(Round {
+                pid: jvm.pid(),
+                threads,
+                from_memory,
+                is_first: round == 0,
+            })?;
         }
         Ok(())
+    }
+}
+
+impl Printable for Round {
+    fn write_text(&self, out: &mut Output) -> io::Result<()> {
+        if !self.is_first {
+            writeln!(out)?;
+        }
+        write!(out, "{}", HotThread::table(&self.threads))
     }
 }
