@@ -99,6 +99,9 @@ build_static() {
         mkdir -p "$target_dir"
         echo $'*self_spec:\n+ %<static %<no-pie -static-pie' >"$target_dir/static-pie.specs"
         flags+=(-C "link-arg=-specs=$target_dir/static-pie.specs")
+    else
+        # This saves 110 kB. The aarch64 linker is too old for it.
+        flags+=(-C "link-arg=-Wl,-z,pack-relative-relocs")
     fi
     cargo rustc --locked --release --bin rattach --target "$target" -- "${flags[@]}" >&2 &&
         echo "$target_dir/$target/release/rattach"
