@@ -33,9 +33,14 @@ pub struct Cli {
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// Print JSON, and failures as JSON on stderr
+    ///
+    /// There is one document, or one a line from a command that repeats.
     #[arg(long, global = true)]
     pub json: bool,
     /// Bound the call, as in 500ms, 10s or 2m
+    ///
+    /// With collect, it bounds each step. By default the handshake has 10 s and a reply 30 s,
+    /// except that dumpheap, inspectheap, load and jcmd take as long as they need.
     #[arg(long, global = true, value_name = "DUR", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// Wait this long for the target to appear and become attachable
@@ -45,9 +50,14 @@ pub struct Global {
     #[arg(long, global = true)]
     pub no_signal: bool,
     /// Send SIGQUIT to a program that embeds the JVM, whoever handles it
+    ///
+    /// There is then no check that the signal would reach the JVM's own handler, and the program
+    /// may exit on it.
     #[arg(long, global = true, conflicts_with = "no_signal")]
     pub signal: bool,
     /// Show each handshake step with its time
+    ///
+    /// The steps go to stderr.
     #[arg(short, long, global = true)]
     pub verbose: bool,
     /// Show no notes or progress; with ps, print only pids

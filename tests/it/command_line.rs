@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use crate::harness::*;
 
 /// Runs the rest of the line on a terminal.
@@ -101,76 +99,5 @@ fn a_terminal_gets_escapes_notes_and_progress_but_no_binary() {
 fn each_shell_gets_completions() {
     for shell in ["bash", "zsh", "fish"] {
         assert_has(&rattach(&format!("completions {shell}")).ok(), "overwrite");
-    }
-}
-
-#[test]
-fn the_man_page_has_exactly_the_commands_and_options_of_the_binary() {
-    let options = |text: &str| -> BTreeSet<String> {
-        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-        words
-            .filter(|word| word.starts_with("--") && word.len() > 2 && *word != "--help")
-            .map(str::to_owned)
-            .collect()
-    };
-    let page = include_str!("../../man/rattach.1").replace("\\-", "-");
-    let section = |name: &str| {
-        page.split("\n.SH ")
-            .find(|section| section.starts_with(name))
-            .unwrap()
-    };
-    // Only the tag of each paragraph counts, not an option that its text mentions.
-    let tags = |text: &str| {
-        options(
-            &text
-                .split("\n.TP\n")
-                .skip(1)
-                .map(|item| item.lines().next().unwrap())
-                .collect::<Vec<_>>()
-                .join(" "),
-        )
-    };
-
-    let help = rattach("--help").ok();
-    assert_eq!(
-        tags(section("OPTIONS")),
-        options(help.split("Options:").nth(1).unwrap())
-    );
-    let listed = help
-        .split("Commands:\n")
-        .nth(1)
-        .unwrap()
-        .split("\n\n")
-        .next()
-        .unwrap()
-        .lines();
-    let commands: Vec<_> = listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-        .collect();
-    let documented: Vec<_> = section("COMMANDS").split("\n.SS ").skip(1).collect();
-    assert_eq!(
-        documented
-            .iter()
-            .map(|text| text.split_whitespace().next().unwrap())
-            .collect::<Vec<_>>(),
-        commands
-    );
-    for (command, text) in commands.iter().zip(documented) {
-        let help = rattach(&format!("{command} --help")).ok();
-        let own = help
-            .split("\nOptions:")
-            .nth(1)
-            .unwrap()
-            .split("Global options:")
-            .next()
-            .unwrap();
-        let declared: String = own
-            .lines()
-            .filter(|line| line.trim_start().starts_with('-'))
-            .map(|line| line.trim_start().split("  ").next().unwrap().to_owned() + " ")
-            .collect();
-        assert_eq!(tags(text), options(&declared), "{command}");
     }
 }

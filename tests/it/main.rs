@@ -20,6 +20,7 @@ mod heap;
 mod held_up;
 mod jattach;
 mod library;
+mod man_page;
 mod replies;
 mod report;
 mod rigs;

@@ -21,6 +21,8 @@ pub struct Args {
     #[arg(long)]
     heap: bool,
     /// Add the class histogram of a large heap too, which pauses the JVM for up to 2 s a gigabyte
+    ///
+    /// By default it is taken only of a heap with at most 24 MB in use.
     #[arg(long)]
     histogram: bool,
     /// Keep all properties, options, arguments and environment variables

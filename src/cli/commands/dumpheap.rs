@@ -21,12 +21,16 @@ pub struct Args {
     #[arg(hide = true, value_parser = clap::value_parser!(u8).range(1..=9))]
     level: Option<u8>,
     /// Include garbage, and skip the full GC
+    ///
+    /// Without this option, a full GC comes first.
     #[arg(long)]
     all: bool,
     /// Compress it; a name that ends in .gz implies this
     #[arg(long)]
     gzip: bool,
     /// Replace an existing file
+    ///
+    /// The old file stays unless the new dump succeeds.
     #[arg(long)]
     overwrite: bool,
 }

@@ -28,16 +28,26 @@ use crate::{Jvm, Objects};
 #[command(defer = true, rename_all = "lower")]
 pub enum Command {
     /// Print the stack of every thread
+    ///
+    /// The text is the JVM's own thread dump, byte for byte.
     ThreadDump(threaddump::Args),
     /// Write a heap dump to a path of yours, or to stdout
+    ///
+    /// The file has mode 0600, and its name appears only once the dump is whole.
     DumpHeap(dumpheap::Args),
     /// Print the class histogram, or what grows
     InspectHeap(inspectheap::Args),
     /// Print flags
+    ///
+    /// They are written as they would stand on a command line.
     PrintFlag(printflag::Args),
     /// Set a flag, and print its new value
+    ///
+    /// The value that is printed has been read back from the JVM.
     SetFlag(setflag::Args),
     /// Print the system properties, or one value
+    ///
+    /// Their escapes are decoded.
     Properties(properties::Args),
     /// Print the properties that the JVM keeps for tools, or one value
     #[command(name = "agentProperties")]
@@ -45,22 +55,39 @@ pub enum Command {
     /// Make the JVM print a thread dump on its own stdout
     DataDump,
     /// Load a .jar or .so agent
+    ///
+    /// The agent is checked first, and is copied in if the JVM cannot read it.
     Load(load::Args),
     /// Run a diagnostic command; `jcmd help` lists them
+    ///
+    /// Every word after jcmd goes to the JVM.
     Jcmd(jcmd::Args),
     /// Tell whether the JVM can be attached, and if not, what to do
+    ///
+    /// It shows each condition for an attach, and changes nothing in the JVM.
     Doctor,
     /// Print heap, GC, class and thread counters, without attaching
+    ///
+    /// The columns are those of `jstat -gcutil`, and then the heap, classes and threads.
     Stat(stat::Args),
     /// Show the threads that use CPU now, with their stacks
     Top(top::Args),
     /// Find deadlocks, blockers and stuck threads, in a JVM or in files
+    ///
+    /// It also finds growing pools, and groups the stacks.
     Analyze(analyze::Args),
     /// Write one bundle of evidence for a ticket, with secrets masked
+    ///
+    /// The file has mode 0600. No GC is forced.
     Collect(collect::Args),
     /// Heartbeat the JVM, and collect when it hangs or crosses a line
+    ///
+    /// It prints a line for each change of state, and collects once for each episode. It ends when
+    /// the JVM exits, or if the target is a name, follows its restart.
     Watch(watch::Args),
     /// List the JVMs, containers included
+    ///
+    /// It shows those that the caller can see, and sends no signal.
     Ps(ps::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),

@@ -11,15 +11,21 @@ use crate::{Deadlock, Thread, ThreadDumpOptions, find_deadlocks};
 #[derive(clap::Args)]
 pub struct Args {
     /// Add the owners of java.util.concurrent locks
+    ///
+    /// The JVM walks its heap to find them.
     #[arg(short, long)]
     locks: bool,
     /// Add each thread's allocation and class counts (JDK 11 and later)
     #[arg(short, long, conflicts_with = "force")]
     extended: bool,
     /// Add virtual threads, which an ordinary dump leaves out
+    ///
+    /// This needs JDK 21 or later. JDK 25 is refused, because its command for this can crash it.
     #[arg(long = "virtual", conflicts_with = "force")]
     virtual_threads: bool,
     /// Read the JVM's memory instead of asking it
+    ///
+    /// This works when it is stuck, stopped or has attach disabled, on x86-64.
     #[arg(short = 'F', long)]
     force: bool,
 }

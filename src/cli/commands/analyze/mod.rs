@@ -22,6 +22,8 @@ pub struct Args {
     #[arg(long)]
     check: bool,
     /// Also write a page with pictures and every stack
+    ///
+    /// The page is one self-contained file.
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     /// Print the stacks for a flame-graph tool instead
