@@ -44,10 +44,8 @@ fn subsection(command: &Command) -> String {
     }
     let about = sentences(command.get_long_about().or(command.get_about()));
     let description = Roff::new().text([roman(about)]).to_roff();
-    let positionals = argument_list(command.get_positionals().filter(is_own));
-    let options = command.get_arguments().filter(|arg| !arg.is_positional());
-    let options = argument_list(options.filter(is_own));
-    format!("{heading}\n{description}{positionals}{options}")
+    let arguments = argument_list(command.get_arguments().filter(is_own));
+    format!("{heading}\n{description}{arguments}")
 }
 
 /// clap_mangen's paragraphs for these arguments. It writes one page for each command, so the
