@@ -44,9 +44,10 @@ fn agents_get_their_options_intact(jdk: Jdk) {
 on_every_jdk!(a_failed_load_is_explained);
 fn a_failed_load_is_explained(jdk: Jdk) {
     let app = jdk.start("");
-    let mut foreign = fs::read(app.sandbox.path("lib/libagent.so")).unwrap();
+    let mut foreign = app.sandbox.read("lib/libagent.so");
+    // Swap e_machine between aarch64 and x86-64.
     foreign[18] = if foreign[18] == 183 { 62 } else { 183 };
-    fs::write(app.sandbox.path("foreign.so"), foreign).unwrap();
+    app.sandbox.write("foreign.so", foreign);
     app.sandbox
         .run("sh -c 'mkfifo fifo.jar; echo text >text.jar; head -c 900 lib/libagent.so >cut.so'")
         .ok();
@@ -81,18 +82,9 @@ mod as_root {
     use super::*;
 
     fn copies(app: &App) -> usize {
-        app.path("/tmp")
-            .read_dir()
-            .unwrap()
-            .filter(|entry| {
-                entry
-                    .as_ref()
-                    .unwrap()
-                    .file_name()
-                    .to_string_lossy()
-                    .starts_with(".rattach")
-            })
-            .count()
+        let entries = app.path("/tmp").read_dir().unwrap();
+        let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        names.filter(|name| name.starts_with(".rattach")).count()
     }
 
     on_matrix_jdks!(an_agent_that_only_the_caller_can_read_is_copied_in);
@@ -102,7 +94,11 @@ mod as_root {
             .under(&container(TMP))
             .under(&user(1000))
             .start("");
-        app.sandbox.run("sh -c 'mkdir -m 700 own; cp lib/agent.jar own/a=1.jar; cp lib/libagent.so lib/classless.jar own'").ok();
+        app.sandbox.run("mkdir -m 700 own").ok();
+        app.sandbox.run("cp lib/agent.jar own/a=1.jar").ok();
+        app.sandbox
+            .run("cp lib/libagent.so lib/classless.jar own")
+            .ok();
         app.rattach("load own/classless.jar").fails(1, "code 102");
         assert_eq!(copies(&app), 0);
         for (file, heard) in [
@@ -111,19 +107,12 @@ mod as_root {
         ] {
             let load = || app.rattach(&format!("load own/{file} x=1")).ok();
             let copy = app.path(load().trim());
-            let (file, dir) = (
-                copy.metadata().unwrap(),
-                copy.parent().unwrap().metadata().unwrap(),
-            );
-            assert_eq!(
-                (
-                    file.uid(),
-                    file.mode() & 0o077,
-                    dir.uid(),
-                    dir.mode() & 0o077
-                ),
-                (1000, 0, 1000, 0)
-            );
+            let file = copy.metadata().unwrap();
+            let dir = copy.parent().unwrap().metadata().unwrap();
+            assert_eq!(file.uid(), 1000);
+            assert_eq!(file.mode() & 0o077, 0);
+            assert_eq!(dir.uid(), 1000);
+            assert_eq!(dir.mode() & 0o077, 0);
             assert_eq!(
                 app.path(load().trim()).metadata().unwrap().ino(),
                 file.ino()
@@ -155,16 +144,13 @@ mod as_root {
             .start("");
         app.sandbox.run("cp lib/agent.jar own").ok();
         let copy = app.path(app.rattach("load own/agent.jar").ok().trim());
-        fs::write(app.sandbox.path("precious"), "precious").unwrap();
+        app.sandbox.write("precious", "precious");
         app.sandbox
             .run(&format!("ln -sf @/precious {}", copy.display()))
             .ok();
         app.rattach("load own/agent.jar").ok();
         assert!(copy.symlink_metadata().unwrap().is_file());
-        assert_eq!(
-            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
-            "precious"
-        );
+        assert_eq!(app.sandbox.read_text("precious"), "precious");
     }
 
     #[test]

@@ -24,19 +24,15 @@ on_every_jdk!(a_healthy_server_has_no_findings);
 fn a_healthy_server_has_no_findings(jdk: Jdk) {
     let app = jdk.start("idle threads:30 names");
     let live = app.rattach("analyze --check --json").json();
-    assert_eq!(
-        (&live["findings"], &live["blockers"]),
-        (&json!([]), &json!([]))
-    );
+    assert_eq!(live["findings"], json!([]));
+    assert_eq!(live["blockers"], json!([]));
     assert_eq!(
         live["groups"][0]["pools"],
         json!([{"name": "worker-*", "count": 30}])
     );
     let text = app.rattach("analyze").ok();
-    assert!(
-        text.starts_with("No findings.") && text.lines().count() <= 40,
-        "{text}"
-    );
+    assert!(text.starts_with("No findings."), "{text}");
+    assert!(text.lines().count() <= 40, "{text}");
     assert_eq!(over_three_dumps(&app, "ping")["findings"], json!([]));
     app.assert_unharmed();
 }
@@ -53,35 +49,21 @@ fn every_kind_of_deadlock_is_found_or_called_unchecked(jdk: Jdk) {
         expected.insert(0, ["class-a", "class-b"]);
     }
     let analysis = eventually("the class deadlock", || {
-        Some(app.rattach("analyze --json").json())
-            .filter(|found| deadlocked(found).len() >= expected.len())
+        let found = app.rattach("analyze --json").json();
+        (deadlocked(&found).len() >= expected.len()).then_some(found)
     });
     assert_eq!(deadlocked(&analysis), expected);
-    assert_eq!(
-        (
-            &analysis["deadlocks"][0]["blocks"],
-            &analysis["findings"][0]["kind"]
-        ),
-        (&json!(1), &json!("deadlock"))
-    );
-    assert_eq!(
-        analysis["unchecked"]
-            .to_string()
-            .contains("class initialisation"),
-        jdk.version < 17
-    );
+    assert_eq!(analysis["deadlocks"][0]["blocks"], 1);
+    assert_eq!(analysis["findings"][0]["kind"], "deadlock");
+    let unchecked = analysis["unchecked"].to_string();
+    assert_eq!(unchecked.contains("class initialisation"), jdk.version < 17);
     // Without -l, only the JVM's own report names the owners of the locks.
     assert_eq!(
         deadlocked(&app.rattach("threaddump --json").json()),
         expected
     );
-    assert_eq!(
-        (
-            app.rattach("analyze --check").code,
-            app.rattach("analyze").code
-        ),
-        (10, 0)
-    );
+    assert_eq!(app.rattach("analyze --check").code, 10);
+    assert_eq!(app.rattach("analyze").code, 0);
 }
 
 on_every_jdk!(the_one_slow_request_is_named);
@@ -90,23 +72,20 @@ fn the_one_slow_request_is_named(jdk: Jdk) {
     let text = app.rattach("analyze").ok();
     let first = text.lines().next().unwrap();
     assert!(
-        first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:")
-            && first.ends_with("blocks 40 threads"),
+        first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:"),
         "{text}"
     );
+    assert!(first.ends_with("blocks 40 threads"), "{text}");
     assert_has(&text, "http-exec-* ×40");
     let blockers = &app.rattach("analyze --json").json()["blockers"];
-    assert_eq!(
-        (
-            blockers.as_array().unwrap().len(),
-            &blockers[0]["thread"],
-            &blockers[0]["blocks"]
-        ),
-        (1, &json!("http-exec-0"), &json!(40))
-    );
-    assert!(app.rattach("analyze --folded").ok().lines().any(|line| {
+    assert_eq!(items(blockers).len(), 1);
+    assert_eq!(blockers[0]["thread"], "http-exec-0");
+    assert_eq!(blockers[0]["blocks"], 40);
+    let folded = app.rattach("analyze --folded").ok();
+    let is_blocked_stack = |line: &str| {
         line.starts_with("java.lang.Thread.run;") && line.ends_with(";Locks.handle 40")
-    }));
+    };
+    assert!(folded.lines().any(is_blocked_stack), "{folded}");
 }
 
 #[test]
@@ -116,8 +95,11 @@ fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
         .rattach("analyze --check")
         .ok();
     assert!(
-        text.starts_with("Contention: 1 thread waiting for ReentrantReadWriteLock <")
-            && text.contains("a reader that asks for the write lock"),
+        text.starts_with("Contention: 1 thread waiting for ReentrantReadWriteLock <"),
+        "{text}"
+    );
+    assert!(
+        text.contains("a reader that asks for the write lock"),
         "{text}"
     );
 }
@@ -125,7 +107,7 @@ fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
 fn over_three_dumps(app: &App, between: &str) -> Value {
     for name in ["1", "2", "3"] {
         app.play(between);
-        std::fs::write(app.sandbox.path(name), &app.rattach("threaddump").bytes).unwrap();
+        app.sandbox.write(name, &app.rattach("threaddump").bytes);
     }
     app.sandbox.run("rattach analyze 1 2 3 --json").json()
 }
@@ -133,9 +115,7 @@ fn over_three_dumps(app: &App, between: &str) -> Value {
 #[test]
 fn several_dumps_show_what_stands_still_and_what_grows() {
     let analysis = over_three_dumps(&Jdk::default().start("idle spin blocker:2"), "threads:5");
-    let stuck: Vec<_> = analysis["stuck"]
-        .as_array()
-        .unwrap()
+    let stuck: Vec<_> = items(&analysis["stuck"])
         .iter()
         .map(|stuck| stuck["thread"].as_str().unwrap())
         .collect();
@@ -148,12 +128,10 @@ fn several_dumps_show_what_stands_still_and_what_grows() {
             "http-exec-2"
         ]
     );
+    assert_eq!(analysis["dumps"], 3);
     assert_eq!(
-        (&analysis["dumps"], &analysis["growing_pools"]),
-        (
-            &json!(3),
-            &json!([{"pool": "worker-*", "from": 5, "to": 15}])
-        )
+        analysis["growing_pools"],
+        json!([{"pool": "worker-*", "from": 5, "to": 15}])
     );
 }
 
@@ -161,12 +139,10 @@ on_jdks!(virtual_threads_are_fetched: 21, 26, 27, next);
 fn virtual_threads_are_fetched(jdk: Jdk) {
     let app = jdk.start("virtual:5000 names virtual-deadlock");
     let analysis = app.rattach("analyze --json").json();
+    assert_eq!(analysis["virtual_threads"], 5002);
     assert_eq!(
-        (
-            &analysis["virtual_threads"],
-            &analysis["groups"][0]["pools"]
-        ),
-        (&json!(5002), &json!([{"name": "request-*", "count": 5000}]))
+        analysis["groups"][0]["pools"],
+        json!([{"name": "request-*", "count": 5000}])
     );
     match jdk.version {
         21 => assert_has(
@@ -179,13 +155,8 @@ fn virtual_threads_are_fetched(jdk: Jdk) {
         &app.rattach("threaddump --virtual").ok(),
         "\"request-4999\" virtual",
     );
-    assert_eq!(
-        thread_named(
-            &app.rattach("threaddump --virtual --json").json(),
-            "request-7"
-        )["kind"],
-        "virtual"
-    );
+    let dump = app.rattach("threaddump --virtual --json").json();
+    assert_eq!(thread_named(&dump, "request-7")["kind"], "virtual");
     app.assert_unharmed();
 }
 
@@ -203,11 +174,8 @@ fn the_command_that_can_crash_is_never_sent_unasked_on_jdk25() {
     for command in ["analyze", "top --interval 50ms", "collect -o b.tar.gz"] {
         let run = app.rattach(&format!("-v {command}"));
         run.ok();
-        assert!(
-            run.stderr.contains("sent threaddump") && !run.stderr.contains("dump_to_file"),
-            "{}",
-            run.stderr
-        );
+        assert!(run.stderr.contains("sent threaddump"), "{}", run.stderr);
+        assert!(!run.stderr.contains("dump_to_file"), "{}", run.stderr);
     }
     assert_has(&app.rattach("analyze").ok(), "Not checked: virtual threads");
     assert_has(
@@ -229,35 +197,22 @@ fn both_file_formats_are_read(jdk: Jdk) {
             .sandbox
             .run(&format!("rattach analyze {format} --json"))
             .json();
-        assert_eq!(
-            (
-                &analysis["virtual_threads"],
-                &analysis["incomplete"],
-                &analysis["findings"]
-            ),
-            (&json!(50), &json!(false), &json!([]))
-        );
+        assert_eq!(analysis["virtual_threads"], 50);
+        assert_eq!(analysis["incomplete"], false);
+        assert_eq!(analysis["findings"], json!([]));
     }
 }
 
 fn assert_top_finds_the_spinner(app: &App) {
-    let spinner = app
-        .threads()
-        .into_iter()
-        .find(|(_, name, _)| name.starts_with("spinner"))
-        .unwrap()
-        .0;
+    let name = "spinner-with-a-name-longer-than-the-kernel-keeps";
+    let spinner = app.tid_of(name).unwrap();
     let top = app.rattach("top --interval 500ms --json").json();
-    let hot = thread_named(&top, "spinner-with-a-name-longer-than-the-kernel-keeps");
-    assert_eq!(
-        (&hot["tid"], &hot["state"]),
-        (&json!(spinner), &json!("RUNNABLE"))
-    );
-    assert!(
-        hot["cpu_percent"]
-            .as_f64()
-            .is_some_and(|share| share > 0.0 && share <= 100.0)
-    );
+    let hot = thread_named(&top, name);
+    assert_eq!(hot["tid"], json!(spinner));
+    assert_eq!(hot["state"], "RUNNABLE");
+    let share = hot["cpu_percent"].as_f64().unwrap();
+    assert!(share > 0.0);
+    assert!(share <= 100.0);
     assert_has(hot["frames"][0].as_str().unwrap(), "Threads.burn(");
 }
 
@@ -265,13 +220,8 @@ on_every_jdk!(top_names_the_thread_that_is_busy_now);
 fn top_names_the_thread_that_is_busy_now(jdk: Jdk) {
     let app = jdk.start("spin");
     assert_top_finds_the_spinner(&app);
-    assert_eq!(
-        app.rattach("top --interval 200ms --count 2 -n 1")
-            .ok()
-            .matches("CPU%")
-            .count(),
-        2
-    );
+    let tables = app.rattach("top --interval 200ms --count 2 -n 1").ok();
+    assert_eq!(tables.matches("CPU%").count(), 2);
 }
 
 #[test]
@@ -280,11 +230,9 @@ fn top_shows_the_jvms_own_threads() {
         .java()
         .with("-XX:+UseSerialGC")
         .start("heap:100 churn");
-    eventually("the collector to be busy", || {
-        app.rattach("top --interval 300ms")
-            .ok()
-            .contains("VM Thread")
-            .then_some(())
+    until("the collector to be busy", || {
+        let table = app.rattach("top --interval 300ms").ok();
+        table.contains("VM Thread")
     });
 }
 

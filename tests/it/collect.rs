@@ -10,41 +10,30 @@ use crate::harness::*;
 
 /// The files of a bundle, by name.
 pub fn unpack(path: impl AsRef<Path>) -> BTreeMap<String, String> {
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(
-        std::fs::File::open(path).unwrap(),
-    ));
-    let file = |mut entry: tar::Entry<_>| {
+    let file = std::fs::File::open(path).unwrap();
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(file));
+    let mut files = BTreeMap::new();
+    for entry in archive.entries().unwrap() {
+        let mut entry = entry.unwrap();
         let mut content = Vec::new();
         entry.read_to_end(&mut content).unwrap();
-        (
-            entry
-                .path()
-                .unwrap()
-                .file_name()
-                .unwrap()
-                .to_str()
-                .unwrap()
-                .to_owned(),
-            String::from_utf8_lossy(&content).into_owned(),
-        )
-    };
-    archive
-        .entries()
-        .unwrap()
-        .map(|entry| file(entry.unwrap()))
-        .collect()
+        let path = entry.path().unwrap();
+        let name = path.file_name().unwrap().to_str().unwrap();
+        files.insert(name.into(), String::from_utf8_lossy(&content).into());
+    }
+    files
 }
 
+/// The names of the timed steps in the manifest that had this outcome.
 fn steps(files: &BTreeMap<String, String>, outcome: &str) -> Vec<String> {
     let manifest: Value = serde_json::from_str(&files["manifest.json"]).unwrap();
-    let matching = manifest["steps"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|step| step["outcome"] == outcome && step["millis"].is_u64());
-    matching
-        .map(|step| step["name"].as_str().unwrap().to_owned())
-        .collect()
+    let mut names = Vec::new();
+    for step in items(&manifest["steps"]) {
+        if step["outcome"] == outcome && step["millis"].is_u64() {
+            names.push(step["name"].as_str().unwrap().to_owned());
+        }
+    }
+    names
 }
 
 on_every_jdk!(a_bundle_has_everything_and_costs_no_gc);
@@ -53,12 +42,10 @@ fn a_bundle_has_everything_and_costs_no_gc(jdk: Jdk) {
         .java()
         .with("-Xmx512m -XX:+UseSerialGC -XX:NativeMemoryTracking=summary")
         .start("spin lock-deadlock blocker:5");
-    let path = app.rattach("collect --histogram --json").json()["path"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    assert_eq!(std::fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
-    let files = unpack(&path);
+    let result = app.rattach("collect --histogram --json").json();
+    let path = result["path"].as_str().unwrap();
+    assert_eq!(std::fs::metadata(path).unwrap().mode() & 0o777, 0o600);
+    let files = unpack(path);
     for (name, content) in [
         ("threads-1.txt", "Full thread dump"),
         ("threads-3.txt", "Locked ownable"),
@@ -84,23 +71,16 @@ fn a_bundle_has_everything_and_costs_no_gc(jdk: Jdk) {
         _ => &[],
     };
     assert_eq!(steps(&files, "skipped"), lacking);
-    assert_eq!(
-        (
-            steps(&files, "failed").len(),
-            &app.rattach("stat --json").json()["full_gcs"]
-        ),
-        (0, &0.into())
-    );
-    assert!(
-        jdk.version == 8
-            || files["vm-info.txt"].contains("Heap:") && files["vm-info.txt"].contains("CPU:")
-    );
+    assert_eq!(steps(&files, "failed").len(), 0);
+    assert_eq!(app.rattach("stat --json").json()["full_gcs"], 0);
+    if jdk.version > 8 {
+        assert_has(&files["vm-info.txt"], "Heap:");
+        assert_has(&files["vm-info.txt"], "CPU:");
+    }
 
     let analysis = rattach(&format!("analyze {path} --json")).json();
-    assert_eq!(
-        (&analysis["dumps"], deadlocked(&analysis)),
-        (&3.into(), vec![vec!["lock-a", "lock-b"]])
-    );
+    assert_eq!(analysis["dumps"], 3);
+    assert_eq!(deadlocked(&analysis), vec![vec!["lock-a", "lock-b"]]);
     assert_eq!(
         rattach(&format!("analyze {path}")).ok(),
         files["analysis.txt"]
@@ -146,33 +126,25 @@ fn death_and_ctrl_c_keep_what_was_gathered() {
     for interrupted in [true, false] {
         let app = Jdk::default().start("");
         let mut client = app.spawn_rattach("collect -v -o b.tar.gz");
-        let mut progress =
-            std::io::BufRead::lines(std::io::BufReader::new(client.0.stderr.take().unwrap()))
-                .map(Result::unwrap);
-        progress
-            .by_ref()
-            .filter(|line| line.contains("sent threaddump"))
-            .nth(1)
-            .unwrap();
+        let mut progress = client.stderr_lines();
+        for _ in 0..2 {
+            assert!(progress.any(|line| line.contains("sent threaddump")));
+        }
         if interrupted {
             client.signal(Signal::SIGINT)
         } else {
             app.kill()
         }
         let run = client.finish();
+        assert_eq!(run.code, if interrupted { 130 } else { 7 });
         assert_eq!(
-            (run.code, run.stdout().trim()),
-            (
-                if interrupted { 130 } else { 7 },
-                app.sandbox.path("b.tar.gz").to_str().unwrap()
-            )
+            run.stdout().trim(),
+            app.sandbox.path("b.tar.gz").to_str().unwrap()
         );
         let files = unpack(app.sandbox.path("b.tar.gz"));
-        assert!(
-            files.contains_key("threads-1.txt")
-                && files.contains_key("analysis.html")
-                && steps(&files, "skipped").contains(&"histogram".into())
-        );
+        assert!(files.contains_key("threads-1.txt"));
+        assert!(files.contains_key("analysis.html"));
+        assert!(steps(&files, "skipped").contains(&"histogram".into()));
     }
 }
 
@@ -184,10 +156,8 @@ fn a_bundle_of_format_1_opens() {
         "/fixtures/dumps/bundle-1.tar.gz"
     ))
     .json();
-    assert_eq!(
-        (&analysis["dumps"], &analysis["virtual_threads"]),
-        (&3.into(), &2.into())
-    );
+    assert_eq!(analysis["dumps"], 3);
+    assert_eq!(analysis["virtual_threads"], 2);
     assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]);
 }
 
@@ -211,7 +181,8 @@ fn ctrl_c_ends_the_packing_of_a_heap() {
     client.signal(Signal::SIGINT);
     assert_eq!(client.finish().code, 130);
     let files = unpack(app.sandbox.path("b.tar.gz"));
-    assert!(files.contains_key("threads-3.txt") && !files.contains_key("heap.hprof"));
+    assert!(files.contains_key("threads-3.txt"));
+    assert!(!files.contains_key("heap.hprof"));
     assert!(steps(&files, "skipped").contains(&"heap".into()));
 }
 
@@ -220,10 +191,8 @@ fn steady_virtual_threads_do_not_grow(jdk: Jdk) {
     let app = jdk.start("virtual:300");
     app.rattach("collect -o b.tar.gz").ok();
     let analysis = &unpack(app.sandbox.path("b.tar.gz"))["analysis.txt"];
-    assert!(
-        analysis.contains("300 virtual") && !analysis.contains("grew"),
-        "{analysis}"
-    );
+    assert!(analysis.contains("300 virtual"), "{analysis}");
+    assert!(!analysis.contains("grew"), "{analysis}");
 }
 
 mod as_root {

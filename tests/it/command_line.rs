@@ -30,15 +30,10 @@ fn a_failure_is_json_on_stderr_when_asked() {
     ] {
         let run = rattach(line);
         let error = &serde_json::from_str::<serde_json::Value>(&run.stderr).unwrap()["error"];
-        assert_eq!(
-            (
-                run.code,
-                &error["kind"],
-                error["message"].is_string(),
-                &*run.stdout()
-            ),
-            (code, &kind.into(), true, "")
-        );
+        assert_eq!(run.code, code);
+        assert_eq!(error["kind"], kind);
+        assert!(error["message"].is_string());
+        assert_eq!(run.stdout(), "");
     }
 }
 
@@ -57,42 +52,29 @@ fn every_word_after_jcmd_is_the_jvms() {
 fn a_terminal_gets_escapes_notes_and_progress_but_no_binary() {
     let app = Jdk::default().start("names heap:200");
     let dump = app.rattach_under(TERMINAL, "threaddump").ok();
-    assert!(
-        dump.contains("bell\\u0007\\u001b[31mred")
-            && dump.contains("smile 😀")
-            && !dump.contains('\x1b')
-    );
+    assert!(dump.contains("bell\\u0007\\u001b[31mred"));
+    assert!(dump.contains("smile 😀"));
+    assert!(!dump.contains('\x1b'));
     let refused = app.rattach_under(TERMINAL, "dumpheap -");
-    assert!(refused.code == 2 && refused.stdout().contains("terminal"));
+    assert!(refused.code == 2);
+    assert!(refused.stdout().contains("terminal"));
     let shown = app.rattach_under(TERMINAL, "dumpheap a.hprof").ok();
-    assert!(
-        shown.contains("full GC") && shown.contains("dumping "),
-        "{shown}"
-    );
-    assert_eq!(
-        app.rattach_under(TERMINAL, "dumpheap b.hprof -q")
-            .ok()
-            .lines()
-            .count(),
-        1
-    );
+    assert!(shown.contains("full GC"), "{shown}");
+    assert!(shown.contains("dumping "), "{shown}");
+    let quiet = app.rattach_under(TERMINAL, "dumpheap b.hprof -q").ok();
+    assert_eq!(quiet.lines().count(), 1);
     let slow = app.rattach_under(TERMINAL, "load lib/agent.jar hang --timeout 2");
+    assert!(slow.code == 6, "{}", slow.stdout());
     assert!(
-        slow.code == 6 && slow.stdout().contains("to answer load"),
+        slow.stdout().contains("to answer load"),
         "{}",
         slow.stdout()
     );
     app.release();
-    assert!(
-        app.rattach_under(TERMINAL, "doctor")
-            .ok()
-            .contains("\x1b[32mpass")
-    );
-    assert!(
-        !app.rattach_under(&format!("env NO_COLOR=1 {TERMINAL}"), "doctor")
-            .ok()
-            .contains('\x1b')
-    );
+    assert_has(&app.rattach_under(TERMINAL, "doctor").ok(), "\x1b[32mpass");
+    let colourless = format!("env NO_COLOR=1 {TERMINAL}");
+    let report = app.rattach_under(&colourless, "doctor").ok();
+    assert!(!report.contains('\x1b'));
 }
 
 #[test]

@@ -2,26 +2,24 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-fn listed(app: &App, options: &str) -> Value {
+/// The JVM's entry in `ps --json`.
+pub fn listed(app: &App, options: &str) -> Value {
     let all = rattach(&format!("ps --json {options}")).json();
-    all["jvms"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|jvm| jvm["pid"] == app.pid)
-        .expect("the JVM is listed")
-        .clone()
+    let entry = items(&all["jvms"]).iter().find(|jvm| jvm["pid"] == app.pid);
+    entry.expect("the JVM is listed").clone()
+}
+
+fn is_listed(app: &App) -> bool {
+    let pids = rattach("ps -q").ok();
+    pids.lines().any(|line| line == app.pid.to_string())
 }
 
 /// Starts the fixture as a jar with a name that no other test uses.
-fn named(java: &Launch, name: &str) -> App {
-    java.sandbox()
-        .run(&format!("cp lib/fixture.jar '{name}.jar'"))
-        .ok();
-    java.spawn(&format!(
-        "{} -jar '{name}.jar'",
-        Jdk::default().tool("java")
-    ))
+pub fn named(java: &Launch, name: &str) -> App {
+    let copy = format!("cp lib/fixture.jar '{name}.jar'");
+    java.sandbox().run(&copy).ok();
+    let launcher = Jdk::default().tool("java");
+    java.spawn(&format!("{launcher} -jar '{name}.jar'"))
 }
 
 on_every_jdk!(ps_lists_jvms_with_or_without_counters_and_hides_arguments);
@@ -39,21 +37,17 @@ fn ps_lists_jvms_with_or_without_counters_and_hides_arguments(jdk: Jdk) {
         assert_eq!(jvm["main"], "Fixture");
         let is_told =
             !options.contains("PerfData") || jdk.version == 8 || jdk.home.join("release").exists();
-        let version = jvm["version"].as_str().map(|version| {
-            version
-                .trim_start_matches("1.")
-                .starts_with(&jdk.version.to_string())
-        });
-        assert_eq!(version, is_told.then_some(true), "{jvm}");
+        if is_told {
+            let version = jvm["version"].as_str().unwrap().trim_start_matches("1.");
+            assert!(version.starts_with(&jdk.version.to_string()), "{jvm}");
+        } else {
+            assert!(jvm["version"].is_null(), "{jvm}");
+        }
         assert_eq!(jvm["heap_used"].is_null(), options.contains("PerfData"));
-        assert!(!jvm.to_string().contains("hunter2") && !rattach("ps").ok().contains("hunter2"));
+        assert!(!jvm.to_string().contains("hunter2"));
+        assert!(!rattach("ps").ok().contains("hunter2"));
         assert_has(&listed(&app, "-l").to_string(), "hunter2");
-        assert!(
-            rattach("ps -q")
-                .ok()
-                .lines()
-                .any(|line| line == app.pid.to_string())
-        );
+        assert!(is_listed(&app));
         assert_eq!(app.socket().exists(), options == "-Xrs");
         app.assert_unharmed();
     }
@@ -65,21 +59,19 @@ fn odd_processes_are_not_listed_and_do_not_break_the_list() {
     let impostor = java
         .spawn("@/lib/myserver 'thread=VM Thread' thread=€€€€€ 'thread=) Z (\n'")
         .ready();
-    let (zombie, odd) = (java.start(""), named(&java, "two\nlines \x1b[2J").ready());
+    let zombie = java.start("");
+    let odd = named(&java, "two\nlines \x1b[2J").ready();
     zombie.kill();
-    let pids = rattach("ps -q").ok();
-    assert!(
-        !pids
-            .lines()
-            .any(|line| line == impostor.pid.to_string() || line == zombie.pid.to_string())
-    );
+    assert!(!is_listed(&impostor));
+    assert!(!is_listed(&zombie));
     assert_eq!(listed(&odd, "")["main"], "two\nlines \x1b[2J.jar");
     assert_has(&rattach("ps").ok(), "two\\nlines \\u001b[2J.jar\n");
 }
 
 #[test]
 fn a_name_picks_exactly_one_jvm() {
-    let (java, name) = (Jdk::default().java(), format!("shop{}", std::process::id()));
+    let java = Jdk::default().java();
+    let name = format!("shop{}", std::process::id());
     rattach(&format!("{name} threaddump")).fails(3, "no JVM has");
     let waiting = java
         .sandbox()
@@ -116,13 +108,8 @@ fn wait_outlasts_a_slow_wrapper() {
 fn doctor_shows_each_check_and_changes_nothing() {
     let app = Jdk::default().start("");
     let report = app.rattach("doctor --json").json();
-    assert_eq!(
-        (
-            &report["attachable"],
-            report["checks"].as_array().unwrap().len()
-        ),
-        (&true.into(), 10)
-    );
+    assert_eq!(report["attachable"], true);
+    assert_eq!(items(&report["checks"]).len(), 10);
     assert!(!app.socket().exists());
     app.assert_attaches("");
     assert_has(&app.rattach("doctor").ok(), "listens and answers");
@@ -141,15 +128,10 @@ mod as_root {
             .under(&user(54321))
             .start("");
         let jvm = listed(&app, "");
-        assert_eq!(
-            (&jvm["user"], &jvm["main"], jvm["version"].is_string()),
-            (&"54321".into(), &"Fixture".into(), true)
-        );
-        assert_has(
-            &app.sandbox
-                .run(&format!("{} rattach ps -q", user(1000)))
-                .ok(),
-            &format!("{}\n", app.pid),
-        );
+        assert_eq!(jvm["user"], "54321");
+        assert_eq!(jvm["main"], "Fixture");
+        assert!(jvm["version"].is_string());
+        let line = format!("{} rattach ps -q", user(1000));
+        assert_has(&app.sandbox.run(&line).ok(), &format!("{}\n", app.pid));
     }
 }

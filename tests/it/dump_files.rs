@@ -22,11 +22,14 @@ fn analyze(content: impl AsRef<[u8]>) -> Value {
     run(content, "--json").json()
 }
 
+/// Rewrites each line, given its number.
 fn each_line(text: &str, change: impl Fn(usize, &str) -> String) -> String {
-    text.lines()
-        .enumerate()
-        .map(|(number, line)| change(number, line) + "\n")
-        .collect()
+    let mut changed = String::new();
+    for (number, line) in text.lines().enumerate() {
+        changed += &change(number, line);
+        changed.push('\n');
+    }
+    changed
 }
 
 #[test]
@@ -34,17 +37,10 @@ fn every_style_gives_the_same_answer() {
     for text in [DUMP, MXBEAN, JHSDB] {
         let analysis = analyze(text);
         assert_eq!(deadlocked(&analysis), CYCLES);
-        assert_eq!(
-            (
-                &analysis["blockers"][0]["thread"],
-                &analysis["blockers"][0]["blocks"]
-            ),
-            (&json!("http-exec-0"), &json!(3))
-        );
-        assert_eq!(
-            (&analysis["dumps"], &analysis["incomplete"]),
-            (&json!(1), &json!(false))
-        );
+        assert_eq!(analysis["blockers"][0]["thread"], "http-exec-0");
+        assert_eq!(analysis["blockers"][0]["blocks"], 3);
+        assert_eq!(analysis["dumps"], 1);
+        assert_eq!(analysis["incomplete"], false);
     }
     let old = analyze(include_str!("../../fixtures/dumps/jstack-F.txt"));
     assert_eq!(deadlocked(&old), CYCLES);
@@ -66,84 +62,65 @@ fn visualvm_names_owners_by_id() {
     assert_eq!(deadlocked(&analysis), [["t", "t"]]);
 }
 
+/// The text as other tools and logs would hand it on, each with the name of its source.
+fn as_logged(text: &str) -> [(&'static str, String); 8] {
+    let jattach = format!("Connected to remote JVM\nJVM response code = 0\n{text}\n");
+    let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
+    let log = format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}");
+    let kubectl = each_line(text, |n, line| {
+        format!("2027-01-02T14:35:30.{}Z {line}", n * 977)
+    });
+    let journald = each_line(text, |n, line| {
+        let second = n / 9 % 60;
+        format!("Jan 02 14:35:{second:02} web-1 java[77]: {}", line.trim())
+    });
+    let syslog = each_line(text, |_, line| {
+        format!("Jan  2 14:35:30 host app: {}", line.replace('\t', "#011"))
+    });
+    let compose = each_line(text, |_, line| {
+        format!("app-1  | {line}\napp-2  | \tat x.Y.z(Y.java:1)")
+    });
+    let docker = each_line(text, |_, line| {
+        json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()
+    });
+    [
+        ("jcmd", format!("4242:\n{text}")),
+        ("jattach", jattach),
+        ("log", log),
+        ("kubectl", kubectl),
+        ("journald", journald),
+        ("syslog", syslog),
+        ("compose", compose),
+        ("docker", docker),
+    ]
+}
+
+/// The text as editors, browsers and archivers would save it.
+fn as_saved(text: &str) -> [(&'static str, Vec<u8>); 7] {
+    let web_page = text.replace('\t', "    ").replace(' ', "\u{a0}");
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let utf16 = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
+    [
+        ("spaces", text.replace('\t', "        ").into()),
+        ("no blank lines", text.replace("\n\n", "\n").into()),
+        ("web page", web_page.into()),
+        ("bom", format!("\u{feff}{text}").into()),
+        ("utf-16le", utf16(u16::to_le_bytes)),
+        ("utf-16be", utf16(u16::to_be_bytes)),
+        ("gzip", gzip(text.as_bytes())),
+    ]
+}
+
 #[test]
 fn a_dump_reads_the_same_however_it_was_saved() {
     for text in [DUMP, MXBEAN, JHSDB, JSON] {
         let clean = analyze(text);
-        let utf16 = |order: fn(u16) -> [u8; 2]| {
-            format!("\u{feff}{}", text.replace('\n', "\r\n"))
-                .encode_utf16()
-                .flat_map(order)
-                .collect()
-        };
-        let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
-        let variants: [(&str, Vec<u8>); 15] = [
-            ("jcmd", format!("4242:\n{text}").into()),
-            (
-                "jattach",
-                format!("Connected to remote JVM\nJVM response code = 0\n{text}\n").into(),
-            ),
-            (
-                "log",
-                format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}").into(),
-            ),
-            (
-                "kubectl",
-                each_line(text, |n, line| {
-                    format!("2027-01-02T14:35:30.{}Z {line}", n * 977)
-                })
-                .into(),
-            ),
-            (
-                "journald",
-                each_line(text, |n, line| {
-                    format!(
-                        "Jan 02 14:35:{:02} web-1 java[77]: {}",
-                        n / 9 % 60,
-                        line.trim()
-                    )
-                })
-                .into(),
-            ),
-            (
-                "syslog",
-                each_line(text, |_, line| {
-                    format!("Jan  2 14:35:30 host app: {}", line.replace('\t', "#011"))
-                })
-                .into(),
-            ),
-            (
-                "compose",
-                each_line(text, |_, line| {
-                    format!("app-1  | {line}\napp-2  | \tat x.Y.z(Y.java:1)")
-                })
-                .into(),
-            ),
-            (
-                "docker",
-                each_line(text, |_, line| {
-                    json!({"log": format!("{line}\n"), "stream": "stdout"}).to_string()
-                })
-                .into(),
-            ),
-            ("spaces", text.replace('\t', "        ").into()),
-            ("no blank lines", text.replace("\n\n", "\n").into()),
-            (
-                "web page",
-                text.replace('\t', "    ").replace(' ', "\u{a0}").into(),
-            ),
-            ("bom", format!("\u{feff}{text}").into()),
-            ("utf-16le", utf16(u16::to_le_bytes)),
-            ("utf-16be", utf16(u16::to_be_bytes)),
-            ("gzip", gzip(text.as_bytes())),
-        ];
-        for (name, variant) in variants {
-            assert_eq!(
-                analyze(variant),
-                clean,
-                "{name} of {}",
-                text.lines().nth(1).unwrap()
-            );
+        let which = text.lines().nth(1).unwrap();
+        for (name, variant) in as_logged(text) {
+            assert_eq!(analyze(variant), clean, "{name} of {which}");
+        }
+        for (name, variant) in as_saved(text) {
+            assert_eq!(analyze(variant), clean, "{name} of {which}");
         }
         assert_eq!(analyze(text.repeat(3))["dumps"], 3);
     }
@@ -153,10 +130,8 @@ fn a_dump_reads_the_same_however_it_was_saved() {
     );
     for depth in ["\"depth\": \"0\"", "\"depth\": 0.0"] {
         let respelled = JSON.replace("\"depth\": 0", depth);
-        assert!(
-            respelled != JSON && analyze(respelled) == analyze(JSON),
-            "{depth}"
-        );
+        assert!(respelled != JSON, "{depth}");
+        assert!(analyze(respelled) == analyze(JSON), "{depth}");
     }
     let mut reordered: Value = serde_json::from_str(JSON).unwrap();
     let fields = reordered["threadDump"].as_object_mut().unwrap();
@@ -169,10 +144,8 @@ fn a_cut_off_dump_is_analysed_and_called_incomplete() {
     for text in [DUMP, JSON] {
         let cut = &text[..text.find("\"lock-a\"").unwrap() + 5];
         let analysis = analyze(cut);
-        assert_eq!(
-            (deadlocked(&analysis), &analysis["incomplete"]),
-            (vec![vec!["monitor-a", "monitor-b"]], &json!(true))
-        );
+        assert_eq!(deadlocked(&analysis), vec![vec!["monitor-a", "monitor-b"]]);
+        assert_eq!(analysis["incomplete"], true);
         assert_has(&run(cut, "").ok(), "incomplete");
     }
     let only_the_report = analyze(&DUMP[DUMP.find("Found one").unwrap()..]);
@@ -197,13 +170,9 @@ fn a_file_without_a_dump_says_so() {
 #[test]
 fn stdin_is_read_and_check_survives_a_closed_pipe() {
     let sandbox = Sandbox::new();
-    std::fs::write(sandbox.path("dump"), DUMP).unwrap();
-    assert_eq!(
-        sandbox
-            .run("bash -o pipefail -c 'rattach analyze - --check <dump | true'")
-            .code,
-        10
-    );
+    sandbox.write("dump", DUMP);
+    let line = "bash -o pipefail -c 'rattach analyze - --check <dump | true'";
+    assert_eq!(sandbox.run(line).code, 10);
     sandbox
         .run("rattach analyze --html dump dump")
         .fails(2, "already exists");
@@ -222,11 +191,8 @@ fn a_chain_of_fifty_thousand_is_counted_through() {
         )
     };
     let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
-    let text = run(
-        (0..50_000).map(link).collect::<String>(),
-        &format!("--html {}", page.path().display()),
-    )
-    .ok();
+    let dump: String = (0..50_000).map(link).collect();
+    let text = run(dump, &format!("--html {}", page.path().display())).ok();
     assert!(
         text.starts_with(
             "Blocker: \"t0\", in a.B.c(B.java:1), blocks 49999 threads (1 directly)\n"
@@ -235,32 +201,27 @@ fn a_chain_of_fifty_thousand_is_counted_through() {
     );
 }
 
-fn read_a_dump_with_a_banner_in_a_name(jdk: Jdk) {
+on_every_jdk!(a_banner_in_a_name_makes_no_second_dump);
+fn a_banner_in_a_name_makes_no_second_dump(jdk: Jdk) {
     let name = "lock-a\nFull thread dump Fake VM (1.2 mixed mode):\n\nend";
     let app = jdk.start("lock-deadlock banner");
     thread_named(&app.rattach("threaddump --json").json(), name);
     // Without -l only the JVM's own report, which repeats the name, tells who owns the locks.
     let analysis = analyze(app.rattach("threaddump").ok());
-    assert_eq!(
-        (&analysis["dumps"], &analysis["incomplete"]),
-        (&json!(1), &json!(false))
-    );
+    assert_eq!(analysis["dumps"], 1);
+    assert_eq!(analysis["incomplete"], false);
     assert_eq!(deadlocked(&analysis), [[name, "lock-b"]]);
 }
 
-on_every_jdk!(a_banner_in_a_name_makes_no_second_dump);
-fn a_banner_in_a_name_makes_no_second_dump(jdk: Jdk) {
-    read_a_dump_with_a_banner_in_a_name(jdk);
-}
-
-fn read_both_formats_of_dump_to_file(jdk: Jdk) {
+on_jdks!(both_formats_of_dump_to_file_are_read_in_full: 26, 27, next);
+fn both_formats_of_dump_to_file_are_read_in_full(jdk: Jdk) {
     let app = jdk.start("virtual:5 virtual-deadlock lock-deadlock banner");
     for format in ["plain", "json"] {
         app.rattach(&format!(
             "jcmd Thread.dump_to_file -format={format} {format}"
         ))
         .ok();
-        let text = std::fs::read_to_string(app.sandbox.path(format)).unwrap();
+        let text = app.sandbox.read_text(format);
         let threads = if format == "json" {
             text.matches("\"tid\":").count()
         } else {
@@ -271,10 +232,9 @@ fn read_both_formats_of_dump_to_file(jdk: Jdk) {
             ["dumps", "threads", "virtual_threads", "incomplete"].map(|key| &analysis[key]);
         assert_eq!(json!(summary), json!([1, threads, 7, false]), "{format}");
         let cycles = deadlocked(&analysis);
-        assert_eq!(
-            (cycles.len(), cycles[0][1], &cycles[1][..]),
-            (2, "lock-b", &["virtual-a", "virtual-b"][..])
-        );
+        assert_eq!(cycles.len(), 2);
+        assert_eq!(cycles[0][1], "lock-b");
+        assert_eq!(&cycles[1][..], &["virtual-a", "virtual-b"][..]);
         for cut in [text.len() - 7, text.find("\"request-").unwrap() - 2] {
             assert_eq!(
                 analyze(&text[..cut])["incomplete"],
@@ -285,18 +245,12 @@ fn read_both_formats_of_dump_to_file(jdk: Jdk) {
     }
 }
 
-on_jdks!(both_formats_of_dump_to_file_are_read_in_full: 26, 27, next);
-fn both_formats_of_dump_to_file_are_read_in_full(jdk: Jdk) {
-    read_both_formats_of_dump_to_file(jdk);
-}
-
-fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
+on_jdks!(a_virtual_dump_cut_between_threads_is_incomplete: 21, 27, next);
+fn a_virtual_dump_cut_between_threads_is_incomplete(jdk: Jdk) {
     let text = jdk.start("virtual:5").rattach("threaddump --virtual").ok();
     let whole = analyze(&text);
-    assert_eq!(
-        (&whole["virtual_threads"], &whole["incomplete"]),
-        (&json!(5), &json!(false))
-    );
+    assert_eq!(whole["virtual_threads"], 5);
+    assert_eq!(whole["incomplete"], false);
     for (end, _) in text.match_indices("\n\n#").skip(1) {
         assert_eq!(
             analyze(&text[..end + 2])["incomplete"],
@@ -307,11 +261,6 @@ fn cut_a_virtual_dump_between_threads(jdk: Jdk) {
     }
 }
 
-on_jdks!(a_virtual_dump_cut_between_threads_is_incomplete: 21, 27, next);
-fn a_virtual_dump_cut_between_threads_is_incomplete(jdk: Jdk) {
-    cut_a_virtual_dump_between_threads(jdk);
-}
-
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(bytes).unwrap();
@@ -320,17 +269,11 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// Analyses a gzip file that unpacks to `start` and then 2 GB of `repeated`, in 2 GB of address space.
 fn analyze_bomb(start: &str, repeated: &str) -> Run {
-    let megabyte = gzip(
-        repeated
-            .repeat((1usize << 20).div_ceil(repeated.len()))
-            .as_bytes(),
-    );
+    let times = (1usize << 20).div_ceil(repeated.len());
+    let megabyte = gzip(repeated.repeat(times).as_bytes());
+    let bomb = [gzip(start.as_bytes()), megabyte.repeat(2000)].concat();
     let sandbox = Sandbox::new();
-    std::fs::write(
-        sandbox.path("bomb.gz"),
-        [gzip(start.as_bytes()), megabyte.repeat(2000)].concat(),
-    )
-    .unwrap();
+    sandbox.write("bomb.gz", bomb);
     sandbox.run("prlimit --as=2048000000 rattach analyze bomb.gz")
 }
 
@@ -383,12 +326,9 @@ fn a_bundle_may_have_a_long_name() {
     let mut archive = tar::Builder::new(Vec::new());
     let mut header = tar::Header::new_gnu();
     header.set_size(DUMP.len() as u64);
+    let name = format!("{}/threads-1.txt", "long".repeat(50));
     archive
-        .append_data(
-            &mut header,
-            format!("{}/threads-1.txt", "long".repeat(50)),
-            DUMP.as_bytes(),
-        )
+        .append_data(&mut header, name, DUMP.as_bytes())
         .unwrap();
     assert_eq!(analyze(gzip(&archive.into_inner().unwrap())), analyze(DUMP));
 }

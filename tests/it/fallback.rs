@@ -3,8 +3,9 @@
 use crate::collect::unpack;
 use crate::harness::*;
 
+on_every_jdk!(a_large_heap_is_not_walked_unasked);
 /// A pause cannot be timed reliably on a loaded machine, so this looks at what the JVM was asked to do in one.
-fn no_heap_walk_unasked(jdk: Jdk) {
+fn a_large_heap_is_not_walked_unasked(jdk: Jdk) {
     let app = jdk
         .java()
         .with("-Xmx1g")
@@ -31,11 +32,6 @@ fn no_heap_walk_unasked(jdk: Jdk) {
     assert_eq!(analysis.stderr.matches("sent threaddump").count(), 1);
 }
 
-on_every_jdk!(a_large_heap_is_not_walked_unasked);
-fn a_large_heap_is_not_walked_unasked(jdk: Jdk) {
-    no_heap_walk_unasked(jdk)
-}
-
 #[test]
 fn a_small_heap_gets_its_histogram() {
     let app = Jdk::default().java().with("-Xmx20m").start("");
@@ -54,10 +50,8 @@ fn a_jvm_with_attach_disabled_is_read() {
         .start("lock-deadlock");
     crate::hazards::assert_is_read_instead(&app);
     let analysis = app.rattach("analyze --json").json();
-    assert_eq!(
-        (&analysis["from_memory"], deadlocked(&analysis)),
-        (&true.into(), vec![vec!["lock-a", "lock-b"]])
-    );
+    assert_eq!(analysis["from_memory"], true);
+    assert_eq!(deadlocked(&analysis), vec![vec!["lock-a", "lock-b"]]);
 }
 
 #[test]

@@ -10,13 +10,8 @@ fn flags_are_typed_and_exact(jdk: Jdk) {
             "-Xmx512m -XX:MaxMetaspaceSize=1g -XX:OnError=one -XX:OnError=two -XX:HeapDumpPath=123",
         )
         .start("");
-    assert_eq!(
-        app.rattach("printflag MaxHeapSize UseSerialGC")
-            .ok()
-            .lines()
-            .next(),
-        Some("-XX:MaxHeapSize=536870912")
-    );
+    let two = app.rattach("printflag MaxHeapSize UseSerialGC").ok();
+    assert_eq!(two.lines().next(), Some("-XX:MaxHeapSize=536870912"));
     assert_eq!(
         app.rattach("printflag --value MaxHeapSize DisableAttachMechanism")
             .ok(),
@@ -27,54 +22,41 @@ fn flags_are_typed_and_exact(jdk: Jdk) {
 
     let flags = &app.rattach("printflag --json").json()["flags"];
     assert_eq!(flags["MaxMetaspaceSize"]["value"], 1 << 30);
-    assert_eq!(
-        flags["MaxMetaspaceSize"]["origin"],
-        if jdk.version == 8 {
-            "changed"
-        } else {
-            "command line"
-        }
-    );
+    let origin = match jdk.version {
+        8 => "changed",
+        _ => "command line",
+    };
+    assert_eq!(flags["MaxMetaspaceSize"]["origin"], origin);
     assert_eq!(
         flags["HeapDumpOnOutOfMemoryError"],
         json!({"value": false, "type": "bool", "origin": "default", "writable": true})
     );
-    assert_eq!(
-        (&flags["HeapDumpPath"]["value"], &flags["OnError"]["value"]),
-        (&json!("123"), &json!("one\ntwo"))
-    );
-    assert!(flags["MaxNewSize"]["value"].is_u64() && flags["MaxRAMPercentage"]["value"].is_f64());
+    assert_eq!(flags["HeapDumpPath"]["value"], "123");
+    assert_eq!(flags["OnError"]["value"], "one\ntwo");
+    assert!(flags["MaxNewSize"]["value"].is_u64());
+    assert!(flags["MaxRAMPercentage"]["value"].is_f64());
 
     // Asked by name, every flag is what the listing says.
-    let names: Vec<_> = flags
-        .as_object()
-        .unwrap()
-        .keys()
-        .map(String::as_str)
-        .collect();
+    let names: Vec<_> = flags.as_object().unwrap().keys().cloned().collect();
     assert!(names.len() > 400);
     assert_eq!(
         app.rattach(&format!("printflag {}", names.join(" "))).ok(),
         app.rattach("printflag").ok()
     );
 
-    let (changed, writable) = (
-        app.rattach("printflag --changed").ok(),
-        app.rattach("printflag --writable").ok(),
-    );
-    assert!(
-        changed.contains("MaxMetaspaceSize") && !changed.contains("HeapDumpOnOutOfMemoryError")
-    );
-    assert!(
-        writable.contains("HeapDumpOnOutOfMemoryError") && !writable.contains("MaxMetaspaceSize")
-    );
+    let changed = app.rattach("printflag --changed").ok();
+    let writable = app.rattach("printflag --writable").ok();
+    assert!(changed.contains("MaxMetaspaceSize"));
+    assert!(!changed.contains("HeapDumpOnOutOfMemoryError"));
+    assert!(writable.contains("HeapDumpOnOutOfMemoryError"));
+    assert!(!writable.contains("MaxMetaspaceSize"));
 }
 
 #[test]
 fn the_largest_values_survive_json() {
     let app = Jdk::default().start("");
-    let value =
-        app.rattach("printflag MaxMetaspaceSize --json").json()["flags"]["MaxMetaspaceSize"]["value"].as_u64().unwrap();
+    let flags = &app.rattach("printflag MaxMetaspaceSize --json").json()["flags"];
+    let value = flags["MaxMetaspaceSize"]["value"].as_u64().unwrap();
     assert!(value > 1 << 63);
     assert_eq!(
         app.rattach("printflag MaxMetaspaceSize --value").ok(),
@@ -105,11 +87,8 @@ fn setflag_checks_sets_and_reads_back(jdk: Jdk) {
     } else {
         "SoftMaxHeapSize"
     };
-    assert_eq!(
-        app.rattach(&format!("setflag {size_flag} 32m --json"))
-            .json()["new"],
-        32 << 20
-    );
+    let change = app.rattach(&format!("setflag {size_flag} 32m --json"));
+    assert_eq!(change.json()["new"], 32 << 20);
 
     let before = app.rattach("printflag MinHeapFreeRatio").ok();
     app.rattach("setflag MinHeapFreeRatio 10abc")

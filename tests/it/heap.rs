@@ -1,4 +1,3 @@
-use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
@@ -8,14 +7,12 @@ use crate::harness::*;
 
 #[track_caller]
 pub fn assert_hprof(dump: &[u8], at_least: usize) {
-    assert!(
-        dump.starts_with(b"JAVA PROFILE 1.0.2\0")
-            && dump.ends_with(&[0x2c, 0, 0, 0, 0, 0, 0, 0, 0])
-            && dump.len() > at_least
-    );
+    assert!(dump.starts_with(b"JAVA PROFILE 1.0.2\0"));
+    assert!(dump.ends_with(&[0x2c, 0, 0, 0, 0, 0, 0, 0, 0]));
+    assert!(dump.len() > at_least);
 }
 
-fn gunzip(packed: &[u8]) -> Vec<u8> {
+pub fn gunzip(packed: &[u8]) -> Vec<u8> {
     let mut dump = Vec::new();
     flate2::read::GzDecoder::new(packed)
         .read_to_end(&mut dump)
@@ -30,25 +27,23 @@ fn a_dump_arrives_where_the_caller_asked(jdk: Jdk) {
         .under("env -C /")
         .with("-Xmn200m")
         .start("heap:8 garbage:50");
-    let read = |name| fs::read(app.sandbox.path(name)).unwrap();
+
     let result = app.rattach("dumpheap 'a b=c.hprof' --json").json();
     let file = app.sandbox.path("a b=c.hprof").metadata().unwrap();
     assert_eq!(
-        (&result["path"], &result["bytes"]),
-        (
-            &app.sandbox.path("a b=c.hprof").to_str().into(),
-            &file.len().into()
-        )
+        result["path"].as_str(),
+        app.sandbox.path("a b=c.hprof").to_str()
     );
+    assert_eq!(result["bytes"], file.len());
     assert_eq!(file.mode() & 0o777, 0o600);
     assert!(
         file.blocks() * 512 < file.len() + (4 << 20),
         "space that was set aside for the garbage is still taken"
     );
-    assert_hprof(&read("a b=c.hprof"), 8 << 20);
+    assert_hprof(&app.sandbox.read("a b=c.hprof"), 8 << 20);
 
     app.rattach("dumpheap packed.gz -all").ok();
-    assert_hprof(&gunzip(&read("packed.gz")), 8 << 20);
+    assert_hprof(&gunzip(&app.sandbox.read("packed.gz")), 8 << 20);
     assert_hprof(&app.rattach("dumpheap -").bytes, 8 << 20);
     assert_hprof(&gunzip(&app.rattach("dumpheap - --gzip").bytes), 8 << 20);
     assert_has(
@@ -61,20 +56,17 @@ fn a_dump_arrives_where_the_caller_asked(jdk: Jdk) {
 #[test]
 fn existing_files_survive() {
     let app = Jdk::default().start("");
-    fs::write(app.sandbox.path("old"), "precious").unwrap();
+    app.sandbox.write("old", "precious");
     app.sandbox.run("ln -s old link").ok();
     app.rattach("dumpheap old").fails(2, "--overwrite");
     app.rattach("dumpheap link --overwrite")
         .fails(2, "not a regular file");
     app.rattach("dumpheap no/dir/x").fails(2, "No such file");
     app.rattach("dumpheap lib").fails(2, "not a regular file");
-    assert_eq!(
-        fs::read_to_string(app.sandbox.path("old")).unwrap(),
-        "precious"
-    );
+    assert_eq!(app.sandbox.read_text("old"), "precious");
     assert!(!app.socket().exists(), "the JVM was bothered for nothing");
     app.rattach("dumpheap old --overwrite").ok();
-    assert_hprof(&fs::read(app.sandbox.path("old")).unwrap(), 0);
+    assert_hprof(&app.sandbox.read("old"), 0);
     assert_eq!(app.sandbox.list(""), ["lib", "link", "old"]);
 }
 
@@ -100,13 +92,7 @@ on_every_jdk!(an_unread_dump_does_not_pause_the_jvm);
 fn an_unread_dump_does_not_pause_the_jvm(jdk: Jdk) {
     let app = jdk.start("heap:20");
     let mut unread = app.spawn_rattach("dumpheap -");
-    unread
-        .0
-        .stdout
-        .as_mut()
-        .unwrap()
-        .read_exact(&mut [0])
-        .unwrap();
+    unread.await_output();
     app.play("gc");
     app.assert_attaches("");
     assert!(unread.finish().bytes.len() > 20 << 20);
@@ -120,23 +106,11 @@ fn an_independent_reader_opens_the_dump(jdk: Jdk) {
         .with("-XX:+UseG1GC -XX:ParallelGCThreads=8")
         .start("heap:30");
     app.rattach("dumpheap heap.hprof").ok();
-    let report = app
-        .sandbox
-        .run(&format!(
-            "{} -parseonly true heap.hprof",
-            Jdk::of(8).tool("jhat")
-        ))
-        .ok();
+    let jhat = format!("{} -parseonly true heap.hprof", Jdk::of(8).tool("jhat"));
+    let report = app.sandbox.run(&jhat).ok();
     assert_has(&report, "Snapshot resolved.");
-    let objects: usize = report
-        .split("Resolving ")
-        .nth(1)
-        .unwrap()
-        .split(' ')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
+    let (_, rest) = report.split_once("Resolving ").unwrap();
+    let objects: usize = rest.split(' ').next().unwrap().parse().unwrap();
     assert!(objects > 30 * 1024, "{objects}");
 }
 
@@ -144,22 +118,14 @@ on_every_jdk!(histograms_are_typed_and_rank_growth);
 fn histograms_are_typed_and_rank_growth(jdk: Jdk) {
     let app = jdk.start("heap:20 leak");
     let classes = &app.rattach("inspectheap --top 2 --json").json()["classes"];
-    assert_eq!(
-        (classes.as_array().unwrap().len(), &classes[0]["name"]),
-        (2, &"byte[]".into())
-    );
-    assert!(
-        classes[0]["bytes"].as_u64().unwrap() > 20_000_000
-            && classes[0]["instances"].as_u64().unwrap() > 20_000
-    );
+    assert_eq!(items(classes).len(), 2);
+    assert_eq!(classes[0]["name"], "byte[]");
+    assert!(classes[0]["bytes"].as_u64().unwrap() > 20_000_000);
+    assert!(classes[0]["instances"].as_u64().unwrap() > 20_000);
     let grown = app.rattach("inspectheap --diff 1 --top 1").ok();
-    assert!(
-        grown
-            .lines()
-            .nth(1)
-            .is_some_and(|row| row.trim_start().starts_with('+') && row.ends_with(" long[]")),
-        "{grown}"
-    );
+    let row = grown.lines().nth(1).expect(&grown);
+    assert!(row.trim_start().starts_with('+'), "{grown}");
+    assert!(row.ends_with(" long[]"), "{grown}");
 }
 
 mod as_root {
@@ -182,17 +148,9 @@ mod as_root {
             app = cramped(&jdk, "--bind @/volume /mnt").start("heap:200");
         }
         app.rattach("dumpheap heap.hprof").ok();
-        assert_hprof(
-            &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
-            200_000_000,
-        );
-        assert_eq!(
-            (
-                app.sandbox.path("heap.hprof").metadata().unwrap().uid(),
-                app.sandbox.list("volume")
-            ),
-            (0, vec![])
-        );
+        assert_hprof(&app.sandbox.read("heap.hprof"), 200_000_000);
+        assert_eq!(app.sandbox.path("heap.hprof").metadata().unwrap().uid(), 0);
+        assert!(app.sandbox.list("volume").is_empty());
         app.assert_unharmed();
     }
 
@@ -200,7 +158,7 @@ mod as_root {
     #[ignore = "needs root"]
     fn a_volume_with_data_gets_no_dump_unless_it_is_named() {
         let java = cramped(&Jdk::of(8), "--bind @/volume /mnt");
-        fs::write(java.sandbox().path("volume/orders.db"), "").unwrap();
+        java.sandbox().write("volume/orders.db", "");
         let app = java.start("heap:20");
         app.rattach("dumpheap heap.hprof")
             .fails(7, "setflag HeapDumpPath");

@@ -4,6 +4,7 @@ use std::fs;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 
 use crate::harness::*;
 use crate::heap::assert_hprof;
@@ -47,7 +48,8 @@ fn killing_every_process_of_ours_releases_the_jvm(jdk: Jdk) {
     killed_with_all_its_children(jdk.java().stallable().start("heap:20 stall"))
 }
 
-fn stopped(jdk: Jdk) {
+on_every_jdk!(a_dump_goes_on_while_rattach_is_stopped);
+fn a_dump_goes_on_while_rattach_is_stopped(jdk: Jdk) {
     let app = jdk.java().stallable().start("heap:20 stall");
     let client = dump_at_the_brink(&app, "");
     // This is what Ctrl-Z reaches.
@@ -56,19 +58,12 @@ fn stopped(jdk: Jdk) {
     app.play("gc");
     client.signal(Signal::SIGCONT);
     client.finish().ok();
-    assert_hprof(
-        &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
-        20_000_000,
-    );
+    assert_hprof(&app.sandbox.read("heap.hprof"), 20_000_000);
     app.assert_unharmed();
 }
 
-on_every_jdk!(a_dump_goes_on_while_rattach_is_stopped);
-fn a_dump_goes_on_while_rattach_is_stopped(jdk: Jdk) {
-    stopped(jdk)
-}
-
-fn stopped_with_all_its_children(jdk: Jdk) {
+on_jdks!(stopped_readers_are_killed: 11, 17, 25, 27);
+fn stopped_readers_are_killed(jdk: Jdk) {
     let app = jdk.java().stallable().start("heap:20 stall");
     let client = dump_at_the_brink(&app, "");
     let family = client.family();
@@ -78,11 +73,6 @@ fn stopped_with_all_its_children(jdk: Jdk) {
     signal_all(&family, Signal::SIGCONT);
     client.finish().fails(7, "given up so that JVM");
     app.assert_attaches("");
-}
-
-on_jdks!(stopped_readers_are_killed: 11, 17, 25, 27);
-fn stopped_readers_are_killed(jdk: Jdk) {
-    stopped_with_all_its_children(jdk)
 }
 
 mod as_root {
@@ -104,17 +94,13 @@ mod as_root {
     fn a_reader_in_a_container_has_no_rights_and_no_files() {
         let app = in_container(&Jdk::of(25), TMP).stallable().start("stall");
         let client = dump_at_the_brink(&app, "");
-        let status = |pid: &Pid| {
-            procfs::process::Process::new(pid.as_raw())
-                .unwrap()
-                .status()
-                .unwrap()
-        };
+        let status = |pid: &Pid| Process::new(pid.as_raw()).unwrap().status().unwrap();
         let mut readers = client.family();
         readers.retain(|pid| status(pid).nspid.unwrap().len() > 1);
         assert!(readers.len() >= 2);
         for pid in &readers {
-            assert_eq!((status(pid).euid, status(pid).capprm), (65534, 0));
+            assert_eq!(status(pid).euid, 65534);
+            assert_eq!(status(pid).capprm, 0);
             assert!(!fs::exists(format!("/proc/{pid}/root/etc")).unwrap());
         }
         app.release();
@@ -137,10 +123,7 @@ mod as_root {
                 &app.rattach("-v dumpheap heap.hprof").stderr,
                 "the JVM writes a file in",
             );
-            assert_hprof(
-                &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
-                20_000_000,
-            );
+            assert_hprof(&app.sandbox.read("heap.hprof"), 20_000_000);
             app.assert_unharmed();
         }
     }
@@ -152,21 +135,14 @@ mod as_root {
         )
     }
 
-    fn throttled_from_the_start(jdk: Jdk) {
+    on_jdks!(a_throttled_rattach_lets_the_jvm_write_a_file: 17, 25);
+    fn a_throttled_rattach_lets_the_jvm_write_a_file(jdk: Jdk) {
         let app = jdk.start("heap:20");
         let group = throttle(Cgroup::new("cpu"), 20_000);
         let run = app.rattach_under(&group.wrapper(), "-v dumpheap heap.hprof");
         assert_has(&run.stderr, "limited to less than one core");
-        assert_hprof(
-            &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
-            20_000_000,
-        );
+        assert_hprof(&app.sandbox.read("heap.hprof"), 20_000_000);
         app.assert_unharmed();
-    }
-
-    on_jdks!(a_throttled_rattach_lets_the_jvm_write_a_file: 17, 25);
-    fn a_throttled_rattach_lets_the_jvm_write_a_file(jdk: Jdk) {
-        throttled_from_the_start(jdk)
     }
 
     #[test]
@@ -187,22 +163,19 @@ mod as_root {
         app.assert_attaches("");
     }
 
-    fn frozen(jdk: Jdk) {
+    on_jdks!(a_frozen_rattach_holds_no_jvm: 17, 25);
+    fn a_frozen_rattach_holds_no_jvm(jdk: Jdk) {
         let app = jdk.java().stallable().start("heap:20 stall");
         let is_version_1 = fs::exists("/sys/fs/cgroup/freezer").unwrap();
-        let (group, control, [frozen, thawed], code) = match is_version_1 {
-            true => (
-                Cgroup::new("freezer"),
-                "freezer.state",
-                ["FROZEN", "THAWED"],
-                0,
-            ),
-            false => (
-                Cgroup::under("/sys/fs/cgroup".as_ref()),
-                "cgroup.freeze",
-                ["1", "0"],
-                7,
-            ),
+        let (control, frozen, thawed, code) = if is_version_1 {
+            ("freezer.state", "FROZEN", "THAWED", 0)
+        } else {
+            ("cgroup.freeze", "1", "0", 7)
+        };
+        let group = if is_version_1 {
+            Cgroup::new("freezer")
+        } else {
+            Cgroup::under("/sys/fs/cgroup".as_ref())
         };
         let client = dump_at_the_brink(&app, &group.wrapper());
         group.set(control, frozen);
@@ -211,10 +184,5 @@ mod as_root {
         group.set(control, thawed);
         assert_eq!(client.finish().code, code);
         app.assert_attaches("");
-    }
-
-    on_jdks!(a_frozen_rattach_holds_no_jvm: 17, 25);
-    fn a_frozen_rattach_holds_no_jvm(jdk: Jdk) {
-        frozen(jdk)
     }
 }

@@ -9,68 +9,61 @@ fn ours(app: &App, arguments: &str) -> Run {
 
 /// The lines without their figures and order, which differ from one call to the next.
 fn shape(run: &Run, is_steady: bool) -> Vec<String> {
-    let text = run.stdout();
-    let lines: Vec<String> = text
-        .split('\n')
-        .map(|line| {
-            line.chars()
-                .filter(|c| !c.is_ascii_digit() || line.contains("code"))
-                .collect()
-        })
-        .collect();
-    if is_steady {
-        lines
-    } else {
-        [&lines[..2], &lines[lines.len() - 2..]]
-            .concat()
-            .iter()
-            .map(|line| line.replace(' ', ""))
-            .collect()
+    let mut lines = Vec::new();
+    for line in run.stdout().split('\n') {
+        if line.contains("code") {
+            lines.push(line.to_owned());
+        } else {
+            lines.push(line.replace(|c: char| c.is_ascii_digit(), ""));
+        }
     }
+    if is_steady {
+        return lines;
+    }
+    let ends = [&lines[..2], &lines[lines.len() - 2..]].concat();
+    ends.iter().map(|line| line.replace(' ', "")).collect()
 }
+
+const COMMANDS: &[&str] = &[
+    "threaddump",
+    "threaddump -l",
+    "datadump",
+    "properties",
+    "agentProperties",
+    "inspectheap",
+    "inspectheap -all",
+    "inspectheap -bogus",
+    "dumpheap heap.hprof",
+    "dumpheap heap.hprof -all",
+    "dumpheap /no/such/dir",
+    "dumpheap heap.hprof -bogus",
+    "printflag MaxHeapSize",
+    "printflag Nope",
+    "setflag HeapDumpOnOutOfMemoryError 1",
+    "setflag MaxHeapSize 1",
+    "setflag Nope 1",
+    "jcmd VM.version",
+    "jcmd Nope",
+    "jcmd 'help GC.run'",
+    "jcmd 'VM.native_memory summary'",
+    "load instrument false @/lib/agent.jar=a=1",
+    "load instrument false /no.jar",
+    "load instrument false @/lib/agent.jar=throw",
+    "load @/lib/libagent.so true 0",
+    "load @/lib/libagent.so true 200",
+    "load /no.so true",
+    "nope",
+];
 
 on_matrix_jdks!(stdout_and_exit_code_are_jattachs);
 fn stdout_and_exit_code_are_jattachs(jdk: Jdk) {
     let app = jdk.start("");
-    for arguments in [
-        "threaddump",
-        "threaddump -l",
-        "datadump",
-        "properties",
-        "agentProperties",
-        "inspectheap",
-        "inspectheap -all",
-        "inspectheap -bogus",
-        "dumpheap heap.hprof",
-        "dumpheap heap.hprof -all",
-        "dumpheap /no/such/dir",
-        "dumpheap heap.hprof -bogus",
-        "printflag MaxHeapSize",
-        "printflag Nope",
-        "setflag HeapDumpOnOutOfMemoryError 1",
-        "setflag MaxHeapSize 1",
-        "setflag Nope 1",
-        "jcmd VM.version",
-        "jcmd Nope",
-        "jcmd 'help GC.run'",
-        "jcmd 'VM.native_memory summary'",
-        "load instrument false @/lib/agent.jar=a=1",
-        "load instrument false /no.jar",
-        "load instrument false @/lib/agent.jar=throw",
-        "load @/lib/libagent.so true 0",
-        "load @/lib/libagent.so true 200",
-        "load /no.so true",
-        "nope",
-    ] {
+    for &arguments in COMMANDS {
         let line = format!("{} {arguments}", app.pid);
-        let [mine, theirs] = [true, false].map(|is_ours| {
-            let _ = std::fs::remove_file(app.sandbox.path("heap.hprof"));
-            if is_ours {
-                ours(&app, &line)
-            } else {
-                app.sandbox.run(&format!("jattach {line}"))
-            }
-        });
+        let _ = std::fs::remove_file(app.sandbox.path("heap.hprof"));
+        let mine = ours(&app, &line);
+        let _ = std::fs::remove_file(app.sandbox.path("heap.hprof"));
+        let theirs = app.sandbox.run(&format!("jattach {line}"));
         let is_steady = !["threaddump", "inspectheap", "properties"]
             .iter()
             .any(|verb| arguments.starts_with(verb));
@@ -88,14 +81,11 @@ fn stdout_and_exit_code_are_jattachs(jdk: Jdk) {
         assert_eq!(mine.code, code, "{arguments}");
     }
     for arguments in ["4194305 threaddump", "0 threaddump"] {
-        let (mine, theirs) = (
-            ours(&app, arguments),
-            app.sandbox.run(&format!("jattach {arguments}")),
-        );
-        assert_eq!(
-            (mine.code, mine.stdout(), mine.stderr),
-            (theirs.code, theirs.stdout(), theirs.stderr)
-        );
+        let mine = ours(&app, arguments);
+        let theirs = app.sandbox.run(&format!("jattach {arguments}"));
+        assert_eq!(mine.code, theirs.code);
+        assert_eq!(mine.stdout(), theirs.stdout());
+        assert_eq!(mine.stderr, theirs.stderr);
     }
 }
 
@@ -127,12 +117,10 @@ fn it_is_as_safe_as_rattach() {
     daemon.assert_unharmed();
     let app = java.with("-XX:+DisableAttachMechanism").start("");
     let run = ours(&app, &format!("{} threaddump", app.pid));
+    assert_eq!(run.code, 1);
     assert_eq!(
-        (run.code, &*run.stderr),
-        (
-            1,
-            "Could not start attach mechanism: No such file or directory\n"
-        )
+        run.stderr,
+        "Could not start attach mechanism: No such file or directory\n"
     );
     app.assert_unharmed();
 }

@@ -12,12 +12,8 @@ fn typed_methods_give_typed_answers() {
         jvm.flag("MaxHeapSize").unwrap(),
         FlagValue::Integer(512 << 20)
     );
-    assert_eq!(
-        jvm.set_flag("HeapDumpOnOutOfMemoryError", "true")
-            .unwrap()
-            .new,
-        FlagValue::Bool(true)
-    );
+    let change = jvm.set_flag("HeapDumpOnOutOfMemoryError", "true").unwrap();
+    assert_eq!(change.new, FlagValue::Bool(true));
     let mut dump = Vec::new();
     jvm.thread_dump(ThreadDumpOptions::default(), &mut dump)
         .unwrap();
@@ -32,15 +28,10 @@ mod as_root {
     /// What the library must leave as it found it.
     fn own_state() -> (Vec<String>, bool) {
         let status = fs::read_to_string("/proc/thread-self/status").unwrap();
-        let lasting = status.lines().filter(|line| {
-            ["Uid", "Gid", "Groups", "Cap", "SigBlk"]
-                .iter()
-                .any(|key| line.starts_with(key))
-        });
-        (
-            lasting.map(str::to_owned).collect(),
-            nix::sys::prctl::get_dumpable().unwrap(),
-        )
+        let keys = ["Uid", "Gid", "Groups", "Cap", "SigBlk"];
+        let mut lines: Vec<_> = status.lines().map(str::to_owned).collect();
+        lines.retain(|line| keys.iter().any(|key| line.starts_with(key)));
+        (lines, nix::sys::prctl::get_dumpable().unwrap())
     }
 
     #[test]
@@ -54,33 +45,33 @@ mod as_root {
                 std::env::current_exe().unwrap().display()
             );
             assert_has(&Sandbox::new().run(&alone).ok(), "1 passed");
-        } else {
-            let apps = [1000, 1001].map(|uid| {
-                Jdk::default()
-                    .java()
-                    .under(&user(uid))
-                    .with(&format!("-XX:MaxMetaspaceSize={uid}m"))
-                    .start("")
-            });
-            let pids = apps.each_ref().map(|app| app.pid);
-            let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
-            let before = (own_state(), descriptors());
-            std::thread::scope(|scope| {
-                for _ in 0..8 {
-                    scope.spawn(|| {
-                        for call in 0..1250 {
-                            let value = Jvm::open(pids[call % 2])
-                                .unwrap()
-                                .flag("MaxMetaspaceSize")
-                                .unwrap();
-                            assert_eq!(value, FlagValue::Integer((1000 + call as i128 % 2) << 20));
-                        }
-                        assert_eq!(own_state().0, before.0.0);
-                    });
-                }
-            });
-            assert_eq!((own_state(), descriptors()), before);
-            apps.iter().for_each(App::assert_unharmed);
+            return;
+        }
+        let apps = [1000, 1001].map(|uid| {
+            Jdk::default()
+                .java()
+                .under(&user(uid))
+                .with(&format!("-XX:MaxMetaspaceSize={uid}m"))
+                .start("")
+        });
+        let pids = apps.each_ref().map(|app| app.pid);
+        let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = (own_state(), descriptors());
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for call in 0..1250 {
+                        let jvm = Jvm::open(pids[call % 2]).unwrap();
+                        let value = jvm.flag("MaxMetaspaceSize").unwrap();
+                        assert_eq!(value, FlagValue::Integer((1000 + call as i128 % 2) << 20));
+                    }
+                    assert_eq!(own_state().0, before.0.0);
+                });
+            }
+        });
+        assert_eq!((own_state(), descriptors()), before);
+        for app in &apps {
+            app.assert_unharmed();
         }
     }
 }

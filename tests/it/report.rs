@@ -1,25 +1,23 @@
 //! The HTML page.
 
-use std::fs;
-
 use crate::harness::*;
 
 fn page(app: &App) -> String {
     app.rattach("analyze --html page.html").ok();
-    fs::read_to_string(app.sandbox.path("page.html")).unwrap()
+    app.sandbox.read_text("page.html")
 }
 
 #[test]
 fn the_page_needs_nothing_else_and_holds_no_markup_from_the_jvm() {
     let page = page(&Jdk::default().start("names deadlock"));
-    assert!(!page.contains("<img") && page.matches("</script>").count() == 2);
-    assert!(
-        !page.contains(" src=\"")
-            && !page.contains("href=")
-            && !page.contains("url(")
-            && page.contains("default-src 'none'")
-    );
-    assert!(page.contains("script-src 'sha256-") && !page.contains("nonce"));
+    assert!(!page.contains("<img"));
+    assert!(page.matches("</script>").count() == 2);
+    assert!(!page.contains(" src=\""));
+    assert!(!page.contains("href="));
+    assert!(!page.contains("url("));
+    assert!(page.contains("default-src 'none'"));
+    assert!(page.contains("script-src 'sha256-"));
+    assert!(!page.contains("nonce"));
     assert_has(&page, "wait for each other");
 }
 
@@ -45,30 +43,21 @@ fn the_page_draws_zooms_and_searches_in_chromium() {
     let app = Jdk::default().start("names deadlock blocker:40");
     let intruder = "<script nonce=\"page\">document.title = 'owned'</script>";
     let page = page(&app).replace("script-src ", "script-src 'nonce-reader' ");
-    fs::write(
-        app.sandbox.path("page.html"),
+    app.sandbox.write(
+        "page.html",
         page.replace("</body>", &format!("{intruder}{READER}")),
-    )
-    .unwrap();
+    );
     let sandboxing = if nix::unistd::geteuid().is_root() {
         "--no-sandbox"
     } else {
         ""
     };
     let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let dom = app
-        .sandbox
-        .run(&format!(
-            "chromium --headless {sandboxing} {quiet} --user-data-dir=@/profile --dump-dom file://@/page.html"
-        ))
-        .ok();
-    let seen = dom
-        .split("data-seen=\"")
-        .nth(1)
-        .expect("the scripts ran")
-        .split('"')
-        .next()
-        .unwrap();
+    let browser = format!("chromium --headless {sandboxing} {quiet} --user-data-dir=@/profile");
+    let line = format!("{browser} --dump-dom file://@/page.html");
+    let dom = app.sandbox.run(&line).ok();
+    let (_, rest) = dom.split_once("data-seen=\"").expect("the scripts ran");
+    let (seen, _) = rest.split_once('"').unwrap();
     assert_eq!(
         seen,
         format!(

@@ -1,10 +1,10 @@
 //! What a default bundle, `ps` and `watch` must not show.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{BufRead, BufReader};
 
 use crate::collect::unpack;
+use crate::discovery::listed;
 use crate::harness::*;
 
 on_every_jdk!(no_secret_leaves_unless_asked);
@@ -36,12 +36,13 @@ fn no_secret_leaves_unless_asked(jdk: Jdk) {
     let open: String = unpack(app.sandbox.path("open.tar.gz"))
         .into_values()
         .collect();
-    ["env", "tool", "url", "flag", "argument"]
-        .iter()
-        .for_each(|place| assert_has(&open, &format!("S3CR3T-{place}")));
+    for place in ["env", "tool", "url", "flag", "argument"] {
+        assert_has(&open, &format!("S3CR3T-{place}"));
+    }
 }
 
-fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
+on_every_jdk!(a_threads_name_keeps_all_but_its_secrets);
+fn a_threads_name_keeps_all_but_its_secrets(jdk: Jdk) {
     let environment = "env BROKER_URL=amqp://app:S3CR3Tpw@mq/vhost API_KEY=abcS3CR3Tdefghijk DB_PASS=qzx \
         BIND=127.0.0.1 BRANCH=main ROLE=worker";
     let log = if jdk.version > 8 {
@@ -87,27 +88,12 @@ fn collect_from_threads_with_secrets_in_their_names(jdk: Jdk) {
     }
 }
 
-on_every_jdk!(a_threads_name_keeps_all_but_its_secrets);
-fn a_threads_name_keeps_all_but_its_secrets(jdk: Jdk) {
-    collect_from_threads_with_secrets_in_their_names(jdk);
-}
-
 /// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
 fn assert_main_class_is(app: &App, main: &str) {
-    let listed = rattach("ps --json").json();
-    let entry = listed["jvms"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|jvm| jvm["pid"] == app.pid)
-        .unwrap();
-    assert_eq!(entry["main"], main);
+    assert_eq!(listed(app, "")["main"], main);
     let mut watch = app.spawn_rattach("watch");
-    let first_event = BufReader::new(watch.0.stdout.take().unwrap())
-        .lines()
-        .next()
-        .unwrap()
-        .unwrap();
+    let mut events = BufReader::new(watch.0.stdout.take().unwrap()).lines();
+    let first_event = events.next().unwrap().unwrap();
     assert_has(&first_event, main);
     drop(watch);
     let files = collect(app, "");
@@ -116,11 +102,8 @@ fn assert_main_class_is(app: &App, main: &str) {
 }
 
 fn collect(app: &App, options: &str) -> BTreeMap<String, String> {
-    unpack(
-        app.rattach(&format!("collect --json {options}")).json()["path"]
-            .as_str()
-            .unwrap(),
-    )
+    let result = app.rattach(&format!("collect --json {options}")).json();
+    unpack(result["path"].as_str().unwrap())
 }
 
 fn assert_no_secret(files: &BTreeMap<String, String>) {
@@ -133,7 +116,8 @@ fn assert_no_secret(files: &BTreeMap<String, String>) {
     }
 }
 
-fn read_argfile_like_the_launcher(jdk: Jdk) {
+on_jdks!(an_argfile_is_read_as_the_launcher_reads_it: 11, 21, 27, next);
+fn an_argfile_is_read_as_the_launcher_reads_it(jdk: Jdk) {
     let java = jdk.java().with("-XX:+PerfDisableSharedMem @args");
     let lines = [
         r#"-Dt.quote="one \" S3CR3T" # it's S3CR3T"#,
@@ -147,7 +131,7 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
         "-Dt.glued=\"five\"#",
         r#"  S3CR3T -Dt.path=c:\dir\ -Dt.tab="\t\\" "#,
     ];
-    fs::write(java.sandbox().path("args"), lines.join("\n")).unwrap();
+    java.sandbox().write("args", lines.join("\n"));
     let app = java.start("");
     assert_main_class_is(&app, "Fixture");
 
@@ -161,36 +145,26 @@ fn read_argfile_like_the_launcher(jdk: Jdk) {
         .lines()
         .filter(|line| line.starts_with("t."))
         .collect();
-    assert_eq!((ours.len(), &ours), (7, &launchers));
-}
-
-on_jdks!(an_argfile_is_read_as_the_launcher_reads_it: 11, 21, 27, next);
-fn an_argfile_is_read_as_the_launcher_reads_it(jdk: Jdk) {
-    read_argfile_like_the_launcher(jdk);
+    assert_eq!(ours.len(), 7);
+    assert_eq!(ours, launchers);
 }
 
 #[test]
 #[ignore = "needs the JDK matrix"]
 fn an_argfile_that_has_changed_makes_no_argument_the_main_class() {
     let java = Jdk::of(21).java();
-    fs::write(
-        java.sandbox().path("args"),
+    java.sandbox().write(
+        "args",
         "-XX:+PerfDisableSharedMem -cp lib/fixture.jar Fixture",
-    )
-    .unwrap();
+    );
     let app = java
         .spawn(&format!("{} @args S3CR3T", Jdk::of(21).tool("java")))
         .ready()
         .grow_old();
     // A file's time lags by up to a tick, so one write may fall within the slack.
     until("the change to show", || {
-        fs::write(app.sandbox.path("args"), "").unwrap();
-        let listed = rattach("ps --json").json();
-        listed["jvms"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|jvm| jvm["pid"] == app.pid && jvm["main"] == "@args")
+        app.sandbox.write("args", "");
+        listed(&app, "")["main"] == "@args"
     });
     assert_main_class_is(&app, "@args");
 }

@@ -26,12 +26,11 @@ fn stat_agrees_with_jstat_under_every_collector(jdk: Jdk) {
             .start("heap:40 gc heap:5");
         // A stopped JVM still shows its counters, and they stand still.
         app.stop();
-        let (ours, theirs) = (
-            app.rattach("stat").ok(),
-            app.sandbox
-                .run(&format!("{} -gcutil {}", jdk.tool("jstat"), app.pid))
-                .ok(),
-        );
+        let ours = app.rattach("stat").ok();
+        let theirs = app
+            .sandbox
+            .run(&format!("{} -gcutil {}", jdk.tool("jstat"), app.pid))
+            .ok();
         let ours = columns(&ours);
         for (name, value) in columns(&theirs) {
             // An old jstat prints a share of nothing as 0.
@@ -46,8 +45,11 @@ fn stat_agrees_with_jstat_under_every_collector(jdk: Jdk) {
             "{collector}: {stats}"
         );
         assert!(
-            stats["heap_used"].as_u64().unwrap() > 40_000_000
-                && stats["classes"].as_u64().unwrap() > 300,
+            stats["heap_used"].as_u64().unwrap() > 40_000_000,
+            "{collector}: {stats}"
+        );
+        assert!(
+            stats["classes"].as_u64().unwrap() > 300,
             "{collector}: {stats}"
         );
         assert_eq!(stats["eden_percent"].is_null(), ours["E"] == "-");
@@ -60,7 +62,7 @@ fn stat_repeats_until_its_count_or_the_exit() {
     let app = Jdk::default().start("");
     assert_eq!(app.rattach("stat 10ms 3 --json").ok().lines().count(), 3);
     let mut endless = app.spawn_rattach("stat 1h");
-    std::io::Read::read_exact(endless.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    endless.await_output();
     app.kill();
     assert_eq!(endless.finish().ok().lines().count(), 2);
 }

@@ -6,6 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::collect::unpack;
+use crate::discovery::named;
 use crate::harness::*;
 
 /// A running `rattach watch`, and its lines as they come.
@@ -23,9 +24,12 @@ impl Watch {
         let (sender, lines) = channel();
         let stdout = BufReader::new(running.0.stdout.take().unwrap());
         std::thread::spawn(move || {
-            stdout
-                .lines()
-                .try_for_each(|line| sender.send(serde_json::from_str(&line.unwrap()).unwrap()))
+            for line in stdout.lines() {
+                let event = serde_json::from_str(&line.unwrap()).unwrap();
+                if sender.send(event).is_err() {
+                    break;
+                }
+            }
         });
         let watch = Self { running, lines };
         watch.next("watching");
@@ -71,12 +75,8 @@ fn a_stuck_safepoint_is_collected_once_and_recovers(jdk: Jdk) {
     assert_has(&unpack(&path)["threads-1.txt"], "Pauses.countedLoop(");
     // One connection is the heartbeat's, and nothing else has queued.
     let sockets = std::fs::read_to_string("/proc/net/unix").unwrap();
-    assert_eq!(
-        sockets
-            .matches(&format!(".java_pid{}.tmp", app.pid))
-            .count(),
-        2
-    );
+    let socket = format!(".java_pid{}.tmp", app.pid);
+    assert_eq!(sockets.matches(&socket).count(), 2);
     app.release();
     watch.next("recovered");
     app.assert_unharmed();
@@ -84,7 +84,7 @@ fn a_stuck_safepoint_is_collected_once_and_recovers(jdk: Jdk) {
     watch.next("exited");
     watch.running.finish().ok();
     assert_eq!(
-        std::fs::read_to_string(app.sandbox.path("ran")).unwrap(),
+        app.sandbox.read_text("ran"),
         format!("{} hung {path}\n", app.pid)
     );
 }
@@ -140,9 +140,9 @@ fn a_leak_is_collected_and_garbage_is_not(jdk: Jdk) {
             "% full after GC",
         );
         assert_eq!(watch.next("collected")["reason"], "heap");
-        ["free", "gc", "garbage:600"]
-            .iter()
-            .for_each(|scene| drop(app.play(scene)));
+        for scene in ["free", "gc", "garbage:600"] {
+            app.play(scene);
+        }
         watch.next("cleared");
     }
 }
@@ -179,17 +179,9 @@ fn a_spinning_thread_and_a_deadlock_are_collected() {
 
 #[test]
 fn a_name_follows_the_restart() {
-    let (java, name) = (
-        Jdk::default().java(),
-        format!("phoenix{}", std::process::id()),
-    );
-    java.sandbox()
-        .run(&format!("cp lib/fixture.jar {name}.jar"))
-        .ok();
-    let start = || {
-        java.spawn(&format!("{} -jar {name}.jar", Jdk::default().tool("java")))
-            .ready()
-    };
+    let java = Jdk::default().java();
+    let name = format!("phoenix{}", std::process::id());
+    let start = || named(&java, &name).ready();
     let first = start();
     let watch = Watch::start(
         java.sandbox()
@@ -213,7 +205,9 @@ fn the_default_heartbeat_causes_no_safepoint(jdk: Jdk) {
             ..Default::default()
         })
         .unwrap();
-    (0..100).for_each(|_| drop(watcher.observe().unwrap()));
+    for _ in 0..100 {
+        watcher.observe().unwrap();
+    }
     assert_eq!(safepoints(), before);
 }
 
@@ -234,8 +228,9 @@ fn a_jvm_that_cannot_be_attached_is_watched_from_outside() {
     assert_has(&watch.running.finish().stderr, "reading its memory instead");
 }
 
+on_every_jdk!(a_jvm_that_stands_inside_a_safepoint_is_hung);
 /// Its GC log is a pipe that nobody reads, and a client that came earlier holds its listener.
-fn stuck_inside_a_safepoint(jdk: Jdk) {
+fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk: Jdk) {
     let java = jdk.java().with(if jdk.version == 8 {
         "-XX:+PrintGCDetails -Xloggc:gc"
     } else {
@@ -255,11 +250,6 @@ fn stuck_inside_a_safepoint(jdk: Jdk) {
         app.rattach("threaddump --timeout 300ms").code == 6
     });
     Watch::of(&app, "").next("hung");
-}
-
-on_every_jdk!(a_jvm_that_stands_inside_a_safepoint_is_hung);
-fn a_jvm_that_stands_inside_a_safepoint_is_hung(jdk: Jdk) {
-    stuck_inside_a_safepoint(jdk)
 }
 
 #[test]
@@ -293,7 +283,7 @@ mod as_root {
             "No space left",
         );
         assert_eq!(watch.running.finish().code, 7);
-        assert_eq!(std::fs::read(app.sandbox.path("left")).unwrap(), b"");
+        assert_eq!(app.sandbox.read("left"), b"");
     }
 
     #[test]
@@ -340,10 +330,17 @@ mod as_root {
              kill -CONT $watcher; wait $watcher; tail -1 events; ls /tmp/.java_pid100",
             java.line("")
         );
-        let run = java.sandbox().run(&format!("bwrap --unshare-pid --as-pid-1 --die-with-parent --cap-add ALL --bind / / --dev /dev {TMP} unshare --mount-proc sh -c '{script}'"));
+        let bwrap = "bwrap --unshare-pid --as-pid-1 --die-with-parent --cap-add ALL --bind / /";
+        let line = format!("{bwrap} --dev /dev {TMP} unshare --mount-proc sh -c '{script}'");
+        let run = java.sandbox().run(&line);
         assert!(
-            run.stdout().starts_with("100\n")
-                && run.stdout().ends_with(" 100 exited: the JVM has exited\n"),
+            run.stdout().starts_with("100\n"),
+            "{}{}",
+            run.stdout(),
+            run.stderr
+        );
+        assert!(
+            run.stdout().ends_with(" 100 exited: the JVM has exited\n"),
             "{}{}",
             run.stdout(),
             run.stderr

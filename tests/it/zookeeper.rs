@@ -14,15 +14,13 @@ mod as_root {
     const CONFIGURATION: &str = "dataDir=/tmp/data\nclientPortAddress=127.0.0.1\nclientPort=2181\nadmin.enableServer=false\n";
 
     fn start() -> (App, App) {
-        let (java, run) = (
-            Jdk::default().java(),
-            format!(
-                "{} {} -Xmx256m -cp {CLASS_PATH}",
-                user(1000),
-                Jdk::default().tool("java")
-            ),
+        let java = Jdk::default().java();
+        let run = format!(
+            "{} {} -Xmx256m -cp {CLASS_PATH}",
+            user(1000),
+            Jdk::default().tool("java")
         );
-        std::fs::write(java.sandbox().path("zoo.cfg"), CONFIGURATION).unwrap();
+        java.sandbox().write("zoo.cfg", CONFIGURATION);
         let isolated = container(&format!("--unshare-net {TMP}"));
         let server = java
             .spawn(&format!(
@@ -41,7 +39,9 @@ mod as_root {
     fn write(client: &App, nodes: usize) {
         let created = || client.log().matches("Created /node").count();
         let wanted = created() + nodes;
-        (0..nodes).for_each(|_| client.type_line("create -s /node data"));
+        for _ in 0..nodes {
+            client.type_line("create -s /node data");
+        }
         until("the writes", || created() >= wanted);
     }
 
@@ -53,7 +53,8 @@ mod as_root {
                 self.0.store(true, Ordering::Relaxed);
             }
         }
-        let (done, stdin) = (AtomicBool::new(false), format!("/proc/{}/fd/0", client.pid));
+        let done = AtomicBool::new(false);
+        let stdin = format!("/proc/{}/fd/0", client.pid);
         std::thread::scope(|scope| {
             let _stop = Stop(&done);
             scope.spawn(|| {
@@ -68,7 +69,7 @@ mod as_root {
     }
 
     fn stacks(dump: &Value) -> Vec<(&Value, &Value)> {
-        let threads = dump["threads"].as_array().unwrap().iter();
+        let threads = items(&dump["threads"]).iter();
         threads
             .filter(|thread| thread["state"] == "WAITING")
             .map(|thread| (&thread["name"], &thread["frames"]))
@@ -91,18 +92,14 @@ mod as_root {
                 "{name}"
             );
             eventually("both dumps to see the same moment", || {
-                let (own, forced) = (
-                    app.rattach("threaddump --json").json(),
-                    app.rattach("threaddump --force --json").json(),
-                );
+                let own = app.rattach("threaddump --json").json();
+                let forced = app.rattach("threaddump --force --json").json();
                 (!stacks(&own).is_empty() && stacks(&own) == stacks(&forced)).then_some(())
             });
         }
         let text = client.rattach("analyze").ok();
-        assert!(
-            text.contains("main-SendThread(127.0.0.1:2181)") && text.contains("main-EventThread"),
-            "{text}"
-        );
+        assert!(text.contains("main-SendThread(127.0.0.1:2181)"), "{text}");
+        assert!(text.contains("main-EventThread"), "{text}");
 
         // A session and ten nodes.
         server.rattach("load lib/zxid-agent.jar").ok();
@@ -119,12 +116,8 @@ mod as_root {
             unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].starts_with("No findings.")
         );
         while_writing(&client, || {
-            assert!(
-                server.rattach("dumpheap heap.hprof --json").json()["bytes"]
-                    .as_u64()
-                    .unwrap()
-                    > 1 << 20
-            );
+            let dump = server.rattach("dumpheap heap.hprof --json").json();
+            assert!(dump["bytes"].as_u64().unwrap() > 1 << 20);
             server.rattach("collect -o busy.tar.gz").ok();
             let watch = Watch::of(&server, "--max 1");
             server.stop();
@@ -136,6 +129,7 @@ mod as_root {
             server.signal(Signal::SIGCONT);
         });
         write(&client, 1);
-        assert!(!server.log().contains("Full thread dump") && server.leftovers().is_empty());
+        assert!(!server.log().contains("Full thread dump"));
+        assert!(server.leftovers().is_empty());
     }
 }

@@ -50,11 +50,7 @@ fn find_among_busy_locks(jdk: &Jdk) {
 #[test]
 fn a_deadlock_is_found_while_signals_wake_its_threads() {
     let app = Jdk::default().start("lock-deadlock");
-    let (tid, ..) = app
-        .threads()
-        .into_iter()
-        .find(|(_, name, _)| name == "lock-a")
-        .unwrap();
+    let tid = app.tid_of("lock-a").unwrap();
     let (client, is_done) = (
         app.spawn_rattach("threaddump --force --json"),
         AtomicBool::new(false),

@@ -23,7 +23,7 @@ fn a_stopped_jvm_is_read_and_stays_stopped() {
         "{dump}"
     );
     until("it to be stopped again", || {
-        app.threads().iter().all(|(_, _, state)| *state == 'T')
+        app.threads().iter().all(|task| task.state == 'T')
     });
     app.signal(Signal::SIGCONT);
     app.assert_unharmed();
@@ -43,7 +43,7 @@ fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
         until("no thread to be stopped", || {
             app.threads()
                 .iter()
-                .all(|(_, _, state)| !matches!(state, 't' | 'T'))
+                .all(|task| !matches!(task.state, 't' | 'T'))
         });
     }
     app.assert_unharmed();
@@ -84,7 +84,7 @@ fn halted_while_holding(
             // A tracer that still runs lets go in far less time.
             let start = Instant::now();
             while is_traced(app) {
-                let is_held = app.threads().iter().any(|(_, _, state)| *state == 't');
+                let is_held = app.threads().iter().any(|task| task.state == 't');
                 if is_held && start.elapsed() > Duration::from_millis(200) {
                     return Some(client);
                 }
@@ -99,7 +99,7 @@ fn halted_while_holding(
 fn assert_released_in_time(app: &App) {
     let start = Instant::now();
     until("the thread to be released", || {
-        !is_traced(app) && app.threads().iter().all(|(_, _, state)| *state != 't')
+        !is_traced(app) && app.threads().iter().all(|task| task.state != 't')
     });
     assert!(
         start.elapsed() < Duration::from_secs(5),

@@ -1,25 +1,18 @@
+//! A running fixture: its life, its log, and the scenes that it plays.
+
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::hash::{Hash, Hasher};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use procfs::process::{Process, all_processes};
 
-use super::{Jdk, Run, Running, Sandbox, assert_has, eventually, until};
-
-/// How to start the Java fixture.
-#[derive(Clone)]
-pub struct Launch {
-    java: String,
-    wrapper: String,
-    options: String,
-    sandbox: Rc<Sandbox>,
-}
+use super::process::all_stats;
+use super::{Run, Running, Sandbox, eventually, until};
 
 /// A process that a test has started, and that ends with the test.
 pub struct App {
@@ -27,169 +20,16 @@ pub struct App {
     pub sandbox: Rc<Sandbox>,
     child: Child,
     log: PathBuf,
+    /// How many scenes it has been asked for. It numbers its answers.
     asked: Cell<u32>,
-}
-
-impl Jdk {
-    pub fn java(&self) -> Launch {
-        Launch {
-            java: self.tool("java"),
-            wrapper: String::new(),
-            options: String::new(),
-            sandbox: Rc::new(Sandbox::new()),
-        }
-    }
-
-    /// A JDK in the sandbox's `jdk` that links to this one, apart from its launcher and a changed libjvm.so.
-    pub fn copy_with_libjvm(&self, change: impl FnOnce(&mut [u8])) -> Launch {
-        let java = self.java();
-        java.sandbox
-            .run(&format!("cp -rs {} jdk", self.home.display()))
-            .ok();
-        java.sandbox
-            .run(&format!(
-                "cp --remove-destination {} jdk/bin/java",
-                self.tool("java")
-            ))
-            .ok();
-        let (mut library, copy) = (
-            fs::read(self.libjvm()).unwrap(),
-            self.libjvm().replace(&*self.home.to_string_lossy(), "jdk"),
-        );
-        change(&mut library);
-        fs::remove_file(java.sandbox.path(&copy)).unwrap();
-        fs::write(java.sandbox.path(&copy), library).unwrap();
-        java.program("@/jdk/bin/java")
-    }
-
-    pub fn start(&self, scenes: &str) -> App {
-        self.java().start(scenes)
-    }
-
-    /// Starts the native host with these steps, in which `libjvm` stands for this JDK's library.
-    pub fn host(&self, steps: &str) -> App {
-        let java = self.java();
-        // A JDK that has brought its own C library needs that library's loader in the host too.
-        if self.version >= 26 {
-            let loader = java
-                .sandbox
-                .run(&format!(
-                    "patchelf --print-interpreter {}",
-                    self.tool("java")
-                ))
-                .ok();
-            let (libraries, _) = loader.rsplit_once('/').unwrap();
-            let change =
-                format!("--set-interpreter {loader} --force-rpath --set-rpath {libraries}");
-            java.sandbox
-                .run(&format!("patchelf {change} lib/myserver"))
-                .ok();
-        }
-        java.spawn(&format!(
-            "@/lib/myserver {}",
-            steps.replace("libjvm", &self.libjvm())
-        ))
-        .ready()
-    }
-}
-
-impl Launch {
-    /// Adds a program that runs the rest of the command line.
-    pub fn under(mut self, wrapper: &str) -> Self {
-        self.wrapper += &format!(" {wrapper}");
-        self
-    }
-
-    pub fn with(mut self, options: &str) -> Self {
-        self.options += &format!(" {options}");
-        self
-    }
-
-    /// The options that the `stall` scenes need.
-    pub fn stallable(self) -> Self {
-        let no_safepoints_of_its_own = "-XX:+UnlockDiagnosticVMOptions -XX:GuaranteedSafepointInterval=0 -XX:-UseBiasedLocking";
-        self.with(
-            "-XX:+UseSerialGC -XX:-TieredCompilation -Xbatch -XX:+IgnoreUnrecognizedVMOptions",
-        )
-        .with(no_safepoints_of_its_own)
-    }
-
-    pub fn program(self, java: &str) -> Self {
-        Self {
-            java: java.into(),
-            ..self
-        }
-    }
-
-    pub fn sandbox(&self) -> &Sandbox {
-        &self.sandbox
-    }
-
-    pub fn line(&self, scenes: &str) -> String {
-        let Self {
-            wrapper,
-            java,
-            options,
-            ..
-        } = self;
-        format!(
-            "{wrapper} {java} {} {options} -cp @/lib/fixture.jar Fixture {scenes}",
-            self.varied_options()
-        )
-    }
-
-    /// A heap size and a collector that follow from the test's name, since any single choice can hide a fault.
-    fn varied_options(&self) -> String {
-        let mut hasher = std::hash::DefaultHasher::new();
-        std::thread::current().name().hash(&mut hasher);
-        let choice = hasher.finish() as usize;
-        let heap = ["-Xmx512m", "-Xmx768m", "-Xmx1100m", "-Xmx3g"][choice % 4];
-        let collector = ["-XX:+UseG1GC", "-XX:+UseSerialGC", "-XX:+UseParallelGC"][choice / 4 % 3];
-        let names_collector =
-            |option: &str| option.starts_with("-XX:+Use") && option.ends_with("GC");
-        if self.options.split(' ').any(names_collector) {
-            heap.into()
-        } else {
-            format!("{heap} {collector}")
-        }
-    }
-
-    pub fn start(&self, scenes: &str) -> App {
-        self.spawn(&self.line(scenes)).ready()
-    }
-
-    /// Starts any command line in the sandbox, without waiting for it.
-    pub fn spawn(&self, line: &str) -> App {
-        let (log, path) = tempfile::Builder::new()
-            .prefix("log")
-            .tempfile_in(self.sandbox.path("lib"))
-            .unwrap()
-            .keep()
-            .unwrap();
-        let mut command = self.sandbox.command(line);
-        allow_ptrace(&mut command);
-        let child = command
-            .stdin(Stdio::piped())
-            .stdout(File::try_clone(&log).unwrap())
-            .stderr(log)
-            .spawn()
-            .unwrap();
-        App {
-            pid: child.id(),
-            sandbox: self.sandbox.clone(),
-            child,
-            log: path,
-            asked: Cell::new(0),
-        }
-    }
 }
 
 /// Yama lets an ordinary user trace only descendants, unless the process consents.
 #[allow(unsafe_code)]
-fn allow_ptrace(command: &mut std::process::Command) {
+fn allow_ptrace(command: &mut Command) {
     // SAFETY: the closure makes one system call, which takes no pointers.
     unsafe {
-        std::os::unix::process::CommandExt::pre_exec(command, || {
+        command.pre_exec(|| {
             libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY);
             Ok(())
         });
@@ -197,6 +37,24 @@ fn allow_ptrace(command: &mut std::process::Command) {
 }
 
 impl App {
+    pub(super) fn spawn(sandbox: Rc<Sandbox>, line: &str) -> Self {
+        let log = tempfile::NamedTempFile::with_prefix_in("log", sandbox.path("lib")).unwrap();
+        let (log_file, log) = log.keep().unwrap();
+        let mut command = sandbox.command(line);
+        allow_ptrace(&mut command);
+        command.stdin(Stdio::piped());
+        command.stdout(log_file.try_clone().unwrap());
+        command.stderr(log_file);
+        let child = command.spawn().unwrap();
+        Self {
+            pid: child.id(),
+            sandbox,
+            child,
+            log,
+            asked: Cell::new(0),
+        }
+    }
+
     pub fn ready(self) -> Self {
         self.printed("ready\n")
     }
@@ -208,7 +66,7 @@ impl App {
             assert!(ended.is_none(), "it ended with {ended:?}:\n{}", self.log());
             self.log().contains(text)
         });
-        self.pid = *self.family().last().unwrap();
+        self.pid = *self.lineage().last().unwrap();
         self
     }
 
@@ -217,18 +75,16 @@ impl App {
         self.child.id()
     }
 
-    fn family(&self) -> Vec<u32> {
-        let stats: Vec<_> = all_processes()
-            .unwrap()
-            .filter_map(|process| process.ok()?.stat().ok())
-            .collect();
-        let child_of = |&parent: &u32| {
-            stats
-                .iter()
-                .find(|stat| stat.ppid as u32 == parent)
-                .map(|stat| stat.pid as u32)
-        };
-        std::iter::successors(Some(self.child.id()), child_of).collect()
+    /// The process that the test started, its first child, that child's first child, and so on.
+    fn lineage(&self) -> Vec<u32> {
+        let stats = all_stats();
+        let mut pid = self.child.id();
+        let mut lineage = vec![pid];
+        while let Some(child) = stats.iter().find(|stat| stat.ppid as u32 == pid) {
+            pid = child.pid as u32;
+            lineage.push(pid);
+        }
+        lineage
     }
 
     pub fn rattach(&self, arguments: &str) -> Run {
@@ -264,14 +120,10 @@ impl App {
         let start = format!("done {} ", self.asked.get());
         eventually(scene, || {
             assert!(self.is_alive(), "it died:\n{}", self.log());
-            Some(
-                self.log()
-                    .split_once(&start)?
-                    .1
-                    .split_once('\n')?
-                    .0
-                    .to_owned(),
-            )
+            let log = self.log();
+            let (_, rest) = log.split_once(&start)?;
+            let (result, _) = rest.split_once('\n')?;
+            Some(result.to_owned())
         })
     }
 
@@ -286,214 +138,49 @@ impl App {
 
     pub fn await_pending_safepoint(&self) {
         // The VM thread polls, or spins, from the moment that it has asked.
-        let (tid, ..) = self
-            .threads()
-            .into_iter()
-            .find(|(_, name, _)| name == "VM Thread")
-            .unwrap();
-        let turns = || fs::read_to_string(format!("/proc/{tid}/schedstat")).unwrap();
-        let (mut last, mut changes) = (turns(), 0);
+        let tid = self.tid_of("VM Thread").unwrap();
+        let schedstat = || fs::read_to_string(format!("/proc/{tid}/schedstat")).unwrap();
+        let mut last = schedstat();
+        let mut changes = 0;
         until("the safepoint to be pending", || {
-            changes += u32::from(std::mem::replace(&mut last, turns()) != last);
+            let now = schedstat();
+            if now != last {
+                changes += 1;
+                last = now;
+            }
             changes > 10
         });
     }
 
     /// Ends a `stall` scene, or an agent that hangs.
     pub fn release(&self) {
-        File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.sandbox.path("release"))
-            .unwrap()
-            .write_all(b"!")
-            .unwrap();
-    }
-
-    pub fn is_alive(&self) -> bool {
-        self.threads()
-            .iter()
-            .any(|(_, _, state)| !matches!(state, 'Z' | 'X'))
-    }
-
-    /// Each thread's id, name and state.
-    pub fn threads(&self) -> Vec<(i32, String, char)> {
-        let tasks = Process::new(self.pid as i32)
-            .and_then(|process| process.tasks())
-            .into_iter()
-            .flatten();
-        tasks
-            .filter_map(|task| task.ok()?.stat().ok())
-            .map(|stat| (stat.pid, stat.comm, stat.state))
-            .collect()
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid as i32), signal).unwrap();
-    }
-
-    pub fn stop(&self) {
-        self.signal(Signal::SIGSTOP);
-        until("it to stop", || {
-            self.threads().iter().all(|(_, _, state)| *state == 'T')
-        });
-    }
-
-    pub fn kill(&self) {
-        self.signal(Signal::SIGKILL);
-        until("it to die", || {
-            self.threads().len() <= 1 && !self.is_alive()
-        });
-    }
-
-    /// Waits until it is too old to be taken for a JVM that is about to start.
-    pub fn grow_old(self) -> Self {
-        let started = Process::new(self.pid as i32)
-            .unwrap()
-            .stat()
-            .unwrap()
-            .starttime as f64
-            / 100.0;
-        until("it to age", || {
-            <procfs::Uptime as procfs::Current>::current()
-                .unwrap()
-                .uptime
-                > started + 1.1
-        });
-        self
-    }
-
-    /// A path in its file system.
-    pub fn path(&self, path: &str) -> PathBuf {
-        let live = self
-            .threads()
-            .into_iter()
-            .find(|(_, _, state)| *state != 'Z')
-            .map_or(0, |(tid, ..)| tid);
-        format!("/proc/{live}/root{path}").into()
-    }
-
-    fn inner_pid(&self) -> i32 {
-        let status = Process::new(self.pid as i32).and_then(|process| process.status());
-        status
-            .ok()
-            .and_then(|status| status.nstgid?.pop())
-            .unwrap_or(self.pid as i32)
-    }
-
-    pub fn socket(&self) -> PathBuf {
-        self.path(&format!("/tmp/.java_pid{}", self.inner_pid()))
-    }
-
-    pub fn counter_file(&self) -> PathBuf {
-        let maps = fs::read_to_string(format!("/proc/{}/maps", self.pid)).unwrap();
-        self.path(
-            maps.split_whitespace()
-                .find(|word| word.contains("/hsperfdata_"))
-                .unwrap(),
-        )
-    }
-
-    pub fn trigger(&self) -> PathBuf {
-        self.path(&format!("/tmp/{}", self.trigger_name()))
-    }
-
-    pub fn trigger_name(&self) -> String {
-        format!(".attach_pid{}", self.inner_pid())
-    }
-
-    /// Asserts that it runs, and that no SIGQUIT has made it print.
-    #[track_caller]
-    pub fn assert_undisturbed(&self) {
-        self.play("ping");
-        assert!(
-            !self.log().contains("Full thread dump") && !self.log().contains("[attach]"),
-            "{}",
-            self.log()
-        );
-    }
-
-    /// Asserts that it is undisturbed, and that no file of ours is left.
-    #[track_caller]
-    pub fn assert_unharmed(&self) {
-        self.assert_undisturbed();
-        assert!(
-            self.trigger().symlink_metadata().is_err(),
-            "a trigger was left"
-        );
-        assert!(
-            self.leftovers().is_empty(),
-            "left behind: {:?}",
-            self.leftovers()
-        );
-    }
-
-    /// Our scratch files in the sandbox, and those for this JVM in its /tmp, which other tests may share.
-    pub fn leftovers(&self) -> Vec<String> {
-        let mut found = Vec::new();
-        let for_this_jvm = format!(".rattach-{}-", self.inner_pid());
-        for (dir, start) in [
-            (self.sandbox.path(""), ".rattach-"),
-            (self.path("/tmp"), &for_this_jvm),
-        ] {
-            for entry in dir.read_dir().into_iter().flatten().flatten() {
-                let name = entry.file_name().to_string_lossy().into_owned();
-                if name.starts_with(start) && !name.starts_with(".rattach-agent") {
-                    found.push(name);
-                }
-            }
-        }
-        found
-    }
-
-    /// Asserts that a client under `wrapper` gets a thread dump from it, and does no harm.
-    #[track_caller]
-    pub fn assert_attaches(&self, wrapper: &str) {
-        assert_has(
-            &self.rattach_under(wrapper, "threaddump").ok(),
-            "Full thread dump",
-        );
-        self.assert_unharmed();
-    }
-
-    /// Asserts that a client under `wrapper` is refused, that `doctor` agrees, and that neither does harm.
-    #[track_caller]
-    pub fn assert_refuses(&self, wrapper: &str, code: i32, cause: &str) {
-        assert_eq!(
-            self.rattach_under(wrapper, "threaddump")
-                .fails(code, cause)
-                .stdout(),
-            ""
-        );
-        assert_has(
-            &self
-                .rattach_under(wrapper, "doctor")
-                .fails(code, cause)
-                .stdout(),
-            "FAIL",
-        );
-        self.assert_undisturbed();
+        // The JVM has the file mapped, so it must not be truncated.
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false);
+        let mut file = options.open(self.sandbox.path("release")).unwrap();
+        file.write_all(b"!").unwrap();
     }
 }
 
 impl Drop for App {
     fn drop(&mut self) {
         if self.child.try_wait().is_ok_and(|ended| ended.is_none()) {
-            for pid in self.family().into_iter().rev() {
+            for pid in self.lineage().into_iter().rev() {
                 let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
             }
         }
         let _ = self.child.wait();
-        let counter_dirs = fs::read_dir("/tmp")
-            .unwrap()
-            .flatten()
-            .filter(|dir| dir.file_name().to_string_lossy().starts_with("hsperfdata_"));
-        let files = counter_dirs.map(|dir| dir.path().join(self.pid.to_string()));
-        for file in files.chain(
-            [".java_pid", ".attach_pid"].map(|name| format!("/tmp/{name}{}", self.pid).into()),
-        ) {
-            let _ = fs::remove_file(file);
+        remove_files_of(self.pid);
+    }
+}
+
+/// Removes what a killed JVM leaves in /tmp.
+fn remove_files_of(pid: u32) {
+    let _ = fs::remove_file(format!("/tmp/.java_pid{pid}"));
+    let _ = fs::remove_file(format!("/tmp/.attach_pid{pid}"));
+    for dir in fs::read_dir("/tmp").unwrap().flatten() {
+        if dir.file_name().to_string_lossy().starts_with("hsperfdata_") {
+            let _ = fs::remove_file(dir.path().join(pid.to_string()));
         }
     }
 }

@@ -1,3 +1,5 @@
+//! Control groups, of version 1 or 2.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,22 +13,14 @@ impl Cgroup {
         if root.join(controller).exists() {
             return Self::under(&root.join(controller));
         }
-        fs::write(
-            root.join("cgroup.subtree_control"),
-            format!("+{controller}"),
-        )
-        .unwrap();
+        let control = root.join("cgroup.subtree_control");
+        fs::write(control, format!("+{controller}")).unwrap();
         Self::under(root)
     }
 
     pub fn under(parent: &Path) -> Self {
-        Self(
-            tempfile::Builder::new()
-                .prefix("rattach-test-")
-                .tempdir_in(parent)
-                .unwrap()
-                .keep(),
-        )
+        let dir = tempfile::TempDir::with_prefix_in("rattach-test-", parent);
+        Self(dir.unwrap().keep())
     }
 
     /// Sets a limit, under its name in version 1 or else in version 2.

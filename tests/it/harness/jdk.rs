@@ -1,4 +1,13 @@
+//! The JDK in PATH, and those of the matrix.
+
 use std::path::PathBuf;
+use std::process::Command;
+
+/// Where `scripts/test` has put the JDKs, and the kernel of the emulated machine.
+pub fn matrix_dir() -> PathBuf {
+    let dir = std::env::var_os("RATTACH_JDKS");
+    dir.unwrap_or_else(|| "/opt/rattach-jdks".into()).into()
+}
 
 /// An installed JDK.
 #[derive(Clone)]
@@ -20,36 +29,20 @@ impl Default for Jdk {
 impl Jdk {
     /// A JDK of the matrix, which `scripts/test` installs.
     pub fn of(name: impl std::fmt::Display) -> Self {
-        let matrix = std::env::var_os("RATTACH_JDKS").unwrap_or_else(|| "/opt/rattach-jdks".into());
-        Self::at(
-            PathBuf::from(matrix)
-                .join(format!("jdk{name}"))
-                .canonicalize()
-                .expect("the JDK matrix; run scripts/test"),
-        )
+        let home = matrix_dir().join(format!("jdk{name}")).canonicalize();
+        Self::at(home.expect("the JDK matrix; run scripts/test"))
     }
 
     fn at(home: PathBuf) -> Self {
-        let output = std::process::Command::new(home.join("bin/java"))
-            .arg("-fullversion")
-            .output()
-            .unwrap();
-        let version = String::from_utf8(output.stderr)
-            .unwrap()
-            .split('"')
-            .nth(1)
-            .unwrap()
-            .trim_start_matches("1.")
-            .to_owned();
-        Self {
-            home,
-            version: version
-                .split(|c: char| !c.is_ascii_digit())
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap(),
-        }
+        let mut java = Command::new(home.join("bin/java"));
+        let output = java.arg("-fullversion").output().unwrap();
+        // The line reads `openjdk full version "1.8.0_472-b08"`, or "17.0.18+8".
+        let line = String::from_utf8(output.stderr).unwrap();
+        let (_, full) = line.split_once('"').unwrap();
+        let full = full.trim_start_matches("1.");
+        let (feature, _) = full.split_once(|c: char| !c.is_ascii_digit()).unwrap();
+        let version = feature.parse().unwrap();
+        Self { home, version }
     }
 
     pub fn tool(&self, name: &str) -> String {

@@ -80,12 +80,8 @@ mod as_root {
         let java = java().under("bwrap --bind / / --dev /dev --ro-bind / @/jail --proc @/jail/proc --tmpfs @/jail/tmp chroot @/jail");
         let app = java.start("");
         app.assert_attaches("");
-        assert!(
-            app.rattach("stat --json").json()["threads"]
-                .as_u64()
-                .unwrap()
-                > 3
-        );
+        let stats = app.rattach("stat --json").json();
+        assert!(stats["threads"].as_u64().unwrap() > 3);
     }
 
     #[test]
@@ -113,10 +109,8 @@ mod as_root {
                 "Fixture.main",
             );
             app.assert_undisturbed();
-            assert!(
-                app.path("/var/ctmp/.java_pid1").exists()
-                    && !app.path("/var/ctmp/.attach_pid1").exists()
-            );
+            assert!(app.path("/var/ctmp/.java_pid1").exists());
+            assert!(!app.path("/var/ctmp/.attach_pid1").exists());
         }
     }
 
@@ -224,7 +218,8 @@ mod as_root {
         // As a client that was killed would leave it.
         fs::write(app.path("/mnt/.attach_pid1"), "").unwrap();
         app.assert_attaches("");
-        assert!(app.path("/mnt/.java_pid1").exists() && !app.path("/mnt/.attach_pid1").exists());
+        assert!(app.path("/mnt/.java_pid1").exists());
+        assert!(!app.path("/mnt/.attach_pid1").exists());
     }
 
     #[test]
@@ -235,7 +230,9 @@ mod as_root {
             .assert_attaches("env JATTACH_PATH=/mnt");
         // A wrong one must not cost a signal to a JVM that already listens.
         let app = java().start("");
-        (0..2).for_each(|_| app.assert_attaches("env JATTACH_PATH=@/"));
+        for _ in 0..2 {
+            app.assert_attaches("env JATTACH_PATH=@/");
+        }
     }
 
     fn private_tmp() -> Launch {

@@ -48,7 +48,7 @@ fn an_old_file_at_the_trigger_path_serves_and_stays_whole() {
 fn links_and_fifos_at_the_trigger_path_lead_nowhere() {
     for plant in ["ln -s @/precious", "ln -s @/missing", "mkfifo"] {
         let app = Jdk::default().start("");
-        fs::write(app.sandbox.path("precious"), "precious").unwrap();
+        app.sandbox.write("precious", "precious");
         app.sandbox
             .run(&format!("{plant} {}", app.trigger().display()))
             .ok();
@@ -59,10 +59,7 @@ fn links_and_fifos_at_the_trigger_path_lead_nowhere() {
             .run(&format!("{plant} {}", app.trigger_name()))
             .ok();
         app.assert_attaches("");
-        assert_eq!(
-            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
-            "precious"
-        );
+        assert_eq!(app.sandbox.read_text("precious"), "precious");
         assert!(!app.sandbox.path("missing").exists());
     }
 }
@@ -84,19 +81,51 @@ mod as_root {
     #[ignore = "needs root"]
     fn a_link_to_a_file_of_root_leaves_it_intact() {
         let app = Jdk::default().java().under(&user(1000)).start("");
-        fs::write(app.sandbox.path("precious"), "precious").unwrap();
+        app.sandbox.write("precious", "precious");
         symlink("precious", app.sandbox.path(&app.trigger_name())).unwrap();
         app.assert_attaches("");
-        assert_eq!(
-            fs::read_to_string(app.sandbox.path("precious")).unwrap(),
-            "precious"
-        );
+        assert_eq!(app.sandbox.read_text("precious"), "precious");
     }
 
     #[test]
     #[ignore = "needs root"]
     fn planted_option_and_counter_files_neither_hang_nor_leak() {
-        planted_files();
+        for plant in [
+            "mkfifo",
+            "ln -s /dev/zero",
+            "truncate -s 1T",
+            "ln -s @/secret",
+            "ln -s @/public",
+        ] {
+            // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that starts beside it.
+            let java = Jdk::default()
+                .java()
+                .under(&container(&format!("{TMP} --bind @/ @/")))
+                .under(&user(1000))
+                .with("-XX:Flags=flags");
+            for (name, text) in [
+                ("flags", ""),
+                ("secret", "+PlantedFlag"),
+                ("public", "+PlantedFlag"),
+            ] {
+                java.sandbox().write(name, text);
+            }
+            java.sandbox().run("chmod 600 secret").ok();
+            let app = java.start("mappings:3000");
+            for path in [app.sandbox.path("flags"), app.counter_file()] {
+                fs::remove_file(&path).unwrap();
+                app.sandbox.run(&format!("{plant} {}", path.display())).ok();
+            }
+            app.rattach("stat").fails(5, "no counters");
+            app.rattach("collect --no-redact -o b.tar.gz").ok();
+            let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
+            assert_eq!(
+                files.values().any(|text| text.contains("PlantedFlag")),
+                plant.ends_with("public"),
+                "{plant}"
+            );
+            app.assert_attaches("");
+        }
     }
 
     #[test]
@@ -115,7 +144,7 @@ mod as_root {
     #[ignore = "needs root"]
     fn a_trigger_of_root_is_refused_on_jdk8() {
         let app = Jdk::of(8).java().under(&user(1000)).start("");
-        fs::write(app.sandbox.path(&app.trigger_name()), "").unwrap();
+        app.sandbox.write(&app.trigger_name(), "");
         app.assert_refuses("", 5, "uid 0");
     }
 
@@ -149,49 +178,11 @@ mod as_root {
     #[ignore = "needs root"]
     fn another_jvm_on_the_same_socket_is_not_asked() {
         let java = sharing_tmp();
-        let (wanted, other) = (java.start(""), java.start(""));
+        let wanted = java.start("");
+        let other = java.start("");
         other.assert_attaches("");
         wanted.assert_refuses("", 5, &format!("another process (pid {})", other.pid));
         other.assert_attaches("");
-    }
-
-    fn planted_files() {
-        for plant in [
-            "mkfifo",
-            "ln -s /dev/zero",
-            "truncate -s 1T",
-            "ln -s @/secret",
-            "ln -s @/public",
-        ] {
-            // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that starts beside it.
-            let java = Jdk::default()
-                .java()
-                .under(&container(&format!("{TMP} --bind @/ @/")))
-                .under(&user(1000))
-                .with("-XX:Flags=flags");
-            for (name, text) in [
-                ("flags", ""),
-                ("secret", "+PlantedFlag"),
-                ("public", "+PlantedFlag"),
-            ] {
-                fs::write(java.sandbox().path(name), text).unwrap();
-            }
-            java.sandbox().run("chmod 600 secret").ok();
-            let app = java.start("mappings:3000");
-            for path in [app.sandbox.path("flags"), app.counter_file()] {
-                fs::remove_file(&path).unwrap();
-                app.sandbox.run(&format!("{plant} {}", path.display())).ok();
-            }
-            app.rattach("stat").fails(5, "no counters");
-            app.rattach("collect --no-redact -o b.tar.gz").ok();
-            let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
-            assert_eq!(
-                files.values().any(|text| text.contains("PlantedFlag")),
-                plant.ends_with("public"),
-                "{plant}"
-            );
-            app.assert_attaches("");
-        }
     }
 
     fn sharing_tmp() -> Launch {

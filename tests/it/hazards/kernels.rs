@@ -11,7 +11,7 @@ mod as_root {
         let kept = status
             .split_inclusive('\n')
             .filter(|line| !keys.iter().any(|key| line.starts_with(key)));
-        fs::write(app.sandbox.path("status"), kept.collect::<String>()).unwrap();
+        app.sandbox.write("status", kept.collect::<String>());
         format!(
             "unshare -m sh -c 'mount --bind @/status /proc/{}/status && exec \"$@\"' sh",
             app.pid

@@ -1,6 +1,7 @@
 //! JVMs that have run out of threads, memory or descriptors.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::*;
 
@@ -33,7 +34,30 @@ fn assert_refused_until_it_has_threads_again(app: &App, cause: &str) {
     app.assert_attaches("");
 }
 
-fn no_free_descriptor(jdk: Jdk) {
+#[test]
+fn a_listener_that_ended_for_want_of_a_descriptor_is_replaced() {
+    let app = Jdk::default()
+        .java()
+        .under("prlimit --nofile=100")
+        .start("");
+    app.assert_attaches("");
+    // The listener serves this call with the descriptor that it holds, and then finds no other.
+    app.sandbox
+        .run(&format!("prlimit --pid {} --nofile=3:100", app.pid))
+        .ok();
+    app.rattach("printflag MaxHeapSize").ok();
+    until("the listener to end", || {
+        app.tid_of("Attach Listener").is_none()
+    });
+    app.rattach("threaddump").fails(5, "ulimit -n");
+    app.sandbox
+        .run(&format!("prlimit --pid {} --nofile=100:100", app.pid))
+        .ok();
+    app.assert_attaches("");
+}
+
+on_every_jdk!(the_descriptor_limit_is_named_and_attach_recovers);
+fn the_descriptor_limit_is_named_and_attach_recovers(jdk: Jdk) {
     let app = jdk.java().under("prlimit --nofile=100").start("");
     let cause = "of 100 file descriptors are in use (ulimit -n)";
     app.play("all-files");
@@ -51,35 +75,6 @@ fn no_free_descriptor(jdk: Jdk) {
 }
 
 #[test]
-fn a_listener_that_ended_for_want_of_a_descriptor_is_replaced() {
-    let app = Jdk::default()
-        .java()
-        .under("prlimit --nofile=100")
-        .start("");
-    app.assert_attaches("");
-    // The listener serves this call with the descriptor that it holds, and then finds no other.
-    app.sandbox
-        .run(&format!("prlimit --pid {} --nofile=3:100", app.pid))
-        .ok();
-    app.rattach("printflag MaxHeapSize").ok();
-    until("the listener to end", || {
-        app.threads()
-            .iter()
-            .all(|(_, name, _)| name != "Attach Listener")
-    });
-    app.rattach("threaddump").fails(5, "ulimit -n");
-    app.sandbox
-        .run(&format!("prlimit --pid {} --nofile=100:100", app.pid))
-        .ok();
-    app.assert_attaches("");
-}
-
-on_every_jdk!(the_descriptor_limit_is_named_and_attach_recovers);
-fn the_descriptor_limit_is_named_and_attach_recovers(jdk: Jdk) {
-    no_free_descriptor(jdk)
-}
-
-#[test]
 fn a_signal_that_brought_no_socket_is_sent_again() {
     let app = Jdk::default()
         .java()
@@ -87,18 +82,15 @@ fn a_signal_that_brought_no_socket_is_sent_again() {
         .start("all-files");
     // As a client leaves it that has signalled just as the last descriptor went.
     fs::write(app.trigger(), "").unwrap();
-    fs::set_permissions(
-        app.trigger(),
-        std::os::unix::fs::PermissionsExt::from_mode(0o1600),
-    )
-    .unwrap();
+    fs::set_permissions(app.trigger(), Permissions::from_mode(0o1600)).unwrap();
     app.signal(nix::sys::signal::Signal::SIGQUIT);
     app.assert_refuses("", 5, "ulimit -n");
     app.play("give-back");
     app.assert_attaches("");
 }
 
-fn full_heap(jdk: Jdk) {
+on_every_jdk!(a_full_heap_is_named);
+fn a_full_heap_is_named(jdk: Jdk) {
     let app = jdk.java().with("-Xmx32m -XX:-UseGCOverheadLimit").start("");
     app.type_line("all-heap");
     app.await_log("heap is full");
@@ -115,19 +107,10 @@ fn full_heap(jdk: Jdk) {
     assert!(!app.log().contains("Full thread dump"));
 }
 
-on_every_jdk!(a_full_heap_is_named);
-fn a_full_heap_is_named(jdk: Jdk) {
-    full_heap(jdk)
-}
-
 #[test]
 fn a_jvm_at_its_address_space_limit_is_refused() {
     let app = Jdk::default().start("");
-    let size = procfs::process::Process::new(app.pid as i32)
-        .unwrap()
-        .stat()
-        .unwrap()
-        .vsize;
+    let size = app.stat().vsize;
     app.sandbox
         .run(&format!(
             "prlimit --pid {} --as={}:",
@@ -154,7 +137,8 @@ fn a_socket_that_cannot_be_made_again_costs_no_signal_on_jdk9() {
 mod as_root {
     use super::*;
 
-    fn user_limit(jdk: Jdk) {
+    on_matrix_jdks!(a_jvm_at_its_users_thread_limit_is_read_and_not_signalled);
+    fn a_jvm_at_its_users_thread_limit_is_read_and_not_signalled(jdk: Jdk) {
         // No other test may have threads under this uid.
         let uid = 61_000 + jdk.version;
         let app = jdk
@@ -169,11 +153,6 @@ mod as_root {
             &app,
             &format!("of 60 threads of uid {uid} are in use (ulimit -u)"),
         );
-    }
-
-    on_matrix_jdks!(a_jvm_at_its_users_thread_limit_is_read_and_not_signalled);
-    fn a_jvm_at_its_users_thread_limit_is_read_and_not_signalled(jdk: Jdk) {
-        user_limit(jdk)
     }
 
     #[test]
@@ -212,21 +191,14 @@ mod as_root {
     #[test]
     #[ignore = "needs root"]
     fn a_jvm_that_has_used_up_its_mappings_is_refused() {
-        let limit: usize = fs::read_to_string("/proc/sys/vm/max_map_count")
-            .unwrap()
-            .trim()
-            .parse()
-            .unwrap();
+        let limit = fs::read_to_string("/proc/sys/vm/max_map_count").unwrap();
+        let limit: usize = limit.trim().parse().unwrap();
         let app = Jdk::default()
             .java()
             .with("-Xmx1g -Xms1g")
             .start("mappings:100");
-        let used = || {
-            fs::read_to_string(format!("/proc/{}/maps", app.pid))
-                .unwrap()
-                .lines()
-                .count()
-        };
+        let maps = format!("/proc/{}/maps", app.pid);
+        let used = || fs::read_to_string(&maps).unwrap().lines().count();
         for spare in [500, 20] {
             app.play(&format!("mappings:{}", limit - used() - spare));
         }

@@ -10,7 +10,8 @@ use crate::harness::*;
 fn a_process_that_quit_would_kill_is_refused() {
     let app = Jdk::default().java().spawn("sleep 100");
     app.rattach("threaddump").fails(3, "(sleep) is not a JVM");
-    assert!(app.is_alive() && !app.trigger().exists());
+    assert!(app.is_alive());
+    assert!(!app.trigger().exists());
 }
 
 #[test]
@@ -22,14 +23,7 @@ fn a_wrapper_shell_is_refused_and_its_jvm_is_named() {
             .start("");
         rattach(&format!("{} threaddump", app.wrapper_pid()))
             .fails(3, &format!("use pid {}", app.pid));
-        assert_eq!(
-            procfs::process::Process::new(app.pid as i32)
-                .unwrap()
-                .stat()
-                .unwrap()
-                .ppid as u32,
-            app.wrapper_pid()
-        );
+        assert_eq!(app.stat().ppid as u32, app.wrapper_pid());
         app.assert_unharmed();
     }
 }
@@ -69,7 +63,8 @@ fn an_embedded_jvm_with_xrs_and_a_host_handler_is_refused() {
     app.assert_refuses("", 5, "-Xrs");
 }
 
-fn replaced_handler(jdk: Jdk) {
+on_every_jdk!(a_host_that_has_replaced_the_handler_is_not_signalled);
+fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk: Jdk) {
     let app = jdk.host("load=libjvm vm=-Xmx64m quit");
     app.assert_refuses("", 5, "has installed another handler");
     app.rattach("threaddump --no-signal")
@@ -77,11 +72,6 @@ fn replaced_handler(jdk: Jdk) {
     assert_has(&app.rattach("threaddump --force").ok(), "\"Finalizer\"");
     assert_has(&app.rattach("printflag MaxHeapSize").ok(), "=67108864");
     app.assert_unharmed();
-}
-
-on_every_jdk!(a_host_that_has_replaced_the_handler_is_not_signalled);
-fn a_host_that_has_replaced_the_handler_is_not_signalled(jdk: Jdk) {
-    replaced_handler(jdk)
 }
 
 #[test]
@@ -92,7 +82,7 @@ fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
             .with(&format!("-agentpath:@/lib/libthief.so={option}"))
     };
     let app = java("steal").start("");
-    fs::write(app.sandbox.path("steal-now"), "").unwrap();
+    app.sandbox.write("steal-now", "");
     app.await_log("stolen");
     app.assert_refuses("", 5, "has installed another handler");
     java("leave").start("").assert_attaches("");
@@ -101,11 +91,7 @@ fn a_library_that_has_replaced_the_handler_is_found_under_the_java_launcher() {
 #[test]
 fn a_host_that_cannot_be_traced_is_signalled_only_when_told() {
     let app = Jdk::default().host("load=libjvm vm=-Xmx64m");
-    let (vm_thread, ..) = app
-        .threads()
-        .into_iter()
-        .find(|(_, name, _)| name == "VM Thread")
-        .unwrap();
+    let vm_thread = app.tid_of("VM Thread").unwrap();
     // A thread has only one tracer.
     let vm_thread = nix::unistd::Pid::from_raw(vm_thread);
     let command = format!("{} threaddump", app.pid);
@@ -126,7 +112,7 @@ fn an_embedded_jvm_attaches(jdk: Jdk) {
 #[test]
 fn a_jvm_whose_main_thread_has_exited_attaches() {
     let app = Jdk::default().host("load=libjvm vm=-Xmx64m detach");
-    until("the main thread to exit", || app.threads()[0].2 == 'Z');
+    until("the main thread to exit", || app.threads()[0].state == 'Z');
     app.assert_attaches("");
 }
 
@@ -134,7 +120,7 @@ fn a_jvm_whose_main_thread_has_exited_attaches() {
 fn a_thread_id_means_its_process() {
     let app = Jdk::default().start("");
     assert_eq!(
-        rattach(&format!("{} threaddump --json", app.threads()[3].0)).json()["pid"],
+        rattach(&format!("{} threaddump --json", app.threads()[3].tid)).json()["pid"],
         app.pid
     );
     app.assert_unharmed();
@@ -168,7 +154,7 @@ fn unnamed_threads_on_jdk8u192() {
     let jdk = Jdk::of("8u192");
     attach_while_starting(&jdk);
     let app = jdk.java().with("-XX:-UsePerfData").start("");
-    assert!(app.threads().iter().all(|(_, name, _)| name == "java"));
+    assert!(app.threads().iter().all(|task| task.name == "java"));
     app.assert_attaches("");
     jdk.host("load=libjvm vm=-Xmx64m").assert_attaches("");
     jdk.host("load=libjvm vm=-Xmx64m quit")
@@ -194,7 +180,7 @@ fn a_jvm_whose_threads_have_unknown_names_attaches() {
         assert!(
             app.threads()
                 .iter()
-                .any(|(_, name, _)| name.starts_with("Zignal"))
+                .any(|task| task.name.starts_with("Zignal"))
         );
         app.assert_attaches("");
     }
@@ -214,12 +200,9 @@ fn disabled_attach_is_seen_wherever_it_was_set() {
     let disable = "-XX:+DisableAttachMechanism";
     for counters in ["", "-XX:-UsePerfData", "-XX:+PerfDisableSharedMem"] {
         let java = Jdk::default().java().with(counters);
-        fs::write(
-            java.sandbox().path("options"),
-            format!("-Dx=1\r\n{disable}\r\n"),
-        )
-        .unwrap();
-        fs::write(java.sandbox().path("flags"), "+DisableAttachMechanism\n").unwrap();
+        java.sandbox()
+            .write("options", format!("-Dx=1\r\n{disable}\r\n"));
+        java.sandbox().write("flags", "+DisableAttachMechanism\n");
         let mut ways = vec![
             java.clone().with(disable),
             java.clone()
@@ -306,7 +289,8 @@ fn a_jdk_that_was_deleted_on_disk_attaches() {
 #[test]
 fn old_kernels_and_seccomp_profiles_attach() {
     for errno in [libc::ENOSYS, libc::EPERM] {
-        let (app, deny) = (Jdk::default().start(""), format!("@/lib/deny {errno}"));
+        let app = Jdk::default().start("");
+        let deny = format!("@/lib/deny {errno}");
         app.assert_attaches(&deny);
         app.rattach_under(&deny, "dumpheap heap.hprof").ok();
         assert_eq!(
@@ -333,16 +317,14 @@ fn sixty_four_first_attaches_signal_once() {
             .collect();
         gate.unlock().unwrap();
         let runs: Vec<_> = clients.into_iter().map(Running::finish).collect();
-        assert!(
-            runs.iter()
-                .all(|run| run.ok() == "-XX:MaxHeapSize=536870912\n")
-        );
-        assert_eq!(
-            runs.iter()
-                .filter(|run| run.stderr.contains("sent SIGQUIT"))
-                .count(),
-            1
-        );
+        let mut signallers = 0;
+        for run in runs {
+            assert_eq!(run.ok(), "-XX:MaxHeapSize=536870912\n");
+            if run.stderr.contains("sent SIGQUIT") {
+                signallers += 1;
+            }
+        }
+        assert_eq!(signallers, 1);
         app.assert_unharmed();
     }
 }

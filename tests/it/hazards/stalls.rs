@@ -1,6 +1,7 @@
 //! JVMs that cannot answer, and clients that give up.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use nix::sys::signal::Signal;
 
@@ -43,17 +44,15 @@ fn an_interrupted_handshake_is_finished_and_tidied() {
         app.stall_at_safepoint();
         let client = app.spawn_rattach("threaddump");
         until("the signal", || {
-            app.trigger()
-                .metadata()
-                .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o1000 != 0)
+            // A client sets the trigger's sticky bit when it signals.
+            let trigger = app.trigger().metadata();
+            trigger.is_ok_and(|file| file.mode() & 0o1000 != 0)
         });
         client.signal(signal);
         app.release();
         let run = client.finish();
-        assert_eq!(
-            (run.code, run.stdout()),
-            (128 + signal as i32, String::new())
-        );
+        assert_eq!(run.code, 128 + signal as i32);
+        assert_eq!(run.stdout(), String::new());
         // Only a killed client leaves its trigger, and the next one removes it.
         assert_eq!(app.trigger().exists(), signal == Signal::SIGKILL);
         app.assert_attaches("");
@@ -97,7 +96,8 @@ mod as_root {
                 fs::read_to_string(group.0.join("cgroup.events"))
                     .map_or(true, |events| events.contains("frozen 1"))
             });
-            let (run, listed) = (app.rattach("threaddump"), rattach("ps"));
+            let run = app.rattach("threaddump");
+            let listed = rattach("ps");
             fs::write(group.0.join(control), thawed).unwrap();
             run.fails(5, "frozen");
             assert_has(&listed.ok(), &id[..12]);

@@ -34,10 +34,9 @@ fn assert_every_command_works(pod: &Pod, caller: Caller, java_options: &str) {
     let first_attach = |scenes: &str, arguments: &str| {
         let app = pod.start(&format!("-XX:MaxHeapFreeRatio=83 {java_options}"), scenes);
         let status = Process::new(app.pid as i32).unwrap().status().unwrap();
-        assert_eq!(
-            (status.seccomp, status.capeff, app.socket().exists()),
-            (Some(2), 0, false)
-        );
+        assert_eq!(status.seccomp, Some(2));
+        assert_eq!(status.capeff, 0);
+        assert!(!app.socket().exists());
         let output = caller.run(pod, &app, arguments).ok();
         app.assert_unharmed();
         (app, output)
@@ -49,10 +48,7 @@ fn assert_every_command_works(pod: &Pod, caller: Caller, java_options: &str) {
     );
 
     let (app, _) = first_attach("heap:12", "dumpheap heap.hprof");
-    assert_whole_hprof(
-        &fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(),
-        12_000_000,
-    );
+    assert_whole_hprof(&pod.sandbox().read("evidence/heap.hprof"), 12_000_000);
     assert_eq!(app.path("/dev/shm").read_dir().unwrap().count(), 0);
 
     let (app, _) = first_attach("", "setflag HeapDumpPath /tmp/oom.hprof");
@@ -78,7 +74,8 @@ fn every_command_works_from_a_sidecar_of_the_same_user(jdk: Jdk) {
     assert_every_command_works(&Pod::sharing_pids(&jdk), Caller::Sidecar(SAME_USER), "")
 }
 
-fn from_a_root_sidecar(jdk: Jdk) {
+on_jdks!(every_command_works_from_a_root_sidecar: 8, 17, 25, 27);
+fn every_command_works_from_a_root_sidecar(jdk: Jdk) {
     // The harness never picks these collectors by itself.
     let collector = match jdk.version {
         8 => "ConcMarkSweep",
@@ -91,11 +88,6 @@ fn from_a_root_sidecar(jdk: Jdk) {
         Caller::Sidecar(PTRACING_ROOT),
         &options,
     );
-}
-
-on_jdks!(every_command_works_from_a_root_sidecar: 8, 17, 25, 27);
-fn every_command_works_from_a_root_sidecar(jdk: Jdk) {
-    from_a_root_sidecar(jdk)
 }
 
 #[test]
@@ -136,7 +128,8 @@ fn a_watching_sidecar_collects_the_memory_limit() {
     app.assert_unharmed();
 }
 
-fn at_the_pids_limit(jdk: Jdk) {
+on_jdks!(a_jvm_at_the_pids_limit_is_refused_and_lives: 8, 27);
+fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk);
     let app = pod.start("", "all-threads");
     for caller in [
@@ -152,11 +145,6 @@ fn at_the_pids_limit(jdk: Jdk) {
     assert_has(&analysis.ok(), "leaked-");
     assert_has(&analysis.stderr, "read its memory instead");
     app.assert_unharmed();
-}
-
-on_jdks!(a_jvm_at_the_pids_limit_is_refused_and_lives: 8, 27);
-fn a_jvm_at_the_pids_limit_is_refused_and_lives(jdk: Jdk) {
-    at_the_pids_limit(jdk)
 }
 
 #[test]
@@ -189,7 +177,8 @@ fn a_heap_that_is_larger_than_the_containers_tmp_leaves_it() {
 
 /// A JVM whose dump takes a while, and the pause of a twin on the host that writes its own dump to a disk.
 fn with_slow_dump(pod: &Pod, jdk: &Jdk, heap: &str) -> (App, Duration) {
-    let (options, scenes) = ("-Xlog:gc,gc+start", format!("{heap} ticker"));
+    let options = "-Xlog:gc,gc+start";
+    let scenes = format!("{heap} ticker");
     let twin = jdk.java().with(options).start(&scenes);
     twin.rattach("jcmd GC.heap_dump @/own.hprof").ok();
     let own_need = pause(&twin.play("longest-pause"));
@@ -203,7 +192,8 @@ fn assert_pause_was_within(app: &App, own_need: Duration) {
     assert!(paused < own_need + GRACE);
 }
 
-fn killed_during_a_dump(jdk: Jdk) {
+on_jdks!(a_sidecar_that_is_killed_leaves_the_jvm_running: 17, 25);
+fn a_sidecar_that_is_killed_leaves_the_jvm_running(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk).with_empty_volume();
     let (app, own_need) = with_slow_dump(&pod, &jdk, "small-objects:100");
     let collections = || app.log().matches("Heap Dump Initiated GC").count() as u64;
@@ -238,12 +228,8 @@ fn killed_during_a_dump(jdk: Jdk) {
     assert_eq!(pod.sandbox().list("scratch"), [""; 0]);
 }
 
-on_jdks!(a_sidecar_that_is_killed_leaves_the_jvm_running: 17, 25);
-fn a_sidecar_that_is_killed_leaves_the_jvm_running(jdk: Jdk) {
-    killed_during_a_dump(jdk)
-}
-
-fn throttled_during_a_dump(jdk: Jdk) {
+on_jdks!(a_throttled_sidecar_does_not_prolong_the_pause: 17, 27);
+fn a_throttled_sidecar_does_not_prolong_the_pause(jdk: Jdk) {
     let pod = Pod::sharing_pids(&jdk).with_empty_volume();
     let (app, own_need) = with_slow_dump(&pod, &jdk, "heap:150");
     let run = pod
@@ -255,14 +241,6 @@ fn throttled_during_a_dump(jdk: Jdk) {
     assert_pause_was_within(&app, own_need);
     run.ok();
     assert_has(&run.stderr, "the JVM writes a file in /scratch");
-    assert_whole_hprof(
-        &fs::read(pod.sandbox().path("evidence/heap.hprof")).unwrap(),
-        150_000_000,
-    );
+    assert_whole_hprof(&pod.sandbox().read("evidence/heap.hprof"), 150_000_000);
     app.assert_unharmed();
-}
-
-on_jdks!(a_throttled_sidecar_does_not_prolong_the_pause: 17, 27);
-fn a_throttled_sidecar_does_not_prolong_the_pause(jdk: Jdk) {
-    throttled_during_a_dump(jdk)
 }

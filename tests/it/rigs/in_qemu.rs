@@ -1,11 +1,11 @@
 //! Yama's `ptrace_scope=1` and cgroup v2, which most hosts have.
 
 use std::cell::Cell;
-use std::io::Read;
 
 use super::machine::{Machine, X86_64};
 use super::{GRACE, assert_whole_hprof, pause};
 use crate::harness::*;
+use crate::heap::gunzip;
 
 const POD: &str = "/sys/fs/cgroup/pod";
 const APP_MEMORY: u64 = 700 << 20;
@@ -79,23 +79,15 @@ impl<'a> Guest<'a> {
     fn play(&self, scene: &str) -> String {
         self.type_line(scene);
         let start = format!("done {} ", self.asked.get());
-        self.await_log(&start)
-            .split_once(&start)
-            .unwrap()
-            .1
-            .trim()
-            .to_owned()
+        let line = self.await_log(&start);
+        let (_, result) = line.split_once(&start).unwrap();
+        result.trim().to_owned()
     }
 
     /// The line that runs rattach under a wrapper, in the sidecar's group.
     fn rattach_line(&self, wrapper: &str, arguments: &str) -> String {
-        format!(
-            "({})",
-            in_group(
-                "sidecar",
-                &format!("exec {wrapper} rattach {} {arguments}", self.pid)
-            )
-        )
+        let command = format!("exec {wrapper} rattach {} {arguments}", self.pid);
+        format!("({})", in_group("sidecar", &command))
     }
 
     fn rattach_under(&self, wrapper: &str, arguments: &str) -> Run {
@@ -124,15 +116,11 @@ impl<'a> Guest<'a> {
     #[track_caller]
     fn assert_unharmed(&self) {
         self.play("ping");
-        let (log, files) = (
-            self.machine.run("cat log").ok(),
-            self.machine.run("ls -A /tmp /work").ok(),
-        );
+        let log = self.machine.run("cat log").ok();
+        let files = self.machine.run("ls -A /tmp /work").ok();
         assert!(!log.contains("Full thread dump"), "{log}");
-        assert!(
-            !files.contains(".attach_pid") && !files.contains(".rattach"),
-            "{files}"
-        );
+        assert!(!files.contains(".attach_pid"), "{files}");
+        assert!(!files.contains(".rattach"), "{files}");
     }
 }
 
@@ -163,11 +151,7 @@ fn its_user_can_attach(app: &Guest) {
     app.rattach("dumpheap heap.hprof").ok();
     // The console is slower than gzip.
     let packed = app.machine.run("gzip -c heap.hprof && rm heap.hprof").bytes;
-    let mut dump = Vec::new();
-    flate2::read::GzDecoder::new(&*packed)
-        .read_to_end(&mut dump)
-        .unwrap();
-    assert_whole_hprof(&dump, 1_000_000);
+    assert_whole_hprof(&gunzip(&packed), 1_000_000);
     app.assert_unharmed();
 }
 

@@ -54,7 +54,7 @@ pub struct Machine {
 impl Machine {
     /// Boots with rattach, setpriv, the core of this JDK in /jdk, and the fixtures in /work/lib.
     pub fn boot(architecture: &Architecture, jdk: &Jdk) -> Self {
-        let unpacked = super::matrix_dir().join(format!("machine-{}", architecture.debian_name));
+        let unpacked = matrix_dir().join(format!("machine-{}", architecture.debian_name));
         let sandbox = Sandbox::new();
         let image = Image::new(&sandbox, "root");
         image.add_file(unpacked.join("usr/bin/busybox"), "/bin/busybox");
@@ -75,18 +75,17 @@ impl Machine {
             unpacked.display(),
             architecture.console
         );
-        let mut qemu = Running(
-            sandbox
-                .command(&line)
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap(),
-        );
+        let mut command = sandbox.command(&line);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut qemu = Running(command.spawn().unwrap());
         let mut console = BufReader::new(qemu.0.stdout.take().unwrap());
         let (sender, replies) = channel();
         std::thread::spawn(move || {
-            std::iter::from_fn(|| read_reply(&mut console)).try_for_each(|r| sender.send(r))
+            while let Some(reply) = read_reply(&mut console) {
+                if sender.send(reply).is_err() {
+                    break;
+                }
+            }
         });
         let machine = Self {
             qemu: RefCell::new(qemu),
@@ -163,7 +162,8 @@ fn read_reply(console: &mut BufReader<ChildStdout>) -> Option<Run> {
         .split_whitespace()
         .map(|number| number.parse().unwrap())
         .collect();
-    let (mut bytes, mut stderr) = (vec![0; numbers[1]], vec![0; numbers[2]]);
+    let mut bytes = vec![0; numbers[1]];
+    let mut stderr = vec![0; numbers[2]];
     console.read_exact(&mut bytes).ok()?;
     console.read_exact(&mut stderr).ok()?;
     Some(Run {

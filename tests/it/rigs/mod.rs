@@ -6,7 +6,6 @@ mod in_qemu;
 mod machine;
 mod pod;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 /// How much longer than the JVM's own dump a pause may last, whatever happens to rattach.
@@ -15,11 +14,6 @@ const GRACE: Duration = Duration::from_secs(5);
 /// The answer to the `longest-pause` scene.
 fn pause(micros: &str) -> Duration {
     Duration::from_micros(micros.parse().unwrap())
-}
-
-/// Where `scripts/test` has put the JDKs and the kernel.
-fn matrix_dir() -> PathBuf {
-    PathBuf::from(std::env::var_os("RATTACH_JDKS").unwrap_or_else(|| "/opt/rattach-jdks".into()))
 }
 
 /// Asserts that the records of a heap dump fill it exactly, and that the last one ends the heap.
@@ -31,11 +25,13 @@ fn assert_whole_hprof(dump: &[u8], at_least: usize) {
         b"JAVA PROFILE 1.0.2\0" => 0x2c,
         header => panic!("no header: {header:?}"),
     };
-    let (mut offset, mut tag) = (31, 0);
+    let mut offset = 31;
+    let mut tag = 0;
     while let Some(record) = dump.get(offset..offset + 9) {
         tag = record[0];
         offset += 9 + u32::from_be_bytes(record[5..].try_into().unwrap()) as usize;
     }
-    assert_eq!((offset, tag), (dump.len(), last_tag));
+    assert_eq!(offset, dump.len());
+    assert_eq!(tag, last_tag);
     assert!(dump.len() > at_least, "only {} bytes", dump.len());
 }

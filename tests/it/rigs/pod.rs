@@ -35,10 +35,8 @@ impl Pod {
     pub fn new(jdk: &Jdk) -> Self {
         let java = jdk.java();
         java.sandbox().subdir("evidence");
-        let (app, jar) = (
-            Image::new(java.sandbox(), "app"),
-            java.sandbox().path("lib/fixture.jar"),
-        );
+        let app = Image::new(java.sandbox(), "app");
+        let jar = java.sandbox().path("lib/fixture.jar");
         app.add_file(&jar, &jar);
         app.add_libraries_of(jdk.tool("java"));
         app.add_libraries_of(jdk.libjvm());
@@ -81,7 +79,7 @@ impl Pod {
         let options = format!(
             "--interactive {APP_USER} --memory {APP_MEMORY} --pids-limit {APP_PIDS} \
              --tmpfs /tmp:size=64m,mode=1777 --volume {0}:{0}:ro {1}",
-            super::matrix_dir().display(),
+            matrix_dir().display(),
             self.app_volume
         );
         let java = self
@@ -143,11 +141,8 @@ impl Pod {
 
     fn pid_of(&self, name: &str) -> u32 {
         eventually("a container's pid", || {
-            fs::read_to_string(self.pid_file(name))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()
+            let text = fs::read_to_string(self.pid_file(name)).ok()?;
+            text.trim().parse().ok()
         })
     }
 
@@ -165,13 +160,8 @@ impl Pod {
     }
 
     fn cgroup_name(&self) -> String {
-        self.sandbox()
-            .path("")
-            .file_name()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .to_owned()
+        let dir = self.sandbox().path("");
+        dir.file_name().unwrap().to_str().unwrap().to_owned()
     }
 }
 
