@@ -1,4 +1,5 @@
-//! Every command and the library, beside their peers. `scripts/bench` runs this, and it prints Markdown.
+//! Every command and the library, beside their peers. `scripts/bench` runs this, and it prints
+//! Markdown.
 
 #[path = "../../tests/it/harness/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros)] // The benchmark needs only part of it.

@@ -8,7 +8,8 @@ use procfs::process::Process;
 
 use crate::harness::{Jdk, words};
 
-/// A command line, in which `PID` stands for the target and a JDK's tool for that of the target's JDK.
+/// A command line, in which `PID` stands for the target and a JDK's tool for that of the target's
+/// JDK.
 pub struct Line(Vec<String>);
 
 impl Line {

@@ -1,3 +1,5 @@
+//! `load`, with Java and native agents.
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 

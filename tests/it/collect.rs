@@ -1,3 +1,5 @@
+//! `collect`, and the bundles that it writes.
+
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;

@@ -1,3 +1,5 @@
+//! Usage errors, help, and what a terminal gets.
+
 use crate::harness::*;
 
 /// Runs the rest of the line on a terminal.

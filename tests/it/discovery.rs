@@ -1,3 +1,5 @@
+//! `ps`, `doctor`, and targets that are given by name.
+
 use serde_json::Value;
 
 use crate::harness::*;

@@ -267,7 +267,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     packed.finish().unwrap()
 }
 
-/// Analyses a gzip file that unpacks to `start` and then 2 GB of `repeated`, in 2 GB of address space.
+/// Analyses a gzip file that unpacks to `start` and then 2 GB of `repeated`, in 2 GB of address
+/// space.
 fn analyze_bomb(start: &str, repeated: &str) -> Run {
     let times = (1usize << 20).div_ceil(repeated.len());
     let megabyte = gzip(repeated.repeat(times).as_bytes());

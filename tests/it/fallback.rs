@@ -1,10 +1,12 @@
-//! The commands that choose their own means: they cause no long pause, and read memory when attach fails.
+//! The commands that choose their own means: they cause no long pause, and read memory when attach
+//! fails.
 
 use crate::collect::unpack;
 use crate::harness::*;
 
 on_every_jdk!(a_large_heap_is_not_walked_unasked);
-/// A pause cannot be timed reliably on a loaded machine, so this looks at what the JVM was asked to do in one.
+/// A pause cannot be timed reliably on a loaded machine, so this looks at what the JVM was asked to
+/// do in one.
 fn a_large_heap_is_not_walked_unasked(jdk: Jdk) {
     let app = jdk
         .java()

@@ -1,3 +1,5 @@
+//! `printflag` and `setflag`.
+
 use serde_json::json;
 
 use crate::harness::*;

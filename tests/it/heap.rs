@@ -1,3 +1,5 @@
+//! `dumpheap` and `inspectheap`.
+
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
@@ -186,7 +188,8 @@ mod as_root {
 
     on_matrix_jdks!(a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm);
     fn a_dump_that_is_cut_off_leaves_nothing_and_no_paused_jvm(jdk: Jdk) {
-        // The stall holds the dump just before its safepoint, which is the worst moment to lose the reader.
+        // The stall holds the dump just before its safepoint, which is the worst moment to lose the
+        // reader.
         for signal in [Some(Signal::SIGINT), Some(Signal::SIGKILL), None] {
             let app = cramped(&jdk, "--bind @/ @/")
                 .stallable()

@@ -1,4 +1,5 @@
-//! Heap dumps during which rattach is killed, stopped, frozen or throttled. The application must run on.
+//! Heap dumps during which rattach is killed, stopped, frozen or throttled. The application must
+//! run on.
 
 use std::fs;
 
@@ -9,7 +10,8 @@ use procfs::process::Process;
 use crate::harness::*;
 use crate::heap::assert_hprof;
 
-/// Starts a dump that a stalled JVM holds just before its safepoint, which is the worst moment to lose a reader.
+/// Starts a dump that a stalled JVM holds just before its safepoint, which is the worst moment to
+/// lose a reader.
 fn dump_at_the_brink(app: &App, wrapper: &str) -> Running {
     let client = app.sandbox.spawn(&format!(
         "{wrapper} rattach {} dumpheap heap.hprof",

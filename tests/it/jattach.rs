@@ -72,7 +72,8 @@ fn stdout_and_exit_code_are_jattachs(jdk: Jdk) {
             shape(&theirs, is_steady),
             "{arguments}"
         );
-        // From JDK 21 on a missing library has status 0. jattach 2.2 sees through that, and 2.1 does not.
+        // From JDK 21 on a missing library has status 0. jattach 2.2 sees through that, and 2.1
+        // does not.
         let code = if arguments == "load /no.so true" {
             255
         } else {

@@ -1,3 +1,5 @@
+//! The library, called from this process.
+
 use std::fs;
 
 use rattach::{ErrorKind, FlagValue, Jvm, ThreadDumpOptions};

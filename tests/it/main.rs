@@ -1,7 +1,9 @@
 //! Tests of the real binary against real JVMs.
 //!
-//! A test that needs more than one JDK is ignored by default, and its name says what it needs: `as_root`,
-//! `on_jdk…`, `in_podman`, `in_qemu` or `in_chromium`. `scripts/test` runs all that the machine allows.
+//! A test that needs more than one JDK is ignored by default, and its name says what it needs:
+//! `as_root`,
+//! `on_jdk…`, `in_podman`, `in_qemu` or `in_chromium`. `scripts/test` runs all that the machine
+//! allows.
 
 #[macro_use]
 mod harness;

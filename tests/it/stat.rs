@@ -1,3 +1,5 @@
+//! `stat`, against `jstat`.
+
 use std::collections::HashMap;
 use std::fs;
 

@@ -36,7 +36,8 @@ impl Watch {
         watch
     }
 
-    /// Asserts the next event. On a loaded machine a healthy JVM may miss one heartbeat, so that is passed over.
+    /// Asserts the next event. On a loaded machine a healthy JVM may miss one heartbeat, so that is
+    /// passed over.
     #[track_caller]
     pub fn next(&self, event: &str) -> Value {
         loop {

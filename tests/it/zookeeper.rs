@@ -1,4 +1,5 @@
-//! A real server: Debian's ZooKeeper, as another user in its own namespaces, with a client that writes.
+//! A real server: Debian's ZooKeeper, as another user in its own namespaces, with a client that
+//! writes.
 
 mod as_root {
     use std::sync::atomic::{AtomicBool, Ordering};

@@ -26,7 +26,8 @@ impl App {
         assert!(leftovers.is_empty(), "left behind: {leftovers:?}");
     }
 
-    /// Our scratch files in the sandbox, and those for this JVM in its /tmp, which other tests may share.
+    /// Our scratch files in the sandbox, and those for this JVM in its /tmp, which other tests may
+    /// share.
     pub fn leftovers(&self) -> Vec<String> {
         let mut found = names_in(&self.sandbox.path(""));
         found.retain(|name| name.starts_with(".rattach-") && !name.starts_with(".rattach-agent"));
@@ -47,7 +48,8 @@ impl App {
         self.assert_unharmed();
     }
 
-    /// Asserts that a client under `wrapper` is refused, that `doctor` agrees, and that neither does harm.
+    /// Asserts that a client under `wrapper` is refused, that `doctor` agrees, and that neither
+    /// does harm.
     #[track_caller]
     pub fn assert_refuses(&self, wrapper: &str, code: i32, cause: &str) {
         let dump = self.rattach_under(wrapper, "threaddump");

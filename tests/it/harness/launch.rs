@@ -25,7 +25,8 @@ impl Jdk {
         }
     }
 
-    /// A JDK in the sandbox's `jdk` that links to this one, apart from its launcher and a changed libjvm.so.
+    /// A JDK in the sandbox's `jdk` that links to this one, apart from its launcher and a changed
+    /// libjvm.so.
     pub fn copy_with_libjvm(&self, change: impl FnOnce(&mut [u8])) -> Launch {
         let java = self.java();
         let sandbox = &java.sandbox;

@@ -94,7 +94,8 @@ impl Sandbox {
         names
     }
 
-    /// A command that runs in here. `@` stands for this directory, and `rattach` for the binary under test.
+    /// A command that runs in here. `@` stands for this directory, and `rattach` for the binary
+    /// under test.
     pub fn command(&self, line: &str) -> Command {
         if line.contains("rattach ") && !self.path("lib/rattach").exists() {
             self.install_rattach();

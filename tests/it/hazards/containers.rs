@@ -250,7 +250,8 @@ mod as_root {
         format!("bwrap --unshare-pid --as-pid-1 {shared} --dev /dev {mounts}")
     }
 
-    /// The loader ignores `$ORIGIN` for such a program, so the native host stands in for the launcher.
+    /// The loader ignores `$ORIGIN` for such a program, so the native host stands in for the
+    /// launcher.
     fn with_file_capability(java: Launch) -> Launch {
         java.sandbox().run("mv lib/myserver lib/java").ok();
         java.sandbox()
@@ -262,7 +263,8 @@ mod as_root {
         ))
     }
 
-    /// No JDK up to 27 has AltTempDir, so this one has the name of its temp directory changed in its library.
+    /// No JDK up to 27 has AltTempDir, so this one has the name of its temp directory changed in
+    /// its library.
     fn with_temp_in_mnt(mounts: &str) -> Launch {
         let java = Jdk::default().copy_with_libjvm(|library| {
             for at in memchr::memmem::find_iter(library, b"/tmp\0").collect::<Vec<_>>() {

@@ -97,7 +97,8 @@ mod as_root {
             "ln -s @/secret",
             "ln -s @/public",
         ] {
-            // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that starts beside it.
+            // It has a /tmp of its own, because a FIFO among the counter files hangs every JVM that
+            // starts beside it.
             let java = Jdk::default()
                 .java()
                 .under(&container(&format!("{TMP} --bind @/ @/")))

@@ -1,4 +1,5 @@
-//! Situations in which other tools harm the target, reach the wrong one, or fail without saying why.
+//! Situations in which other tools harm the target, reach the wrong one, or fail without saying
+//! why.
 
 mod containers;
 mod files;

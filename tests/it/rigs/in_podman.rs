@@ -11,7 +11,8 @@ use super::{GRACE, assert_whole_hprof, pause};
 use crate::collect::unpack;
 use crate::harness::*;
 
-/// Where rattach runs. Either way its working directory is the sandbox's `evidence`, which the JVM cannot see.
+/// Where rattach runs. Either way its working directory is the sandbox's `evidence`, which the JVM
+/// cannot see.
 #[derive(Clone, Copy)]
 enum Caller {
     Host,
@@ -175,7 +176,8 @@ fn a_heap_that_is_larger_than_the_containers_tmp_leaves_it() {
     app.assert_unharmed();
 }
 
-/// A JVM whose dump takes a while, and the pause of a twin on the host that writes its own dump to a disk.
+/// A JVM whose dump takes a while, and the pause of a twin on the host that writes its own dump to
+/// a disk.
 fn with_slow_dump(pod: &Pod, jdk: &Jdk, heap: &str) -> (App, Duration) {
     let options = "-Xlog:gc,gc+start";
     let scenes = format!("{heap} ticker");

@@ -24,7 +24,8 @@ pub const X86_64: Architecture = Architecture {
     console: "ttyS0",
 };
 
-/// Runs each line from the console, and replies with the exit code, the sizes of stdout and stderr, and both.
+/// Runs each line from the console, and replies with the exit code, the sizes of stdout and stderr,
+/// and both.
 const INIT: &str = r#"#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/usr/bin:/bin
@@ -118,7 +119,8 @@ impl Machine {
     }
 }
 
-/// The programs that are taken from the host, and so serve only a machine of the host's architecture.
+/// The programs that are taken from the host, and so serve only a machine of the host's
+/// architecture.
 fn add_host_programs(image: &Image, jdk: &Jdk) {
     image.add_program(env!("CARGO_BIN_EXE_rattach"), "/usr/bin/rattach");
     image.add_program("/usr/bin/setpriv", "/usr/bin/setpriv");

@@ -146,10 +146,12 @@ impl Pod {
         })
     }
 
-    /// Forgets the last container of this name, and gives the command that runs the next from the image of that name.
+    /// Forgets the last container of this name, and gives the command that runs the next from the
+    /// image of that name.
     fn run_line(&self, name: &str, options: &str, command: &str) -> String {
         let _ = fs::remove_file(self.pid_file(name));
-        // podman's default ulimits are above what some machines allow. The timeout is for a test that is killed.
+        // podman's default ulimits are above what some machines allow. The timeout is for a test
+        // that is killed.
         format!(
             "{PODMAN} run --name {name} --pidfile @/podman/{name}.pid --stop-timeout 0 --timeout 900 --network none \
              --read-only --read-only-tmpfs=false --ulimit nofile=4096:4096 --ulimit nproc=8192:8192 \

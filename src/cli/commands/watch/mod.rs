@@ -34,7 +34,8 @@ pub struct Args {
     /// Where to put the bundles
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
-    /// A shell command to run after each capture, with RATTACH_PID, RATTACH_REASON and RATTACH_BUNDLE set
+    /// A shell command to run after each capture, with RATTACH_PID, RATTACH_REASON and
+    /// RATTACH_BUNDLE set
     #[arg(long, value_name = "CMD")]
     exec: Option<String>,
     /// End after this many captures
