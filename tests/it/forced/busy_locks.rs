@@ -7,9 +7,10 @@ use nix::unistd::Pid;
 
 use crate::harness::*;
 
-on_every_jdk!(fn busy_locks_are_no_deadlock(jdk) {
+on_every_jdk!(busy_locks_are_no_deadlock);
+fn busy_locks_are_no_deadlock(jdk: Jdk) {
     read_busy_locks(&jdk);
-});
+}
 
 fn read_busy_locks(jdk: &Jdk) {
     let app = jdk.start("turns:40");
@@ -31,9 +32,10 @@ fn read_busy_locks(jdk: &Jdk) {
     app.rattach("analyze --force --check").ok();
 }
 
-on_every_jdk!(fn a_deadlock_among_busy_locks_is_found(jdk) {
+on_every_jdk!(a_deadlock_among_busy_locks_is_found);
+fn a_deadlock_among_busy_locks_is_found(jdk: Jdk) {
     find_among_busy_locks(&jdk);
-});
+}
 
 fn find_among_busy_locks(jdk: &Jdk) {
     let app = jdk.start("deadlock lock-deadlock turns:40");

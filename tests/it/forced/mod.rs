@@ -86,30 +86,52 @@ fn assert_agrees(app: &App, what: &str) {
 
 const SCENES: &str = "states names deadlock mixed-deadlock lock-deadlock idle threads:2:1500";
 
-on_every_jdk!(fn stacks_equal_the_jvms_in_every_mode(jdk) {
-    let only = ["Threads", "Locks", "java.util.concurrent.*"].map(|classes| format!("-XX:CompileCommand=compileonly,{classes}::*")).join(" ");
-    for mode in ["-Xmixed", "-Xint", "-Xcomp", &format!("-Xcomp -XX:-TieredCompilation {only}")] {
+on_every_jdk!(stacks_equal_the_jvms_in_every_mode);
+fn stacks_equal_the_jvms_in_every_mode(jdk: Jdk) {
+    let only = ["Threads", "Locks", "java.util.concurrent.*"]
+        .map(|classes| format!("-XX:CompileCommand=compileonly,{classes}::*"))
+        .join(" ");
+    for mode in [
+        "-Xmixed",
+        "-Xint",
+        "-Xcomp",
+        &format!("-Xcomp -XX:-TieredCompilation {only}"),
+    ] {
         let app = jdk.java().with(mode).start(SCENES);
         assert_agrees(&app, mode);
-        assert_eq!(deadlocked(&app.rattach("analyze --force --json").json()).len(), 3, "{mode}");
+        assert_eq!(
+            deadlocked(&app.rattach("analyze --force --json").json()).len(),
+            3,
+            "{mode}"
+        );
         assert_has(&app.rattach("threaddump -F").ok(), "\nFound 3 deadlocks.\n");
         app.assert_unharmed();
     }
-});
+}
 
-on_every_jdk!(fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk) {
+on_every_jdk!(stacks_equal_the_jvms_under_every_collector_and_layout);
+fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk: Jdk) {
     for (versions, options) in [
         (8..99, "-XX:+UseSerialGC -XX:-UseCompressedOops"),
-        (8..99, "-XX:+UseParallelGC -XX:-UseCompressedClassPointers -Xshare:off"),
+        (
+            8..99,
+            "-XX:+UseParallelGC -XX:-UseCompressedClassPointers -Xshare:off",
+        ),
         (8..99, "-XX:+UseG1GC -XX:HeapBaseMinAddress=40g"),
         (8..14, "-XX:+UseConcMarkSweepGC"),
-        (11..99, "-XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -XX:-CompactStrings"),
+        (
+            11..99,
+            "-XX:+UnlockExperimentalVMOptions -XX:+UseEpsilonGC -XX:-CompactStrings",
+        ),
         (11..99, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
         (21..24, "-XX:+UseZGC -XX:+ZGenerational"),
         (17..99, "-XX:+UseShenandoahGC"),
         (25..99, "-XX:+UseCompactObjectHeaders"),
         (25..99, "-XX:+UseCompactObjectHeaders -XX:+UseZGC"),
-        (25..99, "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC -XX:ShenandoahGCMode=generational"),
+        (
+            25..99,
+            "-XX:+UseCompactObjectHeaders -XX:+UseShenandoahGC -XX:ShenandoahGCMode=generational",
+        ),
     ] {
         if versions.contains(&jdk.version) {
             let app = jdk.java().with(options).start(SCENES);
@@ -121,11 +143,12 @@ on_every_jdk!(fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk) {
             }
         }
     }
-});
+}
 
-on_every_jdk!([on_jdk25 25, on_jdk27 27] fn zgc_is_read_with_any_heap_size(jdk) {
+on_jdks!(zgc_is_read_with_any_heap_size: 25, 27);
+fn zgc_is_read_with_any_heap_size(jdk: Jdk) {
     read_zgc_heaps(&jdk);
-});
+}
 
 fn read_zgc_heaps(jdk: &Jdk) {
     for size in ["-Xmx512m", "-Xmx768m", "-Xmx3g", ""] {
@@ -160,61 +183,129 @@ fn stacks_equal_the_jvms_on_jdk9() {
     );
 }
 
-on_every_jdk!(fn flags_equal_the_jvms(jdk) {
-    for options in ["-XX:OnError=a -XX:OnError=b -Xmn33333k", "-XX:+UnlockDiagnosticVMOptions -XX:+UnlockExperimentalVMOptions"] {
+on_every_jdk!(flags_equal_the_jvms);
+fn flags_equal_the_jvms(jdk: Jdk) {
+    for options in [
+        "-XX:OnError=a -XX:OnError=b -Xmn33333k",
+        "-XX:+UnlockDiagnosticVMOptions -XX:+UnlockExperimentalVMOptions",
+    ] {
         let app = jdk.java().with(options).start("");
         app.rattach("setflag HeapDumpPath /dumps").ok();
-        let (forced, own) = (app.rattach("printflag --force --json").json(), app.rattach("printflag --json").json());
-        let (forced, own) = (forced["flags"].as_object().unwrap(), own["flags"].as_object().unwrap());
-        own.iter().for_each(|(name, flag)| assert_eq!(forced.get(name), Some(flag), "{name}"));
+        let (forced, own) = (
+            app.rattach("printflag --force --json").json(),
+            app.rattach("printflag --json").json(),
+        );
+        let (forced, own) = (
+            forced["flags"].as_object().unwrap(),
+            own["flags"].as_object().unwrap(),
+        );
+        own.iter()
+            .for_each(|(name, flag)| assert_eq!(forced.get(name), Some(flag), "{name}"));
         assert_eq!(forced.len(), own.len());
     }
-});
+}
 
-on_every_jdk!(fn a_stuck_safepoint_names_the_spinning_method(jdk) {
-    let app = jdk.java().stallable().with("-XX:+DisableAttachMechanism").start("");
+on_every_jdk!(a_stuck_safepoint_names_the_spinning_method);
+fn a_stuck_safepoint_names_the_spinning_method(jdk: Jdk) {
+    let app = jdk
+        .java()
+        .stallable()
+        .with("-XX:+DisableAttachMechanism")
+        .start("");
     app.stall_at_safepoint();
     for _ in 0..20 {
         let dump = app.rattach("threaddump --force --json").json();
         let staller = thread_named(&dump, "staller");
-        let frames: Vec<_> = staller["frames"].as_array().unwrap().iter().map(|frame| frame.as_str().unwrap()).collect();
-        assert_has(frames.iter().find(|frame| !frame.starts_with("java.") && !frame.starts_with("jdk.")).unwrap(), "Pauses.countedLoop(");
-        assert!(frames.last().unwrap().starts_with("java.lang.Thread.run(") && staller["truncated"].is_null(), "{staller}");
+        let frames: Vec<_> = staller["frames"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|frame| frame.as_str().unwrap())
+            .collect();
+        assert_has(
+            frames
+                .iter()
+                .find(|frame| !frame.starts_with("java.") && !frame.starts_with("jdk."))
+                .unwrap(),
+            "Pauses.countedLoop(",
+        );
+        assert!(
+            frames.last().unwrap().starts_with("java.lang.Thread.run(")
+                && staller["truncated"].is_null(),
+            "{staller}"
+        );
     }
-    assert_has(&app.rattach("top --force --interval 200ms").ok(), "Pauses.countedLoop(");
+    assert_has(
+        &app.rattach("top --force --interval 200ms").ok(),
+        "Pauses.countedLoop(",
+    );
     app.release();
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!(fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk) {
+on_every_jdk!(a_thousand_dumps_of_a_busy_jvm_are_whole);
+fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk: Jdk) {
     let app = jdk.start("churn");
     let jvm = rattach::Jvm::open(app.pid).unwrap();
     let (mut stacks, mut broken) = (0, Vec::new());
     for _ in 0..1000 {
         let dump = jvm.forced_threads().unwrap();
-        assert_eq!(dump.threads.iter().filter(|thread| ["main", "churn-classes", "churn-threads", "churn-locks"].contains(&&*thread.name)).count(),
+        assert_eq!(
+            dump.threads
+                .iter()
+                .filter(
+                    |thread| ["main", "churn-classes", "churn-threads", "churn-locks"]
+                        .contains(&&*thread.name)
+                )
+                .count(),
             4,
-            "{dump:?}");
+            "{dump:?}"
+        );
         // Only the busy threads count, and a stack that claims to be whole must reach the start of its thread.
-        for thread in dump.threads.iter().filter(|thread| thread.name.starts_with("churn-")) {
+        for thread in dump
+            .threads
+            .iter()
+            .filter(|thread| thread.name.starts_with("churn-"))
+        {
             stacks += 1;
             broken.extend(thread.truncated.clone());
             let outermost = thread.frames.last().map(|frame| frame.method());
-            assert!(thread.truncated.is_some() || outermost.is_none_or(|method| method.starts_with("java.lang.Thread.")), "{thread:?}");
+            assert!(
+                thread.truncated.is_some()
+                    || outermost.is_none_or(|method| method.starts_with("java.lang.Thread.")),
+                "{thread:?}"
+            );
         }
     }
-    println!("{} of {stacks} stacks were incomplete: {broken:?}", broken.len());
+    println!(
+        "{} of {stacks} stacks were incomplete: {broken:?}",
+        broken.len()
+    );
     assert!(broken.len() * 100 <= stacks, "{broken:?}");
     app.assert_unharmed();
-});
+}
 
-on_every_jdk!([on_jdk21 21, on_jdk25 25, on_jdk26 26, on_jdk27 27, on_next_jdk 28] fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk) {
+on_jdks!(a_mounted_virtual_thread_is_shown_on_its_carrier: 21, 25, 26, 27, next);
+fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk: Jdk) {
     let app = jdk.start("virtual-spin");
     let dump = app.rattach("threaddump --force --json").json();
-    let carrier = dump["threads"].as_array().unwrap().iter().find(|thread| !thread["carrying"].is_null()).unwrap();
+    let carrier = dump["threads"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|thread| !thread["carrying"].is_null())
+        .unwrap();
     assert_has(&carrier["frames"][0].to_string(), "Threads.burn(");
-    assert_has(&carrier["frames"].as_array().unwrap().last().unwrap().to_string(), "ForkJoinWorkerThread.run(");
-});
+    assert_has(
+        &carrier["frames"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()
+            .to_string(),
+        "ForkJoinWorkerThread.run(",
+    );
+}
 
 #[test]
 fn what_is_no_jvm_is_called_that() {
@@ -242,28 +333,44 @@ fn an_unknown_layout_is_refused() {
         .fails(5, "no StubRoutines::_call_stub_return_address");
 }
 
-on_every_jdk!(fn a_stripped_and_deleted_libjvm_is_read(jdk) {
+on_every_jdk!(a_stripped_and_deleted_libjvm_is_read);
+fn a_stripped_and_deleted_libjvm_is_read(jdk: Jdk) {
     let java = jdk.copy_with_libjvm(|_| {});
-    java.sandbox().run("find jdk -name libjvm.so -type f -exec strip --strip-all {} +").ok();
+    java.sandbox()
+        .run("find jdk -name libjvm.so -type f -exec strip --strip-all {} +")
+        .ok();
     let app = java.start(SCENES);
     app.sandbox.run("find jdk -name libjvm.so -delete").ok();
-    assert_has(&std::fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(), "libjvm.so (deleted)");
+    assert_has(
+        &std::fs::read_to_string(format!("/proc/{}/maps", app.pid)).unwrap(),
+        "libjvm.so (deleted)",
+    );
     assert_agrees(&app, "stripped");
     app.assert_unharmed();
-});
+}
 
 mod as_root {
     use super::*;
 
-    on_every_jdk!(as_root fn a_running_thread_in_a_container_is_read(jdk) {
-        let app = jdk.java().under(&container(TMP)).under(&user(1000)).start(&format!("spin {SCENES}"));
+    on_matrix_jdks!(a_running_thread_in_a_container_is_read);
+    fn a_running_thread_in_a_container_is_read(jdk: Jdk) {
+        let app = jdk
+            .java()
+            .under(&container(TMP))
+            .under(&user(1000))
+            .start(&format!("spin {SCENES}"));
         assert_has(&app.rattach("threaddump --force").ok(), "Threads.burn(");
         assert_agrees(&app, "container");
-    });
+    }
 
-    as_root! {
-        fn a_permission_error_names_the_capability() {
-            Jdk::default().java().under(&user(1000)).start("").rattach_under(&user(1001), "printflag --force").fails(4, "CAP_SYS_PTRACE");
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn a_permission_error_names_the_capability() {
+        Jdk::default()
+            .java()
+            .under(&user(1000))
+            .start("")
+            .rattach_under(&user(1001), "printflag --force")
+            .fails(4, "CAP_SYS_PTRACE");
     }
 }

@@ -57,23 +57,31 @@ fn assert_read_while_moving(jdk: &Jdk, options: &str) {
     }
 }
 
-on_every_jdk!(fn deadlocks_are_found_in_back_to_back_full_collections(jdk) {
+on_every_jdk!(deadlocks_are_found_in_back_to_back_full_collections);
+fn deadlocks_are_found_in_back_to_back_full_collections(jdk: Jdk) {
     for collector in ["Serial", "Parallel", "G1"] {
         assert_read_while_moving(&jdk, &format!("-XX:+Use{collector}GC"));
     }
-});
+}
 
-on_every_jdk!(fn threads_are_right_while_a_concurrent_collector_moves_them(jdk) {
+on_every_jdk!(threads_are_right_while_a_concurrent_collector_moves_them);
+fn threads_are_right_while_a_concurrent_collector_moves_them(jdk: Jdk) {
     for (versions, options) in [
         (8..14, "-XX:+UseConcMarkSweepGC"),
-        (11..99, "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC -XX:ZFragmentationLimit=0"),
-        (17..99, "-XX:+UseShenandoahGC -XX:ShenandoahGCHeuristics=compact"),
+        (
+            11..99,
+            "-XX:+UnlockExperimentalVMOptions -XX:+UseZGC -XX:ZFragmentationLimit=0",
+        ),
+        (
+            17..99,
+            "-XX:+UseShenandoahGC -XX:ShenandoahGCHeuristics=compact",
+        ),
     ] {
         if versions.contains(&jdk.version) {
             assert_read_while_moving(&jdk, options);
         }
     }
-});
+}
 
 #[test]
 fn a_jvm_that_stands_in_a_collection_is_read_without_locks() {

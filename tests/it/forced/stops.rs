@@ -190,9 +190,10 @@ fn running_threads_are_read_on_an_old_kernel() {
     app.assert_unharmed();
 }
 
-on_every_jdk!([on_jdk21 21] fn no_system_call_is_interrupted(jdk) {
+on_jdks!(no_system_call_is_interrupted: 21);
+fn no_system_call_is_interrupted(jdk: Jdk) {
     poll_through_dumps(&jdk);
-});
+}
 
 fn poll_through_dumps(jdk: &Jdk) {
     let app = jdk
@@ -271,9 +272,9 @@ fn freeze_while_holding() {
 }
 
 mod as_root {
-    as_root! {
-        fn freezing_rattach_leaves_the_jvm_running() {
-            super::freeze_while_holding();
-        }
+    #[test]
+    #[ignore = "needs root"]
+    fn freezing_rattach_leaves_the_jvm_running() {
+        super::freeze_while_holding();
     }
 }

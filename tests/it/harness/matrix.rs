@@ -5,20 +5,6 @@
 
 /// Runs the function on the JDK in PATH and on each JDK of the matrix.
 macro_rules! on_every_jdk {
-    (fn $name:ident($jdk:ident) $body:block) => {
-        on_every_jdk!($name);
-        fn $name($jdk: Jdk) $body
-    };
-    (as_root fn $name:ident($jdk:ident) $body:block) => {
-        on_matrix_jdks!($name);
-        fn $name($jdk: Jdk) $body
-    };
-    ([$($test:ident $version:literal),*] fn $name:ident($jdk:ident) $body:block) => {
-        mod $name {
-            $(jdk_test!($name, $test, $version);)*
-        }
-        fn $name($jdk: Jdk) $body
-    };
     ($function:ident) => {
         mod $function {
             #[test]
@@ -95,9 +81,4 @@ macro_rules! jdk_test {
             super::$function($crate::harness::Jdk::of($version));
         }
     };
-}
-
-/// Tests that need root, for a module named `as_root`.
-macro_rules! as_root {
-    ($(fn $name:ident() $body:block)*) => { $(#[test] #[ignore = "needs root"] fn $name() $body)* };
 }
