@@ -1,11 +1,13 @@
 //! The conclusions in words, for the text and the page alike.
 
+use std::cmp::Reverse;
+
 use serde::Serialize;
 
-use super::graph::{Blocker, Deadlock, Graph};
-use super::groups::{self, Pool};
-use super::{Analysis, count};
-use crate::snapshot::{Frame, LockRelation, Snapshot, Thread, ThreadKind};
+use super::graph::Graph;
+use super::groups::{Pool, bucket, outline, pools, shown_name};
+use super::{Analysis, Blocker, Deadlock, GrowingPool, StuckThread, count};
+use crate::snapshot::{Coverage, Lock, LockRelation, Thread, ThreadKind};
 
 /// Of a longer cycle, only this many waits are spelled out.
 const WAITS_SHOWN: usize = 6;
@@ -50,50 +52,15 @@ impl FindingKind {
     }
 }
 
+/// The findings, worst first.
 pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
-    let threads = &analysis.last.threads;
-    let mut findings: Vec<_> = analysis
-        .deadlocks
-        .iter()
-        .map(|found| deadlock(found, analysis.dumps))
-        .collect();
-
-    let mut waiters = vec![Vec::new(); threads.len()];
-    threads
-        .iter()
-        .zip(&analysis.blocked_by)
-        .for_each(|(thread, owner)| owner.iter().for_each(|&owner| waiters[owner].push(thread)));
-    // A blocker that itself waits for another is part of that one's story.
-    let roots = analysis
-        .blockers
-        .iter()
-        .filter(|blocker| graph.owner(blocker.index).is_none());
-    let mut queues: Vec<_> = roots
-        .map(|root| {
-            (
-                root.blocks,
-                blocker(root, &threads[root.index], &waiters[root.index]),
-            )
-        })
-        .collect();
-    queues.extend(contention(&analysis.last, graph));
-    queues.sort_by_key(|(length, _)| std::cmp::Reverse(*length));
-    findings.extend(queues.into_iter().map(|(_, finding)| finding));
-
-    findings.extend(stuck(analysis, graph));
-    findings.extend(analysis.growing_pools.iter().map(|pool| Finding {
-        kind: FindingKind::Growth,
-        title: format!(
-            "{} grew from {} to {}",
-            Pool {
-                name: pool.pool.clone(),
-                count: 1
-            },
-            pool.from,
-            count(pool.to, "thread")
-        ),
-        details: Vec::new(),
-    }));
+    let mut findings = Vec::new();
+    for found in &analysis.deadlocks {
+        findings.push(deadlock(found, analysis.dumps));
+    }
+    findings.extend(queues(analysis, graph));
+    findings.extend(stuck_groups(analysis));
+    findings.extend(analysis.growing_pools.iter().map(growth));
     findings
 }
 
@@ -101,32 +68,29 @@ fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {
     let mut title = match &deadlock.threads[..] {
         [only] => format!("\"{only}\" waits for a lock that it holds itself"),
         [first, second] => format!("\"{first}\" and \"{second}\" wait for each other"),
-        all => format!(
-            "{} wait for each other in a circle",
-            count(all.len(), "thread")
-        ),
+        all => format!("{} threads wait for each other in a circle", all.len()),
     };
     if deadlock.blocks > 0 {
-        title += &format!(
-            ", with {} stuck behind",
-            count(deadlock.blocks, "more thread")
-        );
+        let others = count(deadlock.blocks, "more thread");
+        title += &format!(", with {others} stuck behind");
     }
     if deadlock.dump < dumps {
         title += &format!(" (in dump {} of {dumps})", deadlock.dump);
     }
+
     let mut details = Vec::new();
     for wait in deadlock.waits.iter().take(WAITS_SHOWN) {
         details.push(format!(
             "\"{}\" wants {}, held by \"{}\"",
             wait.thread, wait.lock, wait.owner
         ));
-        details.extend(wait.frame.iter().map(|frame| format!("    at {frame}")));
+        if let Some(frame) = &wait.frame {
+            details.push(format!("    at {frame}"));
+        }
     }
-    details.extend(
-        (deadlock.waits.len() > WAITS_SHOWN)
-            .then(|| format!("and {} more", deadlock.waits.len() - WAITS_SHOWN)),
-    );
+    if deadlock.waits.len() > WAITS_SHOWN {
+        details.push(format!("and {} more", deadlock.waits.len() - WAITS_SHOWN));
+    }
     Finding {
         kind: FindingKind::Deadlock,
         title,
@@ -134,36 +98,57 @@ fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {
     }
 }
 
+/// The queues behind known and unknown owners, the longest first.
+fn queues(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
+    let threads = &analysis.last.threads;
+    let mut waiters = vec![Vec::new(); threads.len()];
+    for (thread, owner) in threads.iter().zip(&analysis.blocked_by) {
+        if let Some(owner) = *owner {
+            waiters[owner].push(thread);
+        }
+    }
+
+    let mut queues = Vec::new();
+    for root in &analysis.blockers {
+        // A blocker that itself waits for another thread is counted in that thread's finding.
+        if graph.owner(root.index).is_none() {
+            let finding = blocker(root, &threads[root.index], &waiters[root.index]);
+            queues.push((root.blocks, finding));
+        }
+    }
+    for queue in bucket(graph.unowned_waits(&analysis.last), |(_, lock)| &lock.id) {
+        let (_, lock) = queue[0];
+        // A single thread at a monitor without an owner is just about to enter it.
+        if lock.relation == LockRelation::Enters && queue.len() == 1 {
+            continue;
+        }
+        let waiters: Vec<_> = queue.iter().map(|(thread, _)| *thread).collect();
+        let finding = contention(lock, &waiters, analysis.last.coverage);
+        queues.push((waiters.len(), finding));
+    }
+    queues.sort_by_key(|(length, _)| Reverse(*length));
+    queues.into_iter().map(|(_, finding)| finding).collect()
+}
+
 fn blocker(blocker: &Blocker, thread: &Thread, waiters: &[&Thread]) -> Finding {
-    let place = blocker
-        .frame
-        .as_ref()
-        .map(|frame| format!(", in {frame},"))
-        .unwrap_or_default();
-    let mut title = format!(
-        "\"{}\"{place} blocks {}",
-        blocker.thread,
-        count(blocker.blocks, "thread")
-    );
+    let mut title = format!("\"{}\"", blocker.thread);
+    if let Some(frame) = &blocker.frame {
+        title += &format!(", in {frame},");
+    }
+    title += &format!(" blocks {}", count(blocker.blocks, "thread"));
     if blocker.directly < blocker.blocks {
         title += &format!(" ({} directly)", blocker.directly);
     }
-    let since = blocker
-        .locked_in
-        .as_ref()
-        .map(|frame| format!(" since {frame}"))
-        .unwrap_or_default();
-    let mut details = vec![format!("it holds {}{since}", blocker.lock)];
-    details.extend(
-        thread
-            .state
-            .zip(thread.frames.first())
-            .map(|(state, top)| format!("it is {state} at {top}")),
-    );
-    details.push(format!(
-        "waiting: {}",
-        Pool::list(&groups::pools(waiters.iter().copied()))
-    ));
+
+    let mut holds = format!("it holds {}", blocker.lock);
+    if let Some(frame) = &blocker.locked_in {
+        holds += &format!(" since {frame}");
+    }
+    let mut details = vec![holds];
+    if let (Some(state), Some(top)) = (thread.state, thread.frames.first()) {
+        details.push(format!("it is {state} at {top}"));
+    }
+    details.push(format!("waiting: {}", names(waiters)));
     Finding {
         kind: FindingKind::Blocker,
         title,
@@ -171,162 +156,77 @@ fn blocker(blocker: &Blocker, thread: &Thread, waiters: &[&Thread]) -> Finding {
     }
 }
 
-fn contention(snapshot: &Snapshot, graph: &Graph) -> Vec<(usize, Finding)> {
-    let waits = snapshot
-        .threads
-        .iter()
-        .enumerate()
-        .filter_map(|(index, thread)| Some((thread, graph.unowned_wait(index, thread)?)));
-    let finding = |queue: Vec<(&Thread, &crate::snapshot::Lock)>| {
-        let (first, lock) = queue[0];
-        let why = match lock.relation {
-            // One thread at a monitor without an owner is just about to enter it.
-            LockRelation::Enters if queue.len() == 1 => return None,
-            LockRelation::Enters => "it was changing hands, or its owner is not in the dump",
-            LockRelation::AwaitsClass => {
-                "the thread that initialises it may itself be waiting for a superclass"
-            }
-            _ if !snapshot.coverage.lock_owners || first.kind == ThreadKind::Virtual => {
-                "this dump does not list the owners of such locks"
-            }
-            _ if lock.class.contains("ReadWrite") || lock.class.contains("Stamped") => {
-                "readers are not recorded; a reader that asks for the write lock waits for ever"
-            }
-            _ => "it was changing hands, or its owner is a virtual thread or has ended",
-        };
-        let mut details: Vec<_> = first
-            .own_frame()
-            .iter()
-            .map(|frame| format!("at {frame}"))
-            .collect();
-        details.push(format!("the owner is unknown: {why}"));
-        details.push(format!(
-            "waiting: {}",
-            Pool::list(&groups::pools(queue.iter().map(|(thread, _)| *thread)))
-        ));
-        Some((
-            queue.len(),
-            Finding {
-                kind: FindingKind::Contention,
-                title: format!("{} waiting for {lock}", count(queue.len(), "thread")),
-                details,
-            },
-        ))
-    };
-    groups::bucket(waits, |(_, lock)| &lock.id)
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+fn contention(lock: &Lock, waiters: &[&Thread], coverage: Coverage) -> Finding {
+    let mut details = Vec::new();
+    if let Some(frame) = waiters[0].own_frame() {
+        details.push(format!("at {frame}"));
+    }
+    let why = why_owner_is_unknown(lock, waiters[0], coverage);
+    details.push(format!("the owner is unknown: {why}"));
+    details.push(format!("waiting: {}", names(waiters)));
+    Finding {
+        kind: FindingKind::Contention,
+        title: format!("{} waiting for {lock}", count(waiters.len(), "thread")),
+        details,
+    }
 }
 
-/// Threads that wait for a known owner have been explained already.
-fn stuck(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
+fn why_owner_is_unknown(lock: &Lock, waiter: &Thread, coverage: Coverage) -> &'static str {
+    if lock.relation == LockRelation::Enters {
+        "it was changing hands, or its owner is not in the dump"
+    } else if lock.relation == LockRelation::AwaitsClass {
+        "the thread that initialises it may itself be waiting for a superclass"
+    } else if !coverage.lock_owners || waiter.kind == ThreadKind::Virtual {
+        "this dump does not list the owners of such locks"
+    } else if lock.class.contains("ReadWrite") || lock.class.contains("Stamped") {
+        "readers are not recorded; a reader that asks for the write lock waits for ever"
+    } else {
+        "it was changing hands, or its owner is a virtual thread or has ended"
+    }
+}
+
+/// One finding for each state and stack in which threads are stuck, the most common first.
+fn stuck_groups(analysis: &Analysis) -> Vec<Finding> {
     let threads = &analysis.last.threads;
-    let unexplained = analysis
-        .stuck
-        .iter()
-        .filter(|stuck| graph.owner(stuck.index).is_none());
-    let mut alike = groups::bucket(unexplained, |stuck| {
+    // The findings before these explain the threads that wait for a known owner.
+    let is_unexplained = |stuck: &&StuckThread| analysis.blocked_by[stuck.index].is_none();
+    let unexplained = analysis.stuck.iter().filter(is_unexplained);
+    let mut groups = bucket(unexplained, |stuck| {
         (stuck.state, &threads[stuck.index].frames)
     });
-    alike.sort_by_key(|alike| std::cmp::Reverse(alike.len()));
-    let finding = |alike: &Vec<&super::StuckThread>| {
-        let (first, dumps) = (
-            &threads[alike[0].index],
-            alike.iter().map(|stuck| stuck.dumps).min().unwrap_or(0),
-        );
-        let names = Pool::list(&groups::pools(
-            alike.iter().map(|stuck| &threads[stuck.index]),
-        ));
-        let details = outline(&first.frames)
-            .iter()
-            .map(|frame| format!("at {frame}"))
-            .collect();
-        let state = first
-            .state
-            .map(|state| format!(" {state}"))
-            .unwrap_or_default();
-        Finding {
-            kind: FindingKind::Stuck,
-            title: format!("{names} stayed{state} at the same place through {dumps} dumps"),
-            details,
-        }
-    };
-    alike.iter().map(finding).collect()
+    groups.sort_by_key(|group| Reverse(group.len()));
+    groups.iter().map(|group| stuck(group, threads)).collect()
 }
 
-/// A stack in two frames at most: the innermost, and the innermost that is the application's.
-pub(crate) fn outline(frames: &[Frame]) -> Vec<&Frame> {
-    let waiting = [
-        "Unsafe.",
-        "LockSupport.",
-        "AbstractQueued",
-        "VirtualThread",
-        "Object.wait",
-        "ForkJoinPool.managedBlock",
-        "ForkJoinPool.unmanagedBlock",
-    ];
-    let own = frames.iter().position(|frame| !frame.is_jdk());
-    // In a stack that is all JDK, the frame beneath the machinery of waiting says most.
-    let telling = own.or_else(|| {
-        frames
-            .iter()
-            .position(|frame| !waiting.iter().any(|part| frame.method().contains(part)))
-    });
-    frames
-        .first()
-        .into_iter()
-        .chain(
-            telling
-                .filter(|&index| index > 0)
-                .map(|index| &frames[index]),
-        )
-        .collect()
-}
-
-pub fn unchecked(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
-    let (coverage, version) = (snapshot.coverage, snapshot.java_version());
-    let any = |test: &dyn Fn(&Thread) -> bool| snapshot.threads.iter().any(test);
-    let has_virtual = any(&|thread| thread.kind == ThreadKind::Virtual);
-    let mut unowned = snapshot
-        .threads
+fn stuck(group: &[&StuckThread], all_threads: &[Thread]) -> Finding {
+    let threads: Vec<_> = group
         .iter()
-        .enumerate()
-        .filter_map(|(index, thread)| graph.unowned_wait(index, thread));
-    let gaps = [
-        (
-            !coverage.monitors,
-            "locks: this kind of dump does not show them",
-        ),
-        (
-            coverage.monitors
-                && !coverage.lock_owners
-                && unowned.any(|lock| lock.relation == LockRelation::ParksOn),
-            "java.util.concurrent locks: their owners are only in a dump taken with -l",
-        ),
-        (
-            coverage.monitors && !coverage.class_initialisation,
-            "class initialisation: only an ordinary dump of JDK 17 or later shows who waits for it",
-        ),
-        (
-            version.is_some_and(|version| version >= 21) && !coverage.virtual_threads,
-            "virtual threads: this kind of dump leaves them out",
-        ),
-        (
-            has_virtual && coverage.monitors && version.is_some_and(|version| version < 25),
-            "the locks of virtual threads: a JVM before 25 does not show them",
-        ),
-        (
-            has_virtual && version == Some(25),
-            "java.util.concurrent locks held by virtual threads: the JVM does not name their owners",
-        ),
-        (
-            any(&|thread| thread.truncated.is_some()),
-            "locks in the frames that some stacks lack",
-        ),
-    ];
-    gaps.iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, gap)| (*gap).to_owned())
-        .collect()
+        .map(|stuck| &all_threads[stuck.index])
+        .collect();
+    let dumps = group.iter().map(|stuck| stuck.dumps).min().unwrap_or(0);
+    let mut title = format!("{} stayed", names(&threads));
+    if let Some(state) = threads[0].state {
+        title += &format!(" {state}");
+    }
+    title += &format!(" at the same place through {dumps} dumps");
+    let frames = outline(&threads[0].frames);
+    Finding {
+        kind: FindingKind::Stuck,
+        title,
+        details: frames.iter().map(|frame| format!("at {frame}")).collect(),
+    }
+}
+
+fn growth(pool: &GrowingPool) -> Finding {
+    let name = shown_name(&pool.pool);
+    let size = count(pool.to, "thread");
+    Finding {
+        kind: FindingKind::Growth,
+        title: format!("{name} grew from {} to {size}", pool.from),
+        details: Vec::new(),
+    }
+}
+
+fn names(threads: &[&Thread]) -> String {
+    Pool::list(&pools(threads.iter().copied()))
 }

@@ -1,253 +1,174 @@
-//! Who waits for whom. A thread waits for one other at most, so the graph is trees that end in a running
-//! thread or in a cycle, and peeling it from the leaves needs no recursion.
+//! Who waits for whom.
+//!
+//! A thread waits for one other at most, so the graph consists of trees that end in a running
+//! thread or in a cycle. Removing leaves until none is left finds the cycles with no recursion.
 
 use foldhash::HashMap;
-use serde::Serialize;
 
-use crate::snapshot::{Frame, Lock, LockRelation, Snapshot, Thread, ThreadState};
+use crate::snapshot::{Lock, LockRelation, Snapshot, Thread, ThreadState};
 
-/// Threads that wait for each other, and always will.
-#[derive(Clone, Debug, Serialize)]
-pub struct Deadlock {
-    /// Their names. Each waits for the next, and the last for the first.
-    pub threads: Vec<String>,
-    /// What each of them waits for, where the dump shows it.
-    pub waits: Vec<Wait>,
-    /// How many other threads are stuck behind them.
-    pub blocks: usize,
-    /// The number of the dump that shows it, from 1.
-    pub dump: usize,
-}
+/// The name of a class's static initialiser.
+const CLINIT: &str = "<clinit>";
 
-/// One thread's wait for another.
-#[derive(Clone, Debug, Serialize)]
-pub struct Wait {
-    /// The thread that waits.
-    pub thread: String,
-    /// That thread's id.
-    #[serde(skip)]
-    pub(crate) thread_id: Option<u64>,
-    /// What it waits for.
-    pub lock: Lock,
-    /// The thread that has it.
-    pub owner: String,
-    /// Where it waits.
-    pub frame: Option<String>,
-}
-
-/// A thread that holds up others.
-#[derive(Clone, Debug, Serialize)]
-pub struct Blocker {
-    /// Its name.
-    pub thread: String,
-    /// How many threads it holds up, directly or through others. The rest of its own deadlock does not count.
-    pub blocks: usize,
-    /// How many of those wait for a lock of its own.
-    pub directly: usize,
-    /// Its state.
-    pub state: Option<ThreadState>,
-    /// Where it is: its innermost frame outside the JDK.
-    pub frame: Option<String>,
-    /// The lock of its own behind which most threads wait.
-    pub lock: String,
-    /// Where it took that lock, if it is a monitor.
-    pub locked_in: Option<String>,
-    /// Its place in the dump.
-    #[serde(skip)]
-    pub index: usize,
-}
-
+/// The waits in one snapshot. A thread is known by its index there.
 #[derive(Debug, Default)]
 pub struct Graph {
-    /// For each thread: the thread that it waits for, and which of its own locks that wait is.
-    edges: Vec<Option<(usize, usize)>>,
-    /// For each thread, how many outside any cycle wait for it, directly or not.
+    edges: Vec<Option<Edge>>,
     behind: Vec<usize>,
     in_cycle: Vec<bool>,
 }
 
+/// A thread's wait for another.
+#[derive(Clone, Copy, Debug)]
+pub struct Edge {
+    /// The thread that is waited for.
+    pub owner: usize,
+    /// The index of the awaited lock among the waiter's locks.
+    pub lock: usize,
+}
+
+/// A lock's id and class. The id alone will not do, because it may be a short hash.
+type LockKey<'a> = (&'a str, &'a str);
+
+#[derive(Clone, Copy)]
+struct Owner {
+    thread: usize,
+    /// Whether it holds the object's monitor, as opposed to owning it as a synchronizer.
+    is_monitor: bool,
+}
+
 impl Graph {
     pub fn of(snapshot: &Snapshot) -> Self {
-        let threads = &snapshot.threads;
-        let owners = owners(threads);
-        let edge = |(waiter, thread): (usize, &Thread)| {
-            thread.locks.iter().enumerate().find_map(|(place, lock)| {
-                let key = match lock.relation {
-                    LockRelation::Holds | LockRelation::WaitsOn => return None,
-                    LockRelation::AwaitsClass => (&*lock.id, "<clinit>"),
-                    LockRelation::Enters | LockRelation::ParksOn => (&*lock.id, &*lock.class),
-                };
-                let &(owner, is_monitor) = owners.get(&key)?;
-                // Holding an object's monitor does not keep a thread parked on that object.
-                let is_real = if lock.relation == LockRelation::ParksOn {
-                    !is_monitor || lock.is_contended()
-                } else {
-                    owner != waiter
-                };
-                is_real.then_some((owner, place))
-            })
-        };
-        let edges: Vec<_> = threads.iter().enumerate().map(edge).collect();
+        let owners = owners(&snapshot.threads);
+        let mut edges = Vec::with_capacity(snapshot.threads.len());
+        for (index, thread) in snapshot.threads.iter().enumerate() {
+            edges.push(edge_from(index, thread, &owners));
+        }
 
-        let mut unpeeled = vec![0; edges.len()];
-        edges
-            .iter()
-            .flatten()
-            .for_each(|&(owner, _)| unpeeled[owner] += 1);
-        let mut leaves: Vec<_> = (0..edges.len())
-            .filter(|&thread| unpeeled[thread] == 0)
-            .collect();
+        let mut waiters_left = vec![0; edges.len()];
+        for edge in edges.iter().flatten() {
+            waiters_left[edge.owner] += 1;
+        }
+        let mut leaves: Vec<_> = (0..edges.len()).collect();
+        leaves.retain(|&thread| waiters_left[thread] == 0);
         let mut behind = vec![0; edges.len()];
         while let Some(leaf) = leaves.pop() {
-            if let Some((owner, _)) = edges[leaf] {
-                behind[owner] += behind[leaf] + 1;
-                unpeeled[owner] -= 1;
-                leaves.extend((unpeeled[owner] == 0).then_some(owner));
+            let Some(Edge { owner, .. }) = edges[leaf] else {
+                continue;
+            };
+            behind[owner] += behind[leaf] + 1;
+            waiters_left[owner] -= 1;
+            if waiters_left[owner] == 0 {
+                leaves.push(owner);
             }
         }
         Self {
             edges,
             behind,
-            in_cycle: unpeeled.iter().map(|&waiters| waiters > 0).collect(),
+            in_cycle: waiters_left.iter().map(|&waiters| waiters > 0).collect(),
         }
     }
 
+    pub fn edge(&self, thread: usize) -> Option<Edge> {
+        self.edges[thread]
+    }
+
+    /// The thread that `thread` waits for.
     pub fn owner(&self, thread: usize) -> Option<usize> {
-        self.edges[thread].map(|(owner, _)| owner)
+        Some(self.edges[thread]?.owner)
+    }
+
+    /// How many threads outside any cycle wait for `thread`, directly or through others.
+    pub fn behind(&self, thread: usize) -> usize {
+        self.behind[thread]
+    }
+
+    pub fn is_in_cycle(&self, thread: usize) -> bool {
+        self.in_cycle[thread]
     }
 
     pub fn holds_up_others(&self, thread: usize) -> bool {
         self.behind[thread] > 0 || self.in_cycle[thread]
     }
 
-    /// What a thread cannot go on without, if the dump does not show who has it.
-    pub fn unowned_wait<'a>(&self, index: usize, thread: &'a Thread) -> Option<&'a Lock> {
-        thread
-            .locks
-            .first()
-            .filter(|lock| self.edges[index].is_none() && lock.is_contended())
-    }
-
-    pub fn deadlocks(&self, snapshot: &Snapshot, dump: usize) -> Vec<Deadlock> {
-        let mut unvisited = self.in_cycle.clone();
-        let mut deadlocks = Vec::new();
-        for start in 0..unvisited.len() {
-            let (mut waits, mut blocks, mut at) = (Vec::new(), 0, start);
-            while let Some((owner, place)) =
-                self.edges[at].filter(|_| std::mem::take(&mut unvisited[at]))
+    /// The threads that cannot go on without a lock whose owner the dump does not show.
+    pub fn unowned_waits<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'a Thread, &'a Lock)> {
+        let mut waits = Vec::new();
+        for (thread, edge) in snapshot.threads.iter().zip(&self.edges) {
+            if edge.is_none()
+                && let Some(lock) = thread.locks.first()
+                && lock.is_contended()
             {
-                let thread = &snapshot.threads[at];
-                let frame = thread.own_frame().map(Frame::to_string);
-                waits.push(Wait {
-                    thread: thread.label(),
-                    thread_id: thread.id,
-                    lock: thread.locks[place].clone(),
-                    owner: snapshot.threads[owner].label(),
-                    frame,
-                });
-                (blocks, at) = (blocks + self.behind[at], owner);
-            }
-            if !waits.is_empty() {
-                deadlocks.push(Deadlock {
-                    threads: waits.iter().map(|wait| wait.thread.clone()).collect(),
-                    waits,
-                    blocks,
-                    dump,
-                });
+                waits.push((thread, lock));
             }
         }
-        deadlocks.extend(snapshot.reported_deadlocks.iter().map(|threads| Deadlock {
-            threads: threads.clone(),
-            waits: Vec::new(),
-            blocks: 0,
-            dump,
-        }));
-        deadlocks
-            .sort_by_key(|deadlock| std::cmp::Reverse(deadlock.blocks + deadlock.threads.len()));
-        deadlocks
-    }
-
-    pub fn blockers(&self, snapshot: &Snapshot) -> Vec<Blocker> {
-        // For each owner: its direct waiters, and the lock with the most threads behind it.
-        let mut queues: HashMap<(usize, &str), usize> = HashMap::default();
-        let mut directly = vec![0; self.edges.len()];
-        let mut worst: Vec<Option<(usize, &Lock)>> = vec![None; self.edges.len()];
-        for (waiter, edge) in self
-            .edges
-            .iter()
-            .enumerate()
-            .filter(|(waiter, _)| !self.in_cycle[*waiter])
-        {
-            let Some((owner, place)) = *edge else {
-                continue;
-            };
-            let lock = &snapshot.threads[waiter].locks[place];
-            let queue = queues.entry((owner, &lock.id)).or_default();
-            *queue += self.behind[waiter] + 1;
-            directly[owner] += 1;
-            worst[owner] = worst[owner]
-                .filter(|(length, _)| length >= queue)
-                .or(Some((*queue, lock)));
-        }
-        let blocker = |(index, thread): (usize, &Thread)| {
-            let (_, lock) = worst[index]?;
-            let held = thread
-                .locks
-                .iter()
-                .rfind(|held| held.relation == LockRelation::Holds && held.id == lock.id);
-            Some(Blocker {
-                thread: thread.label(),
-                blocks: self.behind[index],
-                directly: directly[index],
-                state: thread.state,
-                frame: thread.own_frame().map(Frame::to_string),
-                lock: lock.to_string(),
-                locked_in: held
-                    .and_then(|held| thread.frames.get(held.frame?))
-                    .map(Frame::to_string),
-                index,
-            })
-        };
-        let mut blockers: Vec<_> = snapshot
-            .threads
-            .iter()
-            .enumerate()
-            .filter_map(blocker)
-            .collect();
-        blockers.sort_by_key(|blocker| std::cmp::Reverse(blocker.blocks));
-        blockers
+        waits
     }
 }
 
-/// Who has each lock, and whether as a monitor. An id may be a short hash, so the class is part of the key.
-fn owners(threads: &[Thread]) -> HashMap<(&str, &str), (usize, bool)> {
-    let awaits_class = threads
-        .iter()
-        .flat_map(|thread| &thread.locks)
-        .any(|lock| lock.relation == LockRelation::AwaitsClass);
+fn edge_from(waiter: usize, thread: &Thread, owners: &HashMap<LockKey, Owner>) -> Option<Edge> {
+    for (index, lock) in thread.locks.iter().enumerate() {
+        let key = match lock.relation {
+            LockRelation::Holds | LockRelation::WaitsOn => continue,
+            LockRelation::AwaitsClass => (&*lock.id, CLINIT),
+            LockRelation::Enters | LockRelation::ParksOn => (&*lock.id, &*lock.class),
+        };
+        let Some(owner) = owners.get(&key) else {
+            continue;
+        };
+        let is_held_up = if lock.relation == LockRelation::ParksOn {
+            // Holding an object's monitor does not keep a thread parked on that object.
+            !owner.is_monitor || lock.is_contended()
+        } else {
+            // Monitors and class initialisation are reentrant.
+            owner.thread != waiter
+        };
+        if is_held_up {
+            return Some(Edge {
+                owner: owner.thread,
+                lock: index,
+            });
+        }
+    }
+    None
+}
+
+/// Who has each lock. A class that is being initialised counts as a lock of the class `<clinit>`.
+fn owners(threads: &[Thread]) -> HashMap<LockKey<'_>, Owner> {
+    let mut all_locks = threads.iter().flat_map(|thread| &thread.locks);
+    let is_class_awaited = all_locks.any(|lock| lock.relation == LockRelation::AwaitsClass);
+
     let mut owners = HashMap::default();
     for (index, thread) in threads.iter().enumerate() {
-        // Old JVMs sometimes print "locked" for the very monitor that a thread is blocked on.
+        // Old JVMs sometimes print "locked" for the very monitor that a thread is blocked on. Such
+        // a thread's claim yields to any other.
         let is_doubtful = thread.state == Some(ThreadState::Blocked)
-            && thread.locks.first().is_some_and(|lock| lock.is_held());
+            && thread.locks.first().is_some_and(Lock::is_held);
         for lock in thread.locks.iter().filter(|lock| lock.is_held()) {
-            let claim = (index, lock.frame.is_some());
-            let owner = owners.entry((&*lock.id, &*lock.class)).or_insert(claim);
-            if !is_doubtful {
-                *owner = claim;
+            let key = (&*lock.id, &*lock.class);
+            if !is_doubtful || !owners.contains_key(&key) {
+                let is_monitor = lock.frame.is_some();
+                owners.insert(
+                    key,
+                    Owner {
+                        thread: index,
+                        is_monitor,
+                    },
+                );
             }
         }
-        let initialising = thread
-            .frames
-            .iter()
-            .take_while(|_| awaits_class)
-            .filter(|frame| frame.method_name() == "<clinit>");
-        owners.extend(initialising.filter_map(|frame| {
-            Some((
-                (frame.method().strip_suffix(".<clinit>")?, "<clinit>"),
-                (index, false),
-            ))
-        }));
+        if !is_class_awaited {
+            continue;
+        }
+        for frame in &thread.frames {
+            if frame.method_name() == CLINIT {
+                let owner = Owner {
+                    thread: index,
+                    is_monitor: false,
+                };
+                owners.insert((frame.class(), CLINIT), owner);
+            }
+        }
     }
     owners
 }

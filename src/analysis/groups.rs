@@ -1,11 +1,26 @@
 //! Folding threads that are alike.
 
+use std::cmp::Reverse;
 use std::fmt;
+use std::hash::Hash;
 
 use foldhash::HashMap;
 use serde::Serialize;
 
 use crate::snapshot::{Frame, Stack, Thread, ThreadState};
+
+/// A line of text names this many pools.
+const POOLS_LISTED: usize = 3;
+/// Frames that show that a thread waits, but not what for.
+const WAITING_MACHINERY: &[&str] = &[
+    "Unsafe.",
+    "LockSupport.",
+    "AbstractQueued",
+    "VirtualThread",
+    "Object.wait",
+    "ForkJoinPool.managedBlock",
+    "ForkJoinPool.unmanagedBlock",
+];
 
 /// Threads with the same state and stack.
 #[derive(Clone, Debug, Serialize)]
@@ -31,112 +46,128 @@ pub struct Pool {
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let name = if self.name.is_empty() {
-            "(unnamed)"
-        } else {
-            &self.name
-        };
-        if self.count == 1 {
-            f.write_str(name)
-        } else {
-            write!(f, "{name} ×{}", self.count)
+        f.write_str(shown_name(&self.name))?;
+        if self.count != 1 {
+            write!(f, " ×{}", self.count)?;
         }
+        Ok(())
     }
 }
 
 impl Pool {
-    /// The first few, for a line of text.
+    /// The first few pools and the number of threads in the others, for a line of text.
     pub(crate) fn list(pools: &[Self]) -> String {
-        let mut names: Vec<_> = pools.iter().take(3).map(Self::to_string).collect();
-        let others: usize = pools.iter().skip(3).map(|pool| pool.count).sum();
-        names.extend((others > 0).then(|| format!("{others} more")));
+        let (shown, rest) = pools.split_at(pools.len().min(POOLS_LISTED));
+        let mut names: Vec<_> = shown.iter().map(Self::to_string).collect();
+        let others: usize = rest.iter().map(|pool| pool.count).sum();
+        if others > 0 {
+            names.push(format!("{others} more"));
+        }
         names.join(", ")
+    }
+
+    /// The pool of threads that have the same [`pool_key`].
+    fn of(threads: &[&Thread]) -> Self {
+        let mut parts: Vec<_> = name_parts(&threads[0].name).collect();
+        for thread in &threads[1..] {
+            for (part, other) in parts.iter_mut().zip(name_parts(&thread.name)) {
+                if *part != other {
+                    *part = b"*";
+                }
+            }
+        }
+        Self {
+            name: String::from_utf8_lossy(&parts.concat()).into_owned(),
+            count: threads.len(),
+        }
     }
 }
 
-pub fn by_stack<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Group> {
-    let with_frames = threads
-        .into_iter()
-        .filter(|thread| !thread.frames.is_empty());
-    let group = |threads: Vec<&Thread>| Group {
-        count: threads.len(),
-        state: threads[0].state,
-        frames: threads[0].frames.clone(),
-        pools: pools(threads),
-    };
-    let mut groups: Vec<_> = bucket(with_frames, |thread| (thread.state, &thread.frames))
-        .into_iter()
-        .map(group)
-        .collect();
+pub fn shown_name(name: &str) -> &str {
+    if name.is_empty() { "(unnamed)" } else { name }
+}
+
+/// Groups the threads that have a stack. The largest groups come first, and among equals those that
+/// run the application's code.
+pub fn by_stack(threads: &[Thread]) -> Vec<Group> {
+    let with_frames = threads.iter().filter(|thread| !thread.frames.is_empty());
+    let mut groups = Vec::new();
+    for alike in bucket(with_frames, |thread| (thread.state, &thread.frames)) {
+        groups.push(Group {
+            count: alike.len(),
+            state: alike[0].state,
+            frames: alike[0].frames.clone(),
+            pools: pools(alike),
+        });
+    }
     groups.sort_by_cached_key(|group| {
-        (
-            std::cmp::Reverse(group.count),
-            group.frames.iter().all(Frame::is_jdk),
-        )
+        let is_all_jdk = group.frames.iter().all(Frame::is_jdk);
+        (Reverse(group.count), is_all_jdk)
     });
     groups
+}
+
+/// A stack in two frames at most: the innermost, and the innermost that is the application's.
+pub fn outline(frames: &[Frame]) -> Vec<&Frame> {
+    let Some(top) = frames.first() else {
+        return Vec::new();
+    };
+    let own = frames.iter().position(|frame| !frame.is_jdk());
+    // In a stack that is all JDK, the frame beneath the machinery of waiting says most.
+    let is_telling = |frame: &Frame| !frame.method_contains_any(WAITING_MACHINERY);
+    match own.or_else(|| frames.iter().position(is_telling)) {
+        None | Some(0) => vec![top],
+        Some(index) => vec![top, &frames[index]],
+    }
 }
 
 /// Folds names, the most common first.
 pub fn pools<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> Vec<Pool> {
     let threads: Vec<_> = threads.into_iter().collect();
+    // Where no two stacks are alike, this case is all that there is, so it skips the table.
     if let [only] = threads[..] {
-        return vec![Pool {
-            name: only.name.clone(),
-            count: 1,
-        }];
+        let name = only.name.clone();
+        return vec![Pool { name, count: 1 }];
     }
-    let pool = |threads: Vec<&Thread>| {
-        let mut parts: Vec<_> = runs(&threads[0].name).collect();
-        for thread in &threads[1..] {
-            parts
-                .iter_mut()
-                .zip(runs(&thread.name))
-                .filter(|(part, other)| *part != other)
-                .for_each(|(part, _)| *part = b"*");
-        }
-        Pool {
-            name: String::from_utf8_lossy(&parts.concat()).into_owned(),
-            count: threads.len(),
-        }
-    };
-    let mut pools: Vec<_> = bucket(threads, |thread| pool_key(&thread.name))
-        .into_iter()
-        .map(pool)
-        .collect();
-    pools.sort_by_key(|pool| std::cmp::Reverse(pool.count));
+    let buckets = bucket(threads, |thread| pool_key(&thread.name));
+    let mut pools: Vec<_> = buckets.iter().map(|alike| Pool::of(alike)).collect();
+    pools.sort_by_key(|pool| Reverse(pool.count));
     pools
 }
 
-/// A name with each of its numbers replaced.
+/// A name with `0` for each number or `*`, so that a pool and all its threads have the same key.
 pub fn pool_key(name: &str) -> Vec<u8> {
-    runs(name)
-        .flat_map(|run| {
-            if run[0].is_ascii_digit() || run == b"*" {
-                b"0"
-            } else {
-                run
-            }
-        })
-        .copied()
-        .collect()
+    let mut key = Vec::with_capacity(name.len());
+    for part in name_parts(name) {
+        if part[0].is_ascii_digit() || part == b"*" {
+            key.push(b'0');
+        } else {
+            key.extend_from_slice(part);
+        }
+    }
+    key
 }
 
-fn runs(name: &str) -> impl Iterator<Item = &[u8]> {
-    name.as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit() && *a != b'*' && *b != b'*')
+/// Splits a name into numbers, asterisks, and the text between them.
+fn name_parts(name: &str) -> impl Iterator<Item = &[u8]> {
+    let is_same_part =
+        |a: &u8, b: &u8| a.is_ascii_digit() == b.is_ascii_digit() && *a != b'*' && *b != b'*';
+    name.as_bytes().chunk_by(is_same_part)
 }
 
-/// Groups items by key, in the order in which the keys first appear.
-pub fn bucket<T, K: Eq + std::hash::Hash>(
+/// Groups items by key, in the order in which the keys first appear. No group is empty.
+pub fn bucket<T, K: Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<Vec<T>> {
-    let (mut places, mut buckets) = (HashMap::default(), Vec::new());
+    let mut indexes = HashMap::default();
+    let mut buckets = Vec::new();
     for item in items {
-        let place = *places.entry(key(&item)).or_insert(buckets.len());
-        buckets.resize_with(buckets.len().max(place + 1), Vec::new);
-        buckets[place].push(item);
+        let index = *indexes.entry(key(&item)).or_insert(buckets.len());
+        if index == buckets.len() {
+            buckets.push(Vec::new());
+        }
+        buckets[index].push(item);
     }
     buckets
 }

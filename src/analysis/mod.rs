@@ -1,21 +1,30 @@
 //! Answers from thread dumps. Everything here is pure, and linear in the number of threads.
 
+mod blockers;
+mod deadlocks;
 mod findings;
 mod graph;
 mod groups;
+mod growth;
 mod progress;
+mod unchecked;
 
 use serde::Serialize;
 
-pub(crate) use findings::outline;
+pub use blockers::Blocker;
+pub use deadlocks::{Deadlock, Wait, find_deadlocks};
 pub use findings::{Finding, FindingKind};
-pub use graph::{Blocker, Deadlock, Wait};
 pub use groups::{Group, Pool};
-pub(crate) use groups::{bucket, pool_key, pools};
-pub use progress::{GrowingPool, StuckThread};
+pub(crate) use groups::{bucket, outline};
+#[cfg(feature = "html")]
+pub(crate) use groups::{pool_key, pools};
+pub use growth::GrowingPool;
+pub use progress::StuckThread;
 
-use crate::snapshot::{Snapshot, ThreadKind};
+use crate::formats::thread_dump::is_from_memory;
+use crate::snapshot::{Snapshot, Thread, ThreadKind};
 use graph::Graph;
+use growth::Growth;
 use progress::Progress;
 
 /// What a series of dumps of one JVM shows.
@@ -58,9 +67,12 @@ pub struct Analysis {
 pub struct Analyzer {
     dumps: usize,
     incomplete: bool,
-    last: Option<(Snapshot, Graph)>,
+    last: Snapshot,
+    /// The waits in the last dump.
+    graph: Graph,
     deadlocks: Vec<Deadlock>,
     progress: Progress,
+    growth: Growth,
 }
 
 impl Analyzer {
@@ -68,14 +80,14 @@ impl Analyzer {
     pub fn add(&mut self, snapshot: Snapshot) {
         self.dumps += 1;
         self.incomplete |= snapshot.incomplete;
-        let graph = Graph::of(&snapshot);
-        let deadlocks = graph.deadlocks(&snapshot, self.dumps);
+        self.graph = Graph::of(&snapshot);
+        let deadlocks = deadlocks::in_graph(&self.graph, &snapshot, self.dumps);
         if !deadlocks.is_empty() {
             self.deadlocks = deadlocks;
         }
-        self.progress
-            .advance(self.last.as_ref().map(|(earlier, _)| earlier), &snapshot);
-        self.last = Some((snapshot, graph));
+        self.progress.advance(&self.last.threads, &snapshot.threads);
+        self.growth.add(&snapshot);
+        self.last = snapshot;
     }
 
     /// The number of dumps so far.
@@ -85,30 +97,23 @@ impl Analyzer {
 
     /// Draws the conclusions.
     pub fn finish(self) -> Analysis {
-        let (last, graph) = self.last.unwrap_or_default();
+        let Self { last, graph, .. } = self;
+        let threads = &last.threads;
+        let is_virtual = |thread: &&Thread| thread.kind == ThreadKind::Virtual;
         let mut analysis = Analysis {
             dumps: self.dumps,
-            threads: last.threads.len(),
-            virtual_threads: last
-                .threads
-                .iter()
-                .filter(|thread| thread.kind == ThreadKind::Virtual)
-                .count(),
+            threads: threads.len(),
+            virtual_threads: threads.iter().filter(is_virtual).count(),
             incomplete: self.incomplete,
-            from_memory: last
-                .vm
-                .as_ref()
-                .is_some_and(|vm| vm.starts_with(crate::formats::thread_dump::FROM_MEMORY)),
+            from_memory: is_from_memory(&last),
             findings: Vec::new(),
-            unchecked: findings::unchecked(&last, &graph),
+            unchecked: unchecked::of(&last, &graph),
             deadlocks: self.deadlocks,
-            blockers: graph.blockers(&last),
+            blockers: blockers::in_graph(&graph, &last),
             stuck: self.progress.stuck(&last, &graph),
-            growing_pools: self.progress.growing_pools(),
-            groups: groups::by_stack(&last.threads),
-            blocked_by: (0..last.threads.len())
-                .map(|thread| graph.owner(thread))
-                .collect(),
+            growing_pools: self.growth.growing_pools(),
+            groups: groups::by_stack(threads),
+            blocked_by: (0..threads.len()).map(|index| graph.owner(index)).collect(),
             last,
         };
         analysis.findings = findings::of(&analysis, &graph);
@@ -125,12 +130,8 @@ impl Analysis {
     }
 }
 
-/// The cycles in a snapshot's graph of who waits for whom.
-pub fn find_deadlocks(snapshot: &Snapshot) -> Vec<Deadlock> {
-    Graph::of(snapshot).deadlocks(snapshot, 1)
-}
-
 /// A number and its noun.
 pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{number} {noun}{plural}")
 }

@@ -1,16 +1,14 @@
-//! What changes, and what does not, from one dump to the next.
+//! Threads that stand still from one dump to the next.
 
 use foldhash::HashMap;
 use serde::Serialize;
 
 use super::graph::Graph;
-use super::groups::{pool_key, pools};
-use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadKind, ThreadState};
+use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadState};
 
-/// A waiting thread wakes now and then without getting anywhere. More CPU time than this means that it has worked.
+/// A waiting thread wakes now and then without getting anywhere. More CPU time than this between
+/// two dumps means that it has worked.
 const IDLE_CPU_MILLIS: f64 = 2.0;
-/// Fewer new threads than this are a pool's ordinary breathing.
-const LEAST_GROWTH: usize = 3;
 
 /// Frames in which a thread waits for work to arrive.
 const WAITING_FOR_WORK: &[&str] = &[
@@ -37,6 +35,8 @@ const WAITING_FOR_PEER: &[&str] = &[
     "Socket.connect",
     "InetAddress",
 ];
+/// Frames beneath which a pool's thread runs a task.
+const RUNNING_A_TASK: &[&str] = &["ThreadPoolExecutor.runWorker", "ForkJoinTask.doExec"];
 
 /// A thread that has work to do, and the same stack in dump after dump.
 #[derive(Clone, Debug, Serialize)]
@@ -54,176 +54,98 @@ pub struct StuckThread {
     pub index: usize,
 }
 
-/// A pool that has gained threads.
-#[derive(Clone, Debug, Serialize)]
-pub struct GrowingPool {
-    /// The name of its threads, with `*` for each number that differs.
-    pub pool: String,
-    /// Its size in the first dump.
-    pub from: usize,
-    /// Its size in the last.
-    pub to: usize,
-}
-
+/// Follows each thread through a series of dumps.
 #[derive(Debug, Default)]
 pub struct Progress {
     /// For each thread of the last dump, in how many dumps in a row it has stood still.
     streaks: Vec<usize>,
-    platform_pools: Pools,
-    /// Most dumps leave virtual threads out, so these are compared only between dumps that have them.
-    virtual_pools: Pools,
-}
-
-/// The pools of the last dump that was counted, and whether each has ever shrunk.
-#[derive(Debug, Default)]
-struct Pools(Option<HashMap<Vec<u8>, (GrowingPool, bool)>>);
-
-impl Pools {
-    fn count(&mut self, snapshot: &Snapshot, kind: ThreadKind) {
-        let counted = snapshot
-            .threads
-            .iter()
-            .filter(|thread| thread.kind == kind && !thread.frames.is_empty());
-        let mut now = HashMap::default();
-        for pool in pools(counted) {
-            let key = pool_key(&pool.name);
-            let (from, has_shrunk) = match self.0.as_ref().map(|earlier| earlier.get(&key)) {
-                Some(Some((before, has_shrunk))) => {
-                    (before.from, *has_shrunk || pool.count < before.to)
-                }
-                Some(None) => (0, false),
-                None => (pool.count, false),
-            };
-            now.insert(
-                key,
-                (
-                    GrowingPool {
-                        pool: pool.name,
-                        from,
-                        to: pool.count,
-                    },
-                    has_shrunk,
-                ),
-            );
-        }
-        self.0 = Some(now);
-    }
 }
 
 impl Progress {
-    pub fn advance(&mut self, earlier: Option<&Snapshot>, now: &Snapshot) {
-        let before = earlier
-            .iter()
-            .flat_map(|earlier| &earlier.threads)
-            .zip(&self.streaks);
-        let before: HashMap<_, _> = before
-            .map(|(thread, &streak)| ((thread.id, thread.nid, &thread.name), (thread, streak)))
-            .collect();
-        let streak = |thread: &Thread| {
-            before
-                .get(&(thread.id, thread.nid, &thread.name))
-                .filter(|(before, _)| stood_still(before, thread))
-                .map_or(1, |(_, streak)| streak + 1)
-        };
-        self.streaks = now.threads.iter().map(streak).collect();
-
-        // A dump that was cut off lacks threads that were there.
-        if now.incomplete {
-            return;
+    /// Takes the next dump. `earlier` are the threads of the one before it.
+    pub fn advance(&mut self, earlier: &[Thread], now: &[Thread]) {
+        let mut by_identity = HashMap::default();
+        by_identity.reserve(earlier.len());
+        for (thread, &streak) in earlier.iter().zip(&self.streaks) {
+            by_identity.insert(identity(thread), (thread, streak));
         }
-        self.platform_pools.count(now, ThreadKind::Platform);
-        if now.coverage.virtual_threads {
-            self.virtual_pools.count(now, ThreadKind::Virtual);
+        self.streaks.clear();
+        for thread in now {
+            let streak = match by_identity.get(&identity(thread)) {
+                Some((before, streak)) if stood_still(before, thread) => streak + 1,
+                _ => 1,
+            };
+            self.streaks.push(streak);
         }
     }
 
     pub fn stuck(&self, last: &Snapshot, graph: &Graph) -> Vec<StuckThread> {
-        let still = last
-            .threads
-            .iter()
-            .zip(&self.streaks)
-            .enumerate()
-            .filter(|(_, (_, dumps))| **dumps > 1);
-        still
-            .filter(|&(index, (thread, _))| {
-                graph.holds_up_others(index) || graph.owner(index).is_some() || has_work(thread)
-            })
-            .map(|(index, (thread, &dumps))| StuckThread {
-                thread: thread.label(),
-                state: thread.state,
-                frame: thread.own_frame().map(Frame::to_string),
-                dumps,
-                index,
-            })
-            .collect()
-    }
-
-    pub fn growing_pools(&self) -> Vec<GrowingPool> {
-        let all = self
-            .platform_pools
-            .0
-            .iter()
-            .chain(&self.virtual_pools.0)
-            .flat_map(HashMap::values);
-        let growing =
-            all.filter(|(pool, has_shrunk)| !has_shrunk && pool.to >= pool.from + LEAST_GROWTH);
-        let mut growing: Vec<_> = growing.map(|(pool, _)| pool.clone()).collect();
-        growing.sort_by(|a, b| {
-            (b.to - b.from)
-                .cmp(&(a.to - a.from))
-                .then_with(|| a.pool.cmp(&b.pool))
-        });
-        growing
+        let mut stuck = Vec::new();
+        for (index, thread) in last.threads.iter().enumerate() {
+            let dumps = self.streaks[index];
+            let is_in_a_wait = graph.holds_up_others(index) || graph.owner(index).is_some();
+            if dumps > 1 && (is_in_a_wait || has_work(thread)) {
+                stuck.push(StuckThread {
+                    thread: thread.label(),
+                    state: thread.state,
+                    frame: thread.own_frame().map(Frame::to_string),
+                    dumps,
+                    index,
+                });
+            }
+        }
+        stuck
     }
 }
 
+/// What tells that threads in two dumps are the same one. Some kinds of dump have no ids.
+fn identity(thread: &Thread) -> (Option<u64>, Option<u64>, &str) {
+    (thread.id, thread.nid, &thread.name)
+}
+
 fn stood_still(before: &Thread, now: &Thread) -> bool {
-    let (Some((top_before, rest_before)), Some((top, rest))) =
-        (before.frames.split_first(), now.frames.split_first())
-    else {
+    let (Some(top_before), Some(top)) = (before.frames.first(), now.frames.first()) else {
         return false;
     };
+    if before.state != now.state || before.frames[1..] != now.frames[1..] {
+        return false;
+    }
     // A loop moves between the lines of its method, and uses CPU without getting anywhere.
-    let is_looping = now.state == Some(ThreadState::Runnable) && !top.is_native();
-    let has_worked = before
-        .cpu_millis
-        .zip(now.cpu_millis)
-        .is_some_and(|(before, now)| now - before > IDLE_CPU_MILLIS);
-    before.state == now.state
-        && rest_before == rest
-        && if is_looping {
-            top_before.method() == top.method()
-        } else {
-            top_before == top && !has_worked
-        }
+    if now.state == Some(ThreadState::Runnable) && !top.is_native() {
+        return top_before.method() == top.method();
+    }
+    let has_worked = match (before.cpu_millis, now.cpu_millis) {
+        (Some(before), Some(now)) => now - before > IDLE_CPU_MILLIS,
+        _ => false,
+    };
+    top_before == top && !has_worked
 }
 
 /// Whether a thread is in the middle of something, as opposed to waiting for something to do.
 fn has_work(thread: &Thread) -> bool {
-    // The JDK's frames on top and the first frame beneath them say what kind of wait this is.
-    let call = &thread.frames[..thread
-        .frames
-        .iter()
-        .position(|frame| !frame.is_jdk())
-        .map_or(thread.frames.len(), |own| own + 1)];
-    let is_in = |frames: &[Frame], parts: &[&str]| {
-        frames
-            .iter()
-            .any(|frame| parts.iter().any(|part| frame.method().contains(part)))
-    };
-    match thread.state {
-        _ if thread.locks.iter().any(Lock::is_contended) => true,
-        Some(ThreadState::Blocked) => true,
-        Some(ThreadState::Runnable) if !thread.frames[0].is_native() => {
-            thread.carrying.is_none() || !thread.frames[0].is_jdk()
-        }
-        _ if is_in(call, WAITING_FOR_WORK) => false,
-        Some(ThreadState::Runnable) => is_in(call, WAITING_FOR_PEER),
-        _ => {
-            is_in(
-                &thread.frames,
-                &["ThreadPoolExecutor.runWorker", "ForkJoinTask.doExec"],
-            ) || is_in(call, WAITING_FOR_PEER)
-        }
+    if thread.state == Some(ThreadState::Blocked) || thread.locks.iter().any(Lock::is_contended) {
+        return true;
     }
+    let is_runnable = thread.state == Some(ThreadState::Runnable);
+    if is_runnable
+        && let Some(top) = thread.frames.first()
+        && !top.is_native()
+    {
+        // A carrier whose top frame is the JDK's may show nothing but its own scheduling.
+        return thread.carrying.is_none() || !top.is_jdk();
+    }
+
+    // The JDK's frames on top and the first frame beneath them say what kind of wait this is.
+    let call = match thread.frames.iter().position(|frame| !frame.is_jdk()) {
+        Some(own) => &thread.frames[..=own],
+        None => &thread.frames[..],
+    };
+    if has_method(call, WAITING_FOR_WORK) {
+        return false;
+    }
+    has_method(call, WAITING_FOR_PEER) || !is_runnable && has_method(&thread.frames, RUNNING_A_TASK)
+}
+
+fn has_method(frames: &[Frame], parts: &[&str]) -> bool {
+    frames.iter().any(|frame| frame.method_contains_any(parts))
 }

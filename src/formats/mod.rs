@@ -17,8 +17,14 @@ use std::borrow::Cow;
 
 /// Text from a JVM, which writes names in modified UTF-8 and paths in plain UTF-8.
 pub fn text(bytes: &[u8]) -> Cow<'_, str> {
-    std::str::from_utf8(bytes)
-        .map_or_else(|_| simd_cesu8::mutf8::decode_lossy(bytes), Cow::Borrowed)
+    match std::str::from_utf8(bytes) {
+        Ok(text) => Cow::Borrowed(text),
+        Err(_) => simd_cesu8::mutf8::decode_lossy(bytes),
+    }
+}
+
+pub fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
 }
 
 /// Property tests are seeded, so that a failure repeats.

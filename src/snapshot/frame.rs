@@ -170,6 +170,12 @@ impl Frame {
         self.0.is_jdk
     }
 
+    /// Whether [`Frame::method`] contains one of `parts`.
+    pub(crate) fn method_contains_any(&self, parts: &[&str]) -> bool {
+        let method = self.method();
+        parts.iter().any(|part| method.contains(part))
+    }
+
     fn part(&self, span: Span) -> &str {
         let range = span.start as usize..span.end as usize;
         self.0.text.get(range).unwrap_or_default()

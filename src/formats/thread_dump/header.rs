@@ -3,6 +3,16 @@
 use super::stack_line::{LockLine, Owner};
 use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
 
+/// Only a name that is longer than this is believed to have lost its closing quote.
+const SHORTEST_CUT_NAME: usize = 1000;
+/// The words with which HotSpot's header describes a thread. The first entry that matches counts.
+const STATUSES: [(&str, ThreadState); 4] = [
+    ("monitor entry", ThreadState::Blocked),
+    ("runnable", ThreadState::Runnable),
+    ("wait", ThreadState::Waiting),
+    ("sleeping", ThreadState::TimedWaiting),
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {
     /// `"main" #1 prio=5 tid=0x7f nid=0x1a runnable [0x7e]`
@@ -15,6 +25,7 @@ pub enum Style {
     Management,
     /// `Thread 26: (state = BLOCKED)`, from `jstack -F`
     OldDebugger,
+    /// Not known, or not known yet
     #[default]
     Other,
 }
@@ -31,37 +42,45 @@ pub struct Header {
     pub thread: Thread,
     /// The state that the header suggests, for dumps without a state line.
     pub likely_state: Option<ThreadState>,
+    /// The lock that the header says the thread waits for.
     pub awaited: Option<LockLine>,
 }
 
 impl Header {
     pub fn parse(line: &str) -> Option<Self> {
-        match line.as_bytes().first()? {
-            b'"' => hotspot(&line[1..])
-                .or_else(|| visualvm(&line[1..]))
-                .or_else(|| management(&line[1..])),
-            b'#' => plain(&line[1..]),
-            b'T' => old_debugger(line),
-            _ => None,
+        if let Some(rest) = line.strip_prefix('"') {
+            hotspot(rest)
+                .or_else(|| visualvm(rest))
+                .or_else(|| management(rest))
+        } else if let Some(rest) = line.strip_prefix('#') {
+            plain(rest)
+        } else if line.starts_with('T') {
+            old_debugger(line)
+        } else {
+            None
         }
     }
 
     /// A header somewhere in a line, and where it starts.
     pub fn find(line: &str) -> Option<(usize, Self)> {
+        let parse_at = |start: usize| Some((start, Self::parse(line[start..].trim_end())?));
         let quote = line.find('"')?;
-        let id = line[..quote].rfind(" #").map(|space| space + 1);
-        id.into_iter()
-            .chain([quote])
-            .find_map(|at| Some((at, Self::parse(line[at..].trim_end())?)))
+        // The plain style has the thread's id before its name.
+        if let Some(space) = line[..quote].rfind(" #")
+            && let Some(found) = parse_at(space + 1)
+        {
+            return Some(found);
+        }
+        parse_at(quote)
     }
 
     /// Whether this may be the first line of a header whose name has line breaks.
     pub fn may_continue(line: &str) -> bool {
-        line.starts_with('"')
-            || line
-                .strip_prefix('#')
-                .and_then(|rest| rest.split_once(" \""))
-                .is_some_and(|(id, _)| id.parse::<u64>().is_ok())
+        let Some(rest) = line.strip_prefix('#') else {
+            return line.starts_with('"');
+        };
+        rest.split_once(" \"")
+            .is_some_and(|(id, _)| id.parse::<u64>().is_ok())
     }
 
     /// A quoted name and anything else. Only the lines that follow show that it is a header.
@@ -88,58 +107,63 @@ impl Header {
 /// A name is not escaped and may hold anything, so the fields are found from the right.
 fn hotspot(line: &str) -> Option<Header> {
     let before_tid = &line[..memchr::memmem::rfind(line.as_bytes(), b" tid=")?];
-    // JDK 8 cuts a very long name, closing quote and all.
-    let name_end = before_tid
-        .rfind('"')
-        .or_else(|| before_tid.rfind(" #").filter(|&at| at > 1000))?;
-    let fields = line[name_end..]
-        .strip_prefix('"')
-        .unwrap_or(&line[name_end..]);
-    if fields.contains('"') || !fields.contains("prio=") && !fields.contains(" nid=") {
+    let (name, fields) = match before_tid.rfind('"') {
+        Some(quote) => (&line[..quote], &line[quote + 1..]),
+        // JDK 8 cuts a very long name, closing quote and all.
+        None => line.split_at(
+            before_tid
+                .rfind(" #")
+                .filter(|&end| end > SHORTEST_CUT_NAME)?,
+        ),
+    };
+    if fields.contains('"') || !(fields.contains("prio=") || fields.contains(" nid=")) {
         return None;
     }
-    let mut header = Header::new(Style::HotSpot, &line[..name_end]);
-    let thread = &mut header.thread;
-    thread.kind = ThreadKind::Vm;
+    let mut header = Header::new(Style::HotSpot, name);
+    // A thread is the JVM's own until a field shows that it runs Java.
+    header.thread.kind = ThreadKind::Vm;
     for field in fields.split_ascii_whitespace() {
-        match field.split_once('=') {
-            Some(("nid", nid)) => {
-                thread.nid = nid
-                    .strip_prefix("0x")
-                    .map_or_else(|| nid.parse(), |hex| u64::from_str_radix(hex, 16))
-                    .ok()
-                    .or(thread.nid)
-            }
-            Some(("cpu", time)) => {
-                thread.cpu_millis = time
-                    .strip_suffix("ms")
-                    .and_then(|time| time.replace(',', ".").parse().ok())
-            }
-            Some(_) => {}
-            None if field == "daemon" => thread.daemon = true,
-            None if field.starts_with('#') => {
-                (thread.id, thread.kind) = (field[1..].parse().ok(), ThreadKind::Platform)
-            }
-            None if field.starts_with("[0x") => thread.kind = ThreadKind::Platform,
-            // A carrier has no nid, only this.
-            None => {
-                thread.nid = thread
-                    .nid
-                    .or_else(|| field.strip_prefix('[')?.strip_suffix(']')?.parse().ok())
-            }
-        }
+        read_hotspot_field(field, &mut header.thread);
     }
-    let statuses = [
-        ("monitor entry", ThreadState::Blocked),
-        ("runnable", ThreadState::Runnable),
-        ("wait", ThreadState::Waiting),
-        ("sleeping", ThreadState::TimedWaiting),
-    ];
-    header.likely_state = statuses
-        .iter()
-        .find(|(words, _)| fields.contains(words))
-        .map(|(_, state)| *state);
+    let status = STATUSES.iter().find(|(words, _)| fields.contains(words));
+    header.likely_state = status.map(|(_, state)| *state);
     Some(header)
+}
+
+fn read_hotspot_field(field: &str, thread: &mut Thread) {
+    if let Some((key, value)) = field.split_once('=') {
+        match key {
+            "nid" => thread.nid = parse_nid(value).or(thread.nid),
+            "cpu" => thread.cpu_millis = parse_millis(value),
+            _ => {}
+        }
+    } else if field == "daemon" {
+        thread.daemon = true;
+    } else if let Some(id) = field.strip_prefix('#') {
+        thread.id = id.parse().ok();
+        thread.kind = ThreadKind::Platform;
+    } else if field.starts_with("[0x") {
+        // This is the last Java stack pointer, which only a Java thread has.
+        thread.kind = ThreadKind::Platform;
+    } else if thread.nid.is_none()
+        && let Some(rest) = field.strip_prefix('[')
+    {
+        // A carrier has no `nid=`, but it has the same number in brackets.
+        thread.nid = rest.strip_suffix(']').and_then(|nid| nid.parse().ok());
+    }
+}
+
+/// Older JDKs write the nid in hexadecimal, and newer ones in decimal.
+fn parse_nid(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// Reads `1.25ms`, which has a comma in some locales.
+fn parse_millis(text: &str) -> Option<f64> {
+    text.strip_suffix("ms")?.replace(',', ".").parse().ok()
 }
 
 fn visualvm(line: &str) -> Option<Header> {
@@ -150,31 +174,28 @@ fn visualvm(line: &str) -> Option<Header> {
 }
 
 fn management(line: &str) -> Option<Header> {
-    let id_in = |fields: &str| {
-        fields.split_ascii_whitespace().take(3).find_map(|field| {
-            field
-                .strip_prefix("Id=")
-                .or(field.strip_prefix("id="))?
-                .trim_end_matches(',')
-                .parse()
-                .ok()
-        })
+    let (own, owner) = match line.split_once(" owned by ") {
+        Some((own, owner)) => (own, Owner::parse(owner)),
+        None => (line, None),
     };
-    let (own, owner) = line
-        .split_once(" owned by ")
-        .map_or((line, None), |(own, owner)| (own, Owner::parse(owner)));
     let (name, fields) = own.rsplit_once('"')?;
+    let mut first_fields = fields.split_ascii_whitespace().take(3);
     let mut header = Header::new(Style::Management, name);
-    header.thread.id = Some(id_in(fields)?);
+    header.thread.id = Some(first_fields.find_map(management_id)?);
     header.thread.daemon = fields.contains("daemon");
     header.thread.state = Some(state_in(fields)?);
-    header.awaited = fields.split_once(" on ").and_then(|(_, lock)| {
-        LockLine::parse(LockRelation::WaitsOn, lock.trim_start_matches("lock="))
-    });
-    if let Some(awaited) = &mut header.awaited {
-        awaited.owner = owner;
+    if let Some((_, lock)) = fields.split_once(" on ")
+        && let Some(lock) = LockLine::parse(LockRelation::WaitsOn, lock.trim_start_matches("lock="))
+    {
+        header.awaited = Some(LockLine { owner, ..lock });
     }
     Some(header)
+}
+
+/// Reads `Id=7` or `id=7,`.
+fn management_id(field: &str) -> Option<u64> {
+    let id = field.strip_prefix("Id=").or(field.strip_prefix("id="))?;
+    id.trim_end_matches(',').parse().ok()
 }
 
 fn plain(line: &str) -> Option<Header> {
@@ -183,30 +204,31 @@ fn plain(line: &str) -> Option<Header> {
     let mut header = Header::new(Style::Plain, name);
     header.thread.id = Some(id.parse().ok()?);
     for field in fields.split_ascii_whitespace() {
-        match (field, ThreadState::named(field)) {
-            ("virtual", _) => header.thread.kind = ThreadKind::Virtual,
-            (_, Some(state)) => header.thread.state = Some(state),
-            (time, None) => drop(time.strip_suffix('Z')?),
+        if field == "virtual" {
+            header.thread.kind = ThreadKind::Virtual;
+        } else if let Some(state) = ThreadState::named(field) {
+            header.thread.state = Some(state);
+        } else if !field.ends_with('Z') {
+            // The only other field of this style is a time in UTC.
+            return None;
         }
     }
     Some(header)
 }
 
-/// Its states are the VM's: BLOCKED there means any kind of waiting.
+/// The states in this style are the VM's, where `BLOCKED` means any kind of waiting.
 fn old_debugger(line: &str) -> Option<Header> {
     let (name, state) = line.split_once(": (state = ")?;
+    let nid = name.strip_prefix("Thread ")?.trim_start_matches("t@");
     let mut header = Header::new(Style::OldDebugger, name);
-    header.thread.nid = name
-        .strip_prefix("Thread ")?
-        .trim_start_matches("t@")
-        .parse()
-        .ok();
-    header.likely_state = state.starts_with("IN_").then_some(ThreadState::Runnable);
+    header.thread.nid = nid.parse().ok();
+    if state.starts_with("IN_") {
+        header.likely_state = Some(ThreadState::Runnable);
+    }
     Some(header)
 }
 
 fn state_in(fields: &str) -> Option<ThreadState> {
-    fields
-        .split(|c: char| !c.is_ascii_uppercase() && c != '_')
-        .find_map(ThreadState::named)
+    let mut words = fields.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+    words.find_map(ThreadState::named)
 }

@@ -1,5 +1,7 @@
-//! The JSON of `Thread.dump_to_file`. Each thread is parsed as soon as it closes, so that a huge or cut-off
-//! dump needs no more memory than its threads and loses only its last.
+//! The JSON of `Thread.dump_to_file`.
+//!
+//! A scanner counts braces, and each thread is parsed as soon as it closes. So a huge dump needs no
+//! more memory than its threads, and one that was cut off loses only its last thread.
 
 use std::borrow::Cow;
 
@@ -12,14 +14,17 @@ use super::stack_line::{LockLine, Owner};
 use crate::formats::text;
 use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
 
-/// Inside `threadDump` come the containers, and inside those the threads.
+// Inside the object `threadDump` come the containers, and inside those the threads.
+const DUMP_DEPTH: usize = 1;
+const CONTAINER_DEPTH: usize = 2;
 const THREAD_DEPTH: usize = 3;
 
 #[derive(Default)]
 pub struct Scanner {
     depth: usize,
     in_string: bool,
-    escaped: bool,
+    /// Whether the last line ended in a backslash, which escapes the first byte of the next.
+    is_escaped: bool,
     has_seen_container: bool,
     /// The text of the dump's own fields, with a 0 in place of each container.
     own_fields: Vec<u8>,
@@ -62,6 +67,7 @@ struct Entry<'a> {
     monitors_owned: Vec<Owned<'a>>,
 }
 
+/// A string that is borrowed unless it has escapes. Serde would copy each `Cow` in a `Vec`.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
@@ -80,72 +86,94 @@ struct Owned<'a> {
 }
 
 impl Scanner {
-    pub fn feed(&mut self, line: &[u8], dump: &mut Builder) -> Progress {
-        let line = if self.in_string {
-            line
-        } else {
-            line.trim_ascii_start()
-        };
-        let first = line.first();
-        if !self.in_string && first.is_some_and(|byte| !b"\"{}[],:".contains(byte)) {
-            return Progress::Broken;
+    pub fn feed(&mut self, mut line: &[u8], dump: &mut Builder) -> Progress {
+        if !self.in_string {
+            line = line.trim_ascii_start();
+            if line.first().is_some_and(|byte| !b"\"{}[],:".contains(byte)) {
+                return Progress::Broken;
+            }
         }
-        let (mut at, mut unsaved) = (usize::from(std::mem::take(&mut self.escaped)), 0);
-        while let Some(found) = line.get(at..).and_then(|rest| match self.in_string {
-            true => memchr::memchr2(b'"', b'\\', rest),
-            false => memchr::memchr3(b'"', b'{', b'}', rest),
-        }) {
-            at += found + 1;
-            match line[at - 1] {
-                b'\\' => (self.escaped, at) = (at == line.len(), at + 1),
+        let mut next = usize::from(self.is_escaped);
+        self.is_escaped = false;
+        let mut saved = 0;
+        while let Some(at) = self.find_syntax(line, next) {
+            next = at + 1;
+            match line[at] {
+                b'\\' => {
+                    self.is_escaped = next == line.len();
+                    next += 1;
+                }
                 b'"' => self.in_string = !self.in_string,
                 b'{' => {
-                    self.save(&line[std::mem::replace(&mut unsaved, at - 1)..at - 1]);
-                    self.depth += 1;
-                    if self.depth == THREAD_DEPTH - 1 {
-                        self.own_fields.push(b'0');
-                        if !std::mem::replace(&mut self.has_seen_container, true) {
-                            // The fields so far, in case the dump is cut off.
-                            describe(dump, &[&self.own_fields, &b"]}"[..]].concat());
-                        }
-                    }
+                    self.save(&line[saved..at]);
+                    saved = at;
+                    self.open_object(dump);
                 }
                 _ => {
-                    self.save(&line[std::mem::replace(&mut unsaved, at)..at]);
-                    if self.depth == THREAD_DEPTH {
-                        self.count_held_text(dump);
-                        match serde_json::from_str(&text(&self.thread)) {
-                            Ok(entry) => add(entry, dump),
-                            Err(_) => {
-                                dump.usage.threads += 1;
-                                dump.cut = true;
-                            }
-                        }
-                        self.thread.clear();
-                    } else if self.depth <= 1 {
+                    self.save(&line[saved..next]);
+                    saved = next;
+                    if self.depth <= DUMP_DEPTH {
                         describe(dump, &self.own_fields);
                         return Progress::Done;
                     }
-                    self.depth -= 1;
+                    self.close_object(dump);
                 }
             }
         }
-        self.save(&line[unsaved..]);
+        self.save(&line[saved..]);
         self.count_held_text(dump);
         Progress::More
     }
 
-    fn count_held_text(&self, dump: &mut Builder) {
-        dump.usage.thread_bytes = dump
-            .usage
-            .thread_bytes
-            .max(self.thread.len())
-            .max(self.own_fields.len());
+    /// The next quote, backslash or brace that has a meaning, from `start` on.
+    #[inline]
+    fn find_syntax(&self, line: &[u8], start: usize) -> Option<usize> {
+        let rest = line.get(start..)?;
+        let found = if self.in_string {
+            memchr::memchr2(b'"', b'\\', rest)?
+        } else {
+            memchr::memchr3(b'"', b'{', b'}', rest)?
+        };
+        Some(start + found)
     }
 
+    fn open_object(&mut self, dump: &mut Builder) {
+        self.depth += 1;
+        if self.depth != CONTAINER_DEPTH {
+            return;
+        }
+        self.own_fields.push(b'0');
+        if !self.has_seen_container {
+            self.has_seen_container = true;
+            // The fields so far are read now, in case the dump is cut off.
+            describe(dump, &[&self.own_fields, &b"]}"[..]].concat());
+        }
+    }
+
+    fn close_object(&mut self, dump: &mut Builder) {
+        if self.depth == THREAD_DEPTH {
+            self.count_held_text(dump);
+            match serde_json::from_str(&text(&self.thread)) {
+                Ok(entry) => add_thread(entry, dump),
+                Err(_) => {
+                    dump.usage.threads += 1;
+                    dump.is_cut = true;
+                }
+            }
+            self.thread.clear();
+        }
+        self.depth -= 1;
+    }
+
+    fn count_held_text(&self, dump: &mut Builder) {
+        let longest = self.thread.len().max(self.own_fields.len());
+        dump.usage.saw_thread_text(longest);
+    }
+
+    /// Keeps text that lies at the current depth, unless it is a container's own.
     fn save(&mut self, bytes: &[u8]) {
         match self.depth {
-            1 => self.own_fields.extend_from_slice(bytes),
+            DUMP_DEPTH => self.own_fields.extend_from_slice(bytes),
             THREAD_DEPTH.. => self.thread.extend_from_slice(bytes),
             _ => {}
         }
@@ -154,27 +182,31 @@ impl Scanner {
 
 fn describe(dump: &mut Builder, own_fields: &[u8]) {
     if let Ok(fields) = serde_json::from_slice::<OwnFields>(own_fields) {
-        (dump.snapshot.time, dump.snapshot.vm) = (fields.time, fields.runtime_version);
+        dump.snapshot.time = fields.time;
+        dump.snapshot.vm = fields.runtime_version;
     }
 }
 
-fn add(entry: Entry, dump: &mut Builder) {
-    // JDK 21 does not say which threads are virtual, but their outermost frame does.
-    let is_virtual = entry.is_virtual.unwrap_or_else(|| {
-        entry
-            .stack
-            .last()
-            .is_some_and(|frame| frame.0.contains("java.lang.VirtualThread.run("))
-    });
-    let kind = if is_virtual {
-        ThreadKind::Virtual
-    } else {
-        ThreadKind::Platform
-    };
+impl Entry<'_> {
+    fn kind(&self) -> ThreadKind {
+        // JDK 21 does not say which threads are virtual, but their outermost frame does.
+        let is_virtual = self.is_virtual.unwrap_or_else(|| {
+            let outermost = self.stack.last();
+            outermost.is_some_and(|frame| frame.0.contains("java.lang.VirtualThread.run("))
+        });
+        if is_virtual {
+            ThreadKind::Virtual
+        } else {
+            ThreadKind::Platform
+        }
+    }
+}
+
+fn add_thread(entry: Entry, dump: &mut Builder) {
     let thread = Thread {
+        kind: entry.kind(),
         name: entry.name,
         id: number(entry.tid),
-        kind,
         state: entry.state.as_deref().and_then(ThreadState::named),
         ..Thread::default()
     };
@@ -183,46 +215,36 @@ fn add(entry: Entry, dump: &mut Builder) {
         thread,
         ..Header::default()
     });
-    entry
-        .stack
-        .iter()
-        .for_each(|frame| dump.add_frame(&frame.0));
+    for frame in &entry.stack {
+        dump.add_frame(&frame.0);
+    }
 
-    let (parked_on, owner) = entry
-        .park_blocker
-        .map(|blocker| (blocker.object, number(blocker.owner)))
-        .unzip();
-    let awaited = [
-        (LockRelation::Enters, entry.blocked_on, 0),
-        (LockRelation::WaitsOn, entry.waiting_on, 0),
-        (LockRelation::ParksOn, parked_on, 0),
-    ];
-    let held = entry.monitors_owned.into_iter().flat_map(|owned| {
-        owned.locks.into_iter().map(move |lock| {
-            (
-                LockRelation::Holds,
-                lock,
-                number(owned.depth).unwrap_or(0) as usize,
-            )
-        })
-    });
-    for (relation, object, depth) in awaited.into_iter().chain(held) {
-        if let Some(lock) = object.and_then(|object| LockLine::parse(relation, &object)) {
-            let owner = owner
-                .flatten()
-                .filter(|_| relation == LockRelation::ParksOn)
-                .map(Owner::Id);
+    let mut add_lock = |relation, object: &str, owner, depth| {
+        if let Some(lock) = LockLine::parse(relation, object) {
             dump.add_lock(LockLine { owner, ..lock }, Some(depth));
+        }
+    };
+    if let Some(object) = &entry.blocked_on {
+        add_lock(LockRelation::Enters, object, None, 0);
+    }
+    if let Some(object) = &entry.waiting_on {
+        add_lock(LockRelation::WaitsOn, object, None, 0);
+    }
+    if let Some(blocker) = &entry.park_blocker {
+        let owner = number(blocker.owner).map(Owner::Id);
+        add_lock(LockRelation::ParksOn, &blocker.object, owner, 0);
+    }
+    for owned in &entry.monitors_owned {
+        let depth = number(owned.depth).unwrap_or(0) as usize;
+        for object in owned.locks.iter().flatten() {
+            add_lock(LockRelation::Holds, object, None, depth);
         }
     }
 }
 
-/// JDKs differ in which numbers they quote, and a tool that saves the JSON again may add a fraction.
+/// JDKs differ in which numbers they quote, and a tool that saves the JSON again may add a
+/// fraction.
 fn number(value: Option<&RawValue>) -> Option<u64> {
-    value?
-        .get()
-        .trim_matches('"')
-        .trim_end_matches(".0")
-        .parse()
-        .ok()
+    let text = value?.get().trim_matches('"');
+    text.trim_end_matches(".0").parse().ok()
 }

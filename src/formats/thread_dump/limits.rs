@@ -1,6 +1,10 @@
-//! How large one dump may be. The limits lie far above real dumps, and keep an analysis within 2 GB of memory.
+//! How large one dump may be. The limits lie far above real dumps, and keep an analysis within 2 GB
+//! of memory.
 
 use std::io;
+
+use super::stack_line::{LockLine, Owner};
+use crate::snapshot::{Lock, Thread};
 
 const THREADS: usize = 1_000_000;
 const FRAMES: usize = 20_000_000;
@@ -9,6 +13,13 @@ const LINES: usize = 50_000_000;
 const TEXT_BYTES: usize = 1 << 30;
 const THREAD_BYTES: usize = 16 << 20;
 const KEPT_BYTES: usize = 400 << 20;
+
+/// About what the allocator and a table's slot add to each thing that is kept.
+const OVERHEAD_BYTES: usize = 64;
+/// An analysis copies a thread's name for its pool, its findings and the page.
+const NAME_COPIES: usize = 4;
+/// For each frame of a distinct stack: the frame's pointer, its id, and its index in the page.
+const STACK_ENTRY_BYTES: usize = 20;
 
 /// What a dump has used so far.
 #[derive(Default)]
@@ -21,11 +32,47 @@ pub struct Usage {
     pub text_bytes: usize,
     /// The length of its longest thread's text.
     pub thread_bytes: usize,
-    /// About how much memory its names, locks and distinct frames and stacks take, with the analysis's copies.
+    /// About how much memory its names, locks and distinct frames and stacks take, with the
+    /// analysis's copies.
     pub kept_bytes: usize,
 }
 
 impl Usage {
+    pub fn keep_thread(&mut self, name: &str) {
+        self.threads += 1;
+        self.kept_bytes += size_of::<Thread>() + NAME_COPIES * name.len();
+    }
+
+    pub fn keep_frame(&mut self, text: &str) {
+        self.kept_bytes += text.len() + 2 * OVERHEAD_BYTES;
+    }
+
+    pub fn keep_stack(&mut self, depth: usize) {
+        self.kept_bytes += depth * STACK_ENTRY_BYTES + 4 * OVERHEAD_BYTES;
+    }
+
+    /// A lock counts twice, because its owner may get a copy.
+    pub fn keep_lock(&mut self, lock: &LockLine) {
+        self.locks += 1;
+        let one_copy = size_of::<Lock>() + lock.id.len() + lock.class.len();
+        self.kept_bytes += 2 * one_copy + OVERHEAD_BYTES;
+        if let Some(Owner::Name(name)) = &lock.owner {
+            self.kept_bytes += name.len();
+        }
+    }
+
+    pub fn keep_report_line(&mut self, line: &str) {
+        if !line.is_empty() {
+            self.kept_bytes += 2 * (line.len() + OVERHEAD_BYTES);
+        }
+    }
+
+    /// Notes how long the text of one thread has become.
+    #[inline]
+    pub fn saw_thread_text(&mut self, bytes: usize) {
+        self.thread_bytes = self.thread_bytes.max(bytes);
+    }
+
     /// Says which limit has been passed, if any has.
     pub fn excess(&self) -> Option<io::Error> {
         let limits = [
@@ -45,10 +92,8 @@ impl Usage {
                 "400 MiB of names, locks and distinct stacks",
             ),
         ];
-        let (.., limit) = limits.iter().find(|(used, limit, _)| used > limit)?;
-        Some(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("a dump in it is over the limit of {limit}"),
-        ))
+        let (.., words) = limits.iter().find(|(used, limit, _)| used > limit)?;
+        let reason = format!("a dump in it is over the limit of {words}");
+        Some(io::Error::new(io::ErrorKind::FileTooLarge, reason))
     }
 }

@@ -16,16 +16,17 @@ impl Splitter {
     pub fn feed(&mut self, bytes: &[u8], mut line: impl FnMut(&[u8])) {
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
-            let is_second_half =
+            let ends_crlf =
                 self.after_cr && end == start && self.partial.is_empty() && bytes[end] == b'\n';
             if !self.partial.is_empty() {
                 self.partial.extend_from_slice(&bytes[start..end]);
                 line(&self.partial);
                 self.partial.clear();
-            } else if !is_second_half {
+            } else if !ends_crlf {
                 line(&bytes[start..end]);
             }
-            (start, self.after_cr) = (end + 1, bytes[end] == b'\r');
+            start = end + 1;
+            self.after_cr = bytes[end] == b'\r';
         }
         self.partial.extend_from_slice(&bytes[start..]);
         if self.partial.len() > LINE_LIMIT {
@@ -39,12 +40,13 @@ impl Splitter {
     }
 }
 
-/// What stood before the first line of a dump, such as `Jan 02 14:35:30 host java[7]:` or `app-1 |`.
-/// Other lines have it too, with other times.
+/// What stood before the first line of a dump, such as `Jan 02 14:35:30 host java[7]:` or
+/// `app-1 |`. Other lines have it too, with other times.
 #[derive(Default)]
 pub struct Prefix {
     shape: Vec<u8>,
-    /// Whether the lines under a header have it too. A logger puts it only before the first line of a message.
+    /// Whether the lines under a header have it too. A logger puts it only before the first line
+    /// of a message.
     pub is_on_every_line: bool,
 }
 
@@ -65,33 +67,39 @@ impl Prefix {
 
     /// The line after the prefix, if it has the prefix.
     pub fn strip<'a>(&self, mut line: &'a [u8]) -> Option<&'a [u8]> {
-        let run = |bytes: &[u8], kind: fn(&u8) -> bool| {
-            bytes.iter().take_while(|byte| kind(byte)).count()
-        };
+        if !self.is_set() {
+            return Some(line);
+        }
         let mut at = 0;
         while let Some(&expected) = self.shape.get(at) {
-            // The number in `app-2` tells replicas apart. Any other is a time or a counter, and may be padded.
-            let names_replica = matches!(self.shape[..at], [.., letter, b'-' | b'_'] if letter.is_ascii_alphabetic());
-            let (ours, theirs) = match expected {
-                b'0'..=b'9' if !names_replica => (
-                    run(&self.shape[at..], u8::is_ascii_digit),
-                    run(line, u8::is_ascii_digit),
-                ),
-                b' ' => (
-                    run(&self.shape[at..], u8::is_ascii_whitespace),
-                    run(line, u8::is_ascii_whitespace),
-                ),
-                _ => (1, usize::from(line.first() == Some(&expected))),
+            // A time or a counter may have any digits, and any padding before them.
+            let is_in_run = match expected {
+                b'0'..=b'9' if !self.names_replica(at) => u8::is_ascii_digit,
+                b' ' => u8::is_ascii_whitespace,
+                _ => {
+                    line = line.strip_prefix(&[expected])?;
+                    at += 1;
+                    continue;
+                }
             };
-            line = line.get(theirs..).filter(|_| theirs > 0)?;
-            at += ours;
+            let length = run_length(line, is_in_run);
+            if length == 0 {
+                return None;
+            }
+            line = &line[length..];
+            at += run_length(&self.shape[at..], is_in_run);
         }
-        Some(
-            line.strip_prefix(b" ")
-                .filter(|_| self.is_set())
-                .unwrap_or(line),
-        )
+        Some(line.strip_prefix(b" ").unwrap_or(line))
     }
+
+    /// Whether the digit at `at` tells replicas apart, as in `app-2`, and so must match exactly.
+    fn names_replica(&self, at: usize) -> bool {
+        matches!(self.shape[..at], [.., letter, b'-' | b'_'] if letter.is_ascii_alphabetic())
+    }
+}
+
+fn run_length(bytes: &[u8], is_in_run: fn(&u8) -> bool) -> usize {
+    bytes.iter().take_while(|byte| is_in_run(byte)).count()
 }
 
 /// Removes indentation, which syslog writes as `#011`.
@@ -104,39 +112,37 @@ pub fn trim(line: &str) -> &str {
     line.trim_start_matches('\u{feff}')
 }
 
-/// The line as it was printed, if it has since been put into a record of Docker's json-file log, or had its
-/// spaces turned into no-break spaces by a web page.
+/// The line as it was printed, if it has since been put into a record of Docker's json-file log,
+/// or had its spaces turned into no-break spaces by a web page.
 pub fn restore(line: &[u8]) -> Option<String> {
     #[derive(serde::Deserialize)]
     struct Record {
         log: String,
     }
     if line.starts_with(b"{\"log\":\"") {
-        return serde_json::from_slice::<Record>(line)
-            .ok()
-            .map(|record| record.log.trim_end_matches(['\r', '\n']).to_owned());
+        let record: Record = serde_json::from_slice(line).ok()?;
+        return Some(record.log.trim_end_matches(['\r', '\n']).to_owned());
     }
-    line.contains(&0xa0)
-        .then(|| crate::formats::text(line).replace('\u{a0}', " "))
+    // A no-break space ends in this byte. Looking for it spares decoding all the other lines.
+    if line.contains(&0xa0) {
+        return Some(crate::formats::text(line).replace('\u{a0}', " "));
+    }
+    None
 }
 
 /// The time with which a line ends, as `2027-01-02 14:35:30` or `2027-01-02T14:35:30.123Z`.
 pub fn time_at_end(line: &str) -> Option<&str> {
-    let start = if line.ends_with('Z') {
-        line.rfind(' ').map_or(0, |space| space + 1)
+    const SHAPE: &[u8] = b"0000-00-00?00:00:00";
+    let time = if line.ends_with('Z') {
+        line.rsplit(' ').next()?
     } else {
-        line.len().checked_sub(19)?
+        line.get(line.len().checked_sub(SHAPE.len())?..)?
     };
-    let time = line.get(start..).filter(|time| time.len() >= 19)?;
-    let fits = |(found, wanted): (u8, u8)| {
-        if wanted == b'0' {
-            found.is_ascii_digit()
-        } else {
-            wanted == b'?' || found == wanted
-        }
+    let fits = |(found, wanted): (u8, &u8)| match wanted {
+        b'0' => found.is_ascii_digit(),
+        b'?' => true,
+        _ => found == *wanted,
     };
-    time.bytes()
-        .zip(*b"0000-00-00?00:00:00")
-        .all(fits)
-        .then_some(time)
+    let is_time = time.len() >= SHAPE.len() && time.bytes().zip(SHAPE).all(fits);
+    is_time.then_some(time)
 }

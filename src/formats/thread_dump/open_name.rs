@@ -1,8 +1,8 @@
 //! A header whose name has line breaks. Only its last line shows that it is one.
 
 use super::header::{Header, Style};
-use super::lines;
 use super::stack_line::StackLine;
+use super::{BANNER, lines};
 
 /// How far a thread's name may reach.
 const LINE_LIMIT: usize = 64;
@@ -19,7 +19,7 @@ pub enum Outcome {
     StillOpen,
     /// The line has ended the header.
     Closed(Header),
-    /// The first line was a whole header, of a style that we do not know, and this line belongs under it.
+    /// The first line was a whole header, of an unknown style, and this line belongs under it.
     WasWhole(Header),
     /// The line begins something else, so the earlier ones were no name.
     NoName,
@@ -36,39 +36,46 @@ impl OpenName {
     pub fn add(&mut self, raw: &[u8], line: &str) -> Outcome {
         let trimmed = lines::trim(line);
         if self.raw_lines.len() == 1
-            && matches!(
-                StackLine::parse(trimmed, Style::Other),
-                Some(StackLine::State(_) | StackLine::Frame(_))
-            )
+            && begins_a_stack(trimmed)
             && let Some(header) = Header::of_unknown_style(&self.text)
         {
             return Outcome::WasWhole(header);
         }
-        if self.raw_lines.len() == LINE_LIMIT
-            || self.text.len() + line.len() > BYTE_LIMIT
-            || self.is_ended_by(trimmed)
-        {
+        let is_too_long =
+            self.raw_lines.len() == LINE_LIMIT || self.text.len() + line.len() > BYTE_LIMIT;
+        if is_too_long || self.has_own_name(trimmed) {
             return Outcome::NoName;
         }
-        let opening = if self.text.starts_with('#') {
-            "#1 \""
-        } else {
-            "\""
-        };
-        let may_close = line.contains('"') && Header::parse(&format!("{opening}{line}")).is_some();
         self.text.push('\n');
         self.text.push_str(line);
         self.raw_lines.push(raw.to_owned());
-        match may_close.then(|| Header::parse(&self.text)).flatten() {
-            Some(header) => Outcome::Closed(header),
-            None => Outcome::StillOpen,
+        if self.may_close(line)
+            && let Some(header) = Header::parse(&self.text)
+        {
+            return Outcome::Closed(header);
         }
+        Outcome::StillOpen
     }
 
-    /// Whether the line has a quoted name of its own. After a banner it may stand behind a new dump's prefix.
-    fn is_ended_by(&self, line: &str) -> bool {
-        line.matches('"').nth(1).is_some()
-            && (line.starts_with(['"', '#'])
-                || Header::find(line).is_some() && self.text.contains(super::BANNER))
+    /// Whether the line ends as a header does. This spares parsing all the lines for each new one.
+    fn may_close(&self, line: &str) -> bool {
+        let is_plain = self.text.starts_with('#');
+        let opening = if is_plain { "#1 \"" } else { "\"" };
+        line.contains('"') && Header::parse(&format!("{opening}{line}")).is_some()
     }
+
+    /// Whether the line has a quoted name of its own. After a banner, that name may stand behind
+    /// the prefix of a new dump.
+    fn has_own_name(&self, line: &str) -> bool {
+        let has_two_quotes = line.matches('"').nth(1).is_some();
+        if !has_two_quotes {
+            return false;
+        }
+        line.starts_with(['"', '#']) || Header::find(line).is_some() && self.text.contains(BANNER)
+    }
+}
+
+fn begins_a_stack(line: &str) -> bool {
+    let parsed = StackLine::parse(line, Style::Other);
+    matches!(parsed, Some(StackLine::State(_) | StackLine::Frame(_)))
 }

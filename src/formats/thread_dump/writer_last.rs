@@ -1,7 +1,7 @@
-//! Giving the plain format of `Thread.dump_to_file` an end that shows.
+//! Giving the plain format of `Thread.dump_to_file` a recognisable end.
 //!
-//! The format has no end marker, but it always lists the thread that writes it. With that thread last, a dump that is
-//! cut anywhere lacks it, and is still in the JVM's format for any other reader.
+//! The format has no end marker, but it always lists the thread that writes it. With that thread
+//! last, a dump that is cut anywhere lacks it, and is still in the JVM's format for other readers.
 
 use std::io::{self, Write};
 
@@ -17,6 +17,7 @@ pub struct WriterLast<W> {
     out: W,
     /// The text of the thread that has yet to end.
     open_thread: Vec<u8>,
+    /// The text of the writing thread, once it has come.
     writer: Option<Vec<u8>>,
 }
 
@@ -29,7 +30,7 @@ impl<W: Write> WriterLast<W> {
         }
     }
 
-    /// To be called only if the dump is whole.
+    /// Writes the thread that was held back. Call this only if the dump is whole.
     pub fn finish(mut self) -> io::Result<()> {
         self.out.write_all(&self.open_thread)?;
         self.out.write_all(&self.writer.unwrap_or_default())
@@ -47,7 +48,8 @@ impl<W: Write> Write for WriterLast<W> {
         while let Some(found) = memmem::find(&self.open_thread[searched..], BETWEEN_THREADS) {
             let end = searched + found + BETWEEN_THREADS.len() - 1;
             let thread = &self.open_thread[start..end];
-            (start, searched) = (end, end);
+            start = end;
+            searched = end;
             if is_writer(thread) {
                 self.writer = Some(thread.to_owned());
                 self.out.write_all(&self.open_thread[start..])?;
@@ -66,10 +68,7 @@ impl<W: Write> Write for WriterLast<W> {
 }
 
 fn is_writer(thread: &[u8]) -> bool {
-    let header = thread
-        .split(|&byte| byte == b'\n')
-        .next()
-        .unwrap_or_default();
+    let header = &thread[..memchr::memchr(b'\n', thread).unwrap_or(thread.len())];
     memmem::find(header, b" \"Attach Listener\"").is_some()
         && memmem::find(thread, WRITER_CLASS.as_bytes()).is_some()
 }

@@ -1,0 +1,95 @@
+//! The threads that hold up others.
+
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use serde::Serialize;
+
+use super::graph::Graph;
+use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadState};
+
+/// A thread that holds up others.
+#[derive(Clone, Debug, Serialize)]
+pub struct Blocker {
+    /// Its name.
+    pub thread: String,
+    /// How many threads it holds up, directly or through others.
+    /// The rest of its own deadlock does not count.
+    pub blocks: usize,
+    /// How many of those wait for a lock of its own.
+    pub directly: usize,
+    /// Its state.
+    pub state: Option<ThreadState>,
+    /// Where it is: its innermost frame outside the JDK.
+    pub frame: Option<String>,
+    /// The lock of its own behind which most threads wait.
+    pub lock: String,
+    /// Where it took that lock, if it is a monitor.
+    pub locked_in: Option<String>,
+    /// Its place in the dump.
+    #[serde(skip)]
+    pub index: usize,
+}
+
+/// The threads that wait for one owner.
+#[derive(Clone, Copy, Default)]
+struct Waiters<'a> {
+    direct: usize,
+    /// The owner's lock with the most threads behind it, and their number.
+    worst_lock: Option<&'a Lock>,
+    behind_worst_lock: usize,
+}
+
+/// Every thread that holds up another, the worst first.
+pub fn in_graph(graph: &Graph, snapshot: &Snapshot) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    for (index, waiters) in waiters_by_owner(graph, snapshot).iter().enumerate() {
+        let Some(lock) = waiters.worst_lock else {
+            continue;
+        };
+        let thread = &snapshot.threads[index];
+        blockers.push(Blocker {
+            thread: thread.label(),
+            blocks: graph.behind(index),
+            directly: waiters.direct,
+            state: thread.state,
+            frame: thread.own_frame().map(Frame::to_string),
+            lock: lock.to_string(),
+            locked_in: locking_frame(thread, lock).map(Frame::to_string),
+            index,
+        });
+    }
+    blockers.sort_by_key(|blocker| Reverse(blocker.blocks));
+    blockers
+}
+
+fn waiters_by_owner<'a>(graph: &Graph, snapshot: &'a Snapshot) -> Vec<Waiters<'a>> {
+    let mut by_owner = vec![Waiters::default(); snapshot.threads.len()];
+    let mut behind_lock: HashMap<(usize, &str), usize> = HashMap::default();
+    for (index, thread) in snapshot.threads.iter().enumerate() {
+        let Some(edge) = graph.edge(index) else {
+            continue;
+        };
+        if graph.is_in_cycle(index) {
+            continue;
+        }
+        let lock = &thread.locks[edge.lock];
+        let behind = behind_lock.entry((edge.owner, &lock.id)).or_default();
+        *behind += graph.behind(index) + 1;
+
+        let waiters = &mut by_owner[edge.owner];
+        waiters.direct += 1;
+        if *behind > waiters.behind_worst_lock {
+            waiters.worst_lock = Some(lock);
+            waiters.behind_worst_lock = *behind;
+        }
+    }
+    by_owner
+}
+
+/// The outermost frame in which a thread has entered a monitor.
+fn locking_frame<'a>(thread: &'a Thread, lock: &Lock) -> Option<&'a Frame> {
+    let is_same = |held: &&Lock| held.is_held() && held.id == lock.id;
+    let held = thread.locks.iter().rfind(is_same)?;
+    thread.frames.get(held.frame?)
+}
