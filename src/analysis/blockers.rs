@@ -10,6 +10,7 @@ use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadState};
 
 /// A thread that holds up others.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Blocker {
     /// Its name.
     pub thread: String,

@@ -9,6 +9,7 @@ use crate::snapshot::{Frame, Lock, Snapshot};
 
 /// Threads that wait for each other, and always will.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Deadlock {
     /// Their names. Each waits for the next, and the last for the first.
     pub threads: Vec<String>,
@@ -22,6 +23,7 @@ pub struct Deadlock {
 
 /// One thread's wait for another.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Wait {
     /// The thread that waits.
     pub thread: String,

@@ -14,6 +14,7 @@ const WAITS_SHOWN: usize = 6;
 
 /// Something that is wrong.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// What sort of thing.
     pub kind: FindingKind,
@@ -26,6 +27,7 @@ pub struct Finding {
 /// The sorts of [`Finding`], worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum FindingKind {
     /// Threads wait for each other.
     Deadlock,

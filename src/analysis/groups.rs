@@ -24,6 +24,7 @@ const WAITING_MACHINERY: &[&str] = &[
 
 /// Threads with the same state and stack.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Group {
     /// How many there are.
     pub count: usize,
@@ -37,6 +38,7 @@ pub struct Group {
 
 /// Threads whose names differ only in their numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Pool {
     /// The name, with `*` for each number that differs.
     pub name: String,

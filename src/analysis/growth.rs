@@ -11,6 +11,7 @@ const LEAST_GROWTH: usize = 3;
 
 /// A pool that has gained threads.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct GrowingPool {
     /// The name of its threads, with `*` for each number that differs.
     pub pool: String,

@@ -29,6 +29,7 @@ use progress::Progress;
 
 /// What a series of dumps of one JVM shows.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Analysis {
     /// The number of dumps.
     pub dumps: usize,

@@ -40,6 +40,7 @@ const RUNNING_A_TASK: &[&str] = &["ThreadPoolExecutor.runWorker", "ForkJoinTask.
 
 /// A thread that has work to do, and the same stack in dump after dump.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct StuckThread {
     /// Its name.
     pub thread: String,

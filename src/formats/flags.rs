@@ -4,9 +4,20 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// A tag that has one of these words is a flag's kind, and not its origin.
+const KIND_WORDS: [&str; 6] = [
+    "product",
+    "manageable",
+    "diagnostic",
+    "experimental",
+    "develop",
+    "commercial",
+];
+
 /// The value of a flag.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum FlagValue {
     /// A switch.
     Bool(bool),
@@ -32,26 +43,22 @@ impl fmt::Display for FlagValue {
 impl FlagValue {
     /// Reads a value that HotSpot has printed for a flag of this C++ type.
     fn typed(type_name: &str, text: &str) -> Option<Self> {
-        Some(match type_name {
-            "bool" => Self::Bool(text.parse().ok()?),
-            "double" => Self::Double(text.parse().ok()?),
-            "ccstr" | "ccstrlist" => Self::Text(text.to_owned()),
-            _ => Self::Integer(text.parse().ok()?),
-        })
+        match type_name {
+            "bool" => text.parse().ok().map(Self::Bool),
+            "double" => text.parse().ok().map(Self::Double),
+            "ccstr" | "ccstrlist" => Some(Self::Text(text.to_owned())),
+            _ => text.parse().ok().map(Self::Integer),
+        }
     }
 
     /// Reads the reply to `printflag`, where only the value's shape tells its type.
     pub(crate) fn from_option(name: &str, reply: &str) -> Option<Self> {
         let option = reply.strip_prefix("-XX:")?.strip_suffix('\n')?;
-        if let Some(text) = option
-            .strip_prefix(name)
-            .and_then(|rest| rest.strip_prefix('='))
+        if let Some(rest) = option.strip_prefix(name)
+            && let Some(text) = rest.strip_prefix('=')
         {
-            let text = &text.replace(&format!(" -XX:{name}="), "\n");
-            let same = |value: &Self| value.to_string() == *text;
-            return ["intx", "double", "ccstr"]
-                .iter()
-                .find_map(|kind| Self::typed(kind, text).filter(same));
+            let lines = text.replace(&format!(" -XX:{name}="), "\n");
+            return Some(Self::from_shape(lines));
         }
         match option.strip_suffix(name)? {
             "+" => Some(Self::Bool(true)),
@@ -60,10 +67,23 @@ impl FlagValue {
         }
     }
 
+    /// A value is a number only if HotSpot would print that number so. `007` is a string.
+    fn from_shape(text: String) -> Self {
+        for type_name in ["intx", "double"] {
+            if let Some(number) = Self::typed(type_name, &text)
+                && number.to_string() == text
+            {
+                return number;
+            }
+        }
+        Self::Text(text)
+    }
+
     /// The flag as it would stand on a command line.
     pub fn as_option(&self, name: &str) -> String {
         match self {
-            Self::Bool(on) => format!("-XX:{}{name}", if *on { '+' } else { '-' }),
+            Self::Bool(true) => format!("-XX:+{name}"),
+            Self::Bool(false) => format!("-XX:-{name}"),
             // A list holds one line for each time that the option was given.
             value => format!("-XX:{name}={value}").replace('\n', &format!(" -XX:{name}=")),
         }
@@ -72,6 +92,7 @@ impl FlagValue {
 
 /// A flag with everything that the JVM tells about it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Flag {
     /// The name, without `-XX:`.
     #[serde(skip)]
@@ -100,10 +121,13 @@ pub fn parse_listing(listing: &str) -> Vec<Flag> {
     let mut flags = Vec::new();
     let mut row = String::new();
     for line in listing.lines().skip_while(|line| line.starts_with('[')) {
-        // A value with several lines goes on in rows of "name += more", and the last one has the kind.
-        match line.split_once(" += ").filter(|_| !row.is_empty()) {
-            Some((_, more)) => row = format!("{}\n{more}", row.trim_end()),
-            None => row = line.to_owned(),
+        // A value with several lines goes on in rows of "name += more". The last has the kind.
+        if !row.is_empty()
+            && let Some((_, more)) = line.split_once(" += ")
+        {
+            row = format!("{}\n{more}", row.trim_end());
+        } else {
+            row = line.to_owned();
         }
         if let Some(flag) = parse_row(&row) {
             flags.push(flag);
@@ -117,29 +141,18 @@ fn parse_row(row: &str) -> Option<Flag> {
     let (left, right) = row.split_once('=')?;
     let mut head = left.split_ascii_whitespace();
     let (type_name, name) = (head.next()?, head.next()?);
-    let last_tag = |text| str::trim_end(text).strip_suffix('}')?.rsplit_once('{');
-    let (before, tag) = last_tag(right)?;
-    let is_kind = [
-        "product",
-        "manageable",
-        "diagnostic",
-        "experimental",
-        "develop",
-        "commercial",
-    ]
-    .iter()
-    .any(|kind| tag.contains(kind));
-    let (value, kind, origin) = match is_kind {
-        true => (
-            before,
-            tag,
-            if left.ends_with(':') {
-                "changed"
-            } else {
-                "default"
-            },
-        ),
-        false => last_tag(before).map(|(value, kind)| (value, kind, tag))?,
+    let (before_tag, tag) = split_last_tag(right)?;
+    let (value, kind, origin) = if KIND_WORDS.iter().any(|word| tag.contains(word)) {
+        // JDK 8 has no tag for the origin. It writes `:=` for a value that has been changed.
+        let origin = if left.ends_with(':') {
+            "changed"
+        } else {
+            "default"
+        };
+        (before_tag, tag, origin)
+    } else {
+        let (value, kind) = split_last_tag(before_tag)?;
+        (value, kind, tag)
     };
     Some(Flag {
         name: name.trim_end_matches(':').to_owned(),
@@ -148,6 +161,11 @@ fn parse_row(row: &str) -> Option<Flag> {
         origin: origin.to_owned(),
         writable: kind.contains("manageable") || kind.ends_with(" rw"),
     })
+}
+
+/// Splits `text {tag}`.
+fn split_last_tag(text: &str) -> Option<(&str, &str)> {
+    text.trim_end().strip_suffix('}')?.rsplit_once('{')
 }
 
 #[cfg(test)]

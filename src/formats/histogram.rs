@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// How much of the heap one class takes. In a difference the figures are signed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct ClassUsage {
     /// The name as in Java source, such as `byte[]`.
     pub name: String,
@@ -17,6 +18,7 @@ pub struct ClassUsage {
 
 /// The classes on a heap, largest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Histogram {
     /// One row for each class. A name recurs if several class loaders define it.
     pub classes: Vec<ClassUsage>,
@@ -40,19 +42,22 @@ impl Histogram {
                 *bytes = bytes.saturating_add(class.bytes.saturating_mul(sign));
             }
         }
-        let changed = changes.into_iter().filter(|(_, change)| *change != (0, 0));
-        let mut classes: Vec<_> = changed
-            .map(|(name, (instances, bytes))| ClassUsage {
-                name: name.into(),
-                instances,
-                bytes,
-            })
-            .collect();
+        let mut classes = Vec::new();
+        for (name, (instances, bytes)) in changes {
+            if instances != 0 || bytes != 0 {
+                classes.push(ClassUsage {
+                    name: name.into(),
+                    instances,
+                    bytes,
+                });
+            }
+        }
         classes.sort_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.name.cmp(&b.name)));
         Self { classes }
     }
 }
 
+/// Reads `1: 9 9000 [B (java.base@17)`: the rank, the instances, their bytes and the class.
 fn parse_row(line: &str) -> Option<ClassUsage> {
     let (rank, rest) = line.split_once(':')?;
     rank.trim().parse::<u64>().ok()?;
@@ -66,11 +71,14 @@ fn parse_row(line: &str) -> Option<ClassUsage> {
     })
 }
 
+/// Turns the JVM's name for an array, such as `[[B` or `[La.B;`, into `byte[][]` or `a.B[]`.
 fn source_name(descriptor: &str) -> String {
     let element = descriptor.trim_start_matches('[');
     let dimensions = descriptor.len() - element.len();
+    if dimensions == 0 {
+        return descriptor.to_owned();
+    }
     let element = match element {
-        _ if dimensions == 0 => element,
         "B" => "byte",
         "C" => "char",
         "D" => "double",

@@ -1,51 +1,65 @@
 //! The outer structure of an HPROF heap dump.
 
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use crate::error::{Error, Result, plain};
 
 /// The record that ends a segmented dump.
-pub const END_RECORD: [u8; 9] = [HEAP_DUMP_END, 0, 0, 0, 0, 0, 0, 0, 0];
+pub const END_RECORD: [u8; RECORD_HEADER_BYTES] = [HEAP_DUMP_END, 0, 0, 0, 0, 0, 0, 0, 0];
 
 /// Old JDK 8 builds write a small heap as this one record, with no end record.
 const HEAP_DUMP: u8 = 0x0c;
 const HEAP_DUMP_SEGMENT: u8 = 0x1c;
 const HEAP_DUMP_END: u8 = 0x2c;
 
-/// Checks that the records hold a heap and lead from the header exactly to the end, and gives the size.
+const MAGIC: &[u8] = b"JAVA PROFILE 1.0.";
+/// The file's header has the format's name, the size of an id and a time.
+const FILE_HEADER_BYTES: usize = 31;
+/// A record's header has a tag, a time and the length of its body.
+const RECORD_HEADER_BYTES: usize = 9;
+/// Only the headers are read, so a larger buffer would be filled in vain.
+const BUFFER_BYTES: usize = 4096;
+
+/// Checks that the records hold a heap and lead from the header exactly to the end, and gives the
+/// file's size.
 pub fn check(file: impl Read + Seek) -> Result<u64> {
-    walk(&mut BufReader::with_capacity(4096, file)).map_err(|cause| Error::Malformed {
+    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+    walk(&mut file).map_err(|cause| Error::Malformed {
         what: "the heap dump",
         reason: plain(&cause),
     })
 }
 
-fn walk(file: &mut BufReader<impl Read + Seek>) -> std::io::Result<u64> {
-    let broken = |reason: String| Err(std::io::Error::other(reason));
+fn walk(file: &mut BufReader<impl Read + Seek>) -> io::Result<u64> {
+    let broken = |reason: String| Err(io::Error::other(reason));
     let size = file.seek(SeekFrom::End(0))?;
     file.rewind()?;
-    let mut header = [0; 31];
-    if file.read_exact(&mut header).is_err() || !header.starts_with(b"JAVA PROFILE 1.0.") {
+    let mut header = [0; FILE_HEADER_BYTES];
+    if file.read_exact(&mut header).is_err() || !header.starts_with(MAGIC) {
         return broken("it has no HPROF header".into());
     }
-    let (mut position, mut last, mut has_heap) = (header.len() as u64, 0, false);
-    while position + 9 <= size {
-        let mut record = [0; 9];
+
+    let mut position = FILE_HEADER_BYTES as u64;
+    let mut last_tag = 0;
+    let mut has_heap = false;
+    while position + RECORD_HEADER_BYTES as u64 <= size {
+        let mut record = [0; RECORD_HEADER_BYTES];
         file.read_exact(&mut record)?;
         let [tag, _, _, _, _, length @ ..] = record;
-        if !matches!(tag, 1..=0x0e | HEAP_DUMP_SEGMENT | HEAP_DUMP_END) || last == HEAP_DUMP_END {
+        let is_known_tag = matches!(tag, 1..=0x0e | HEAP_DUMP_SEGMENT | HEAP_DUMP_END);
+        if !is_known_tag || last_tag == HEAP_DUMP_END {
             return broken(format!("no record starts at byte {position}"));
         }
         let length = u32::from_be_bytes(length);
         file.seek_relative(length.into())?;
-        position += 9 + u64::from(length);
+        position += RECORD_HEADER_BYTES as u64 + u64::from(length);
         has_heap |= matches!(tag, HEAP_DUMP | HEAP_DUMP_SEGMENT);
-        last = tag;
+        last_tag = tag;
     }
-    match position == size && has_heap && matches!(last, HEAP_DUMP | HEAP_DUMP_END) {
-        true => Ok(size),
-        false => broken(format!("it stops at byte {size}, before its end record")),
+    if position != size || !has_heap || !matches!(last_tag, HEAP_DUMP | HEAP_DUMP_END) {
+        return broken(format!("it stops at byte {size}, before its end record"));
     }
+    Ok(size)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The outer structure of a flight recording: a series of chunks, each of which begins with its size.
+//! The outer structure of a flight recording: a series of chunks, each with its size in its header.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
@@ -16,7 +16,8 @@ pub fn is_whole(mut file: impl Read + Seek) -> io::Result<bool> {
         if rest < CHUNK_HEADER_BYTES {
             return Ok(rest == 0 && position > 0);
         }
-        let (mut magic_and_version, mut size) = ([0; 8], [0; 8]);
+        let mut magic_and_version = [0; 8];
+        let mut size = [0; 8];
         file.seek(SeekFrom::Start(position))?;
         file.read_exact(&mut magic_and_version)?;
         file.read_exact(&mut size)?;

@@ -1,4 +1,4 @@
-//! Pure parsers for what a JVM writes.
+//! Pure parsers for what a JVM writes, and for how it was started.
 
 pub mod dump_files;
 pub mod flags;
@@ -25,6 +25,17 @@ pub fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 pub fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
+}
+
+/// What a character stands for after a backslash, in properties and in argument files.
+fn unescape(c: char) -> char {
+    match c {
+        'n' => '\n',
+        'r' => '\r',
+        't' => '\t',
+        'f' => '\x0c',
+        other => other,
+    }
 }
 
 /// Property tests are seeded, so that a failure repeats.

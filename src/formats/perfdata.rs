@@ -1,15 +1,32 @@
 //! The hsperfdata file, in which a JVM publishes its counters.
+//!
+//! Its layout is that of `PerfDataPrologue` and `PerfDataEntry` in HotSpot's perfMemory.hpp.
 
 use std::ops::Range;
 
 use crate::error::{Error, Result};
 
 const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
+
+// The offsets of the prologue's fields, and its size.
+const BYTE_ORDER: usize = 4;
+const MAJOR_VERSION: usize = 5;
+const ACCESSIBLE: usize = 7;
+const ENTRY_OFFSET: usize = 24;
+const NUM_ENTRIES: usize = 28;
 const PROLOGUE_BYTES: usize = 32;
+
+// The offsets of an entry's fields, and the size of its header.
+const ENTRY_LENGTH: usize = 0;
+const NAME_OFFSET: usize = 4;
+const VECTOR_LENGTH: usize = 8;
+const DATA_TYPE: usize = 12;
+const DATA_OFFSET: usize = 16;
 const ENTRY_HEADER_BYTES: usize = 20;
 
 /// The value of one counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Counter<'a> {
     /// A count, size or time.
     Number(i64),
@@ -23,8 +40,15 @@ pub struct Counters {
     /// Whether the JVM has finished starting.
     pub started: bool,
     file: Vec<u8>,
-    /// Where each counter's name and value are. Most callers want three of the two hundred.
-    entries: Vec<(Range<usize>, Value)>,
+    /// Nothing is copied out of the file, because most callers want three counters of two hundred.
+    entries: Vec<Entry>,
+}
+
+/// One counter. The ranges lie within the file.
+#[derive(Clone, Debug)]
+struct Entry {
+    name: Range<usize>,
+    value: Value,
 }
 
 #[derive(Clone, Debug)]
@@ -40,53 +64,52 @@ impl Counters {
             what: "the hsperfdata file",
             reason: reason.into(),
         };
-        match file.get(..PROLOGUE_BYTES) {
-            None => Err(malformed("it is shorter than its header")),
-            Some(header) if header[..4] != MAGIC || header[5] != 2 => {
-                Err(malformed("its header is not that of version 2"))
-            }
-            Some(header) => {
-                let entries = entries(&file, header[4] == 1)
-                    .ok_or_else(|| malformed("it is cut short or corrupt"))?;
-                Ok(Self {
-                    started: header[7] == 1,
-                    file,
-                    entries,
-                })
-            }
+        if file.len() < PROLOGUE_BYTES {
+            return Err(malformed("it is shorter than its header"));
         }
+        if !file.starts_with(&MAGIC) || file[MAJOR_VERSION] != 2 {
+            return Err(malformed("its header is not that of version 2"));
+        }
+        let reader = Reader {
+            file: &file,
+            is_little_endian: file[BYTE_ORDER] == 1,
+        };
+        let Some(entries) = reader.entries() else {
+            return Err(malformed("it is cut short or corrupt"));
+        };
+        Ok(Self {
+            started: file[ACCESSIBLE] == 1,
+            file,
+            entries,
+        })
     }
 
     /// Every counter with its name, in the file's order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Counter<'_>)> {
-        self.entries
-            .iter()
-            .map(|(name, value)| (self.text_at(name), self.counter(value)))
+        let named = |entry: &Entry| (self.text_at(&entry.name), self.counter(&entry.value));
+        self.entries.iter().map(named)
     }
 
     /// A numeric counter.
     pub fn number(&self, name: &str) -> Option<i64> {
-        if let Counter::Number(number) = self.get(name)? {
-            Some(number)
-        } else {
-            None
+        match self.get(name)? {
+            Counter::Number(number) => Some(number),
+            Counter::Text(_) => None,
         }
     }
 
     /// A text counter.
     pub fn text(&self, name: &str) -> Option<&str> {
-        if let Counter::Text(text) = self.get(name)? {
-            Some(text)
-        } else {
-            None
+        match self.get(name)? {
+            Counter::Text(text) => Some(text),
+            Counter::Number(_) => None,
         }
     }
 
-    fn get(&self, wanted: &str) -> Option<Counter<'_>> {
-        self.entries
-            .iter()
-            .find(|(name, _)| self.file[name.clone()] == *wanted.as_bytes())
-            .map(|(_, value)| self.counter(value))
+    fn get(&self, name: &str) -> Option<Counter<'_>> {
+        let has_name = |entry: &&Entry| self.file[entry.name.clone()] == *name.as_bytes();
+        let entry = self.entries.iter().find(has_name)?;
+        Some(self.counter(&entry.value))
     }
 
     fn counter(&self, value: &Value) -> Counter<'_> {
@@ -96,63 +119,76 @@ impl Counters {
         }
     }
 
+    /// The text in a range, as far as it is valid UTF-8.
     fn text_at(&self, range: &Range<usize>) -> &str {
-        self.file[range.clone()]
-            .utf8_chunks()
-            .next()
-            .map_or("", |chunk| chunk.valid())
+        let first_chunk = self.file[range.clone()].utf8_chunks().next();
+        first_chunk.map_or("", |chunk| chunk.valid())
     }
 }
 
-fn entries(file: &[u8], little_endian: bool) -> Option<Vec<(Range<usize>, Value)>> {
-    let size = |at: usize| {
-        let field = *file.get(at..)?.first_chunk()?;
-        usize::try_from(if little_endian {
-            i32::from_le_bytes(field)
-        } else {
-            i32::from_be_bytes(field)
-        })
-        .ok()
-    };
-    let until_nul = |range: Range<usize>| {
-        Some(
-            range.start
-                ..range.start
-                    + file
-                        .get(range)?
-                        .iter()
-                        .take_while(|&&byte| byte != 0)
-                        .count(),
-        )
-    };
-    let (mut start, mut entries) = (size(24)?, Vec::new());
-    for _ in 0..size(28)? {
-        let end = start + size(start).filter(|&length| length >= ENTRY_HEADER_BYTES)?;
-        let (name, data) = (
-            until_nul(start + size(start + 4)?..end)?,
-            start + size(start + 16)?,
-        );
-        match (file[start + 12], size(start + 8)?) {
-            (b'J', 0) => {
-                let field = *file.get(data..end)?.first_chunk()?;
-                entries.push((
-                    name,
-                    Value::Number(if little_endian {
-                        i64::from_le_bytes(field)
-                    } else {
-                        i64::from_be_bytes(field)
-                    }),
-                ));
+/// Reads fields in the file's byte order. Each method gives `None` if the file is corrupt.
+struct Reader<'a> {
+    file: &'a [u8],
+    is_little_endian: bool,
+}
+
+impl Reader<'_> {
+    fn entries(&self) -> Option<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut start = self.size(ENTRY_OFFSET)?;
+        for _ in 0..self.size(NUM_ENTRIES)? {
+            let length = self.size(start + ENTRY_LENGTH)?;
+            if length < ENTRY_HEADER_BYTES {
+                return None;
             }
-            (b'B', length) => {
-                entries.push((name, Value::Text(until_nul(data..end.min(data + length))?)))
+            let end = start + length;
+            let name = self.until_nul(start + self.size(start + NAME_OFFSET)?..end)?;
+            let data = start + self.size(start + DATA_OFFSET)?;
+            let vector_length = self.size(start + VECTOR_LENGTH)?;
+            match self.file[start + DATA_TYPE] {
+                b'J' if vector_length == 0 => {
+                    let value = Value::Number(self.long(data..end)?);
+                    entries.push(Entry { name, value });
+                }
+                b'B' => {
+                    let value = Value::Text(self.until_nul(data..end.min(data + vector_length))?);
+                    entries.push(Entry { name, value });
+                }
+                // The format allows Java's other types, which are passed over.
+                b'A'..=b'Z' => {}
+                _ => return None,
             }
-            (kind, _) if kind.is_ascii_uppercase() => {}
-            _ => return None,
+            start = end;
         }
-        start = end;
+        Some(entries)
     }
-    Some(entries)
+
+    /// A `jint` that must not be negative.
+    fn size(&self, at: usize) -> Option<usize> {
+        let bytes = *self.file.get(at..)?.first_chunk()?;
+        let number = if self.is_little_endian {
+            i32::from_le_bytes(bytes)
+        } else {
+            i32::from_be_bytes(bytes)
+        };
+        number.try_into().ok()
+    }
+
+    /// The `jlong` at the start of a range.
+    fn long(&self, range: Range<usize>) -> Option<i64> {
+        let bytes = *self.file.get(range)?.first_chunk()?;
+        if self.is_little_endian {
+            Some(i64::from_le_bytes(bytes))
+        } else {
+            Some(i64::from_be_bytes(bytes))
+        }
+    }
+
+    fn until_nul(&self, range: Range<usize>) -> Option<Range<usize>> {
+        let bytes = self.file.get(range.clone())?;
+        let length = memchr::memchr(0, bytes).unwrap_or(bytes.len());
+        Some(range.start..range.start + length)
+    }
 }
 
 #[cfg(test)]

@@ -1,39 +1,46 @@
 //! Java properties, as `Properties.store` writes them: ASCII, one entry a line.
 
 use std::collections::BTreeMap;
+use std::str::Chars;
+
+use super::unescape;
+
+const REPLACEMENT_UNIT: u16 = char::REPLACEMENT_CHARACTER as u16;
 
 /// Decodes every entry.
 ///
 /// `\uXXXX` stands for a UTF-16 unit, so a pair of them can be one character. That is why no
 /// properties crate serves here: they reject emoji.
 pub fn parse(text: &str) -> BTreeMap<String, String> {
-    let entries = text
-        .lines()
-        .filter(|line| !line.is_empty() && !line.starts_with('#'));
-    entries
-        .map(|line| {
-            let mut chars = line.chars();
-            (decode(&mut chars, Some('=')), decode(&mut chars, None))
-        })
-        .collect()
+    let mut properties = BTreeMap::new();
+    for line in text.lines() {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let mut chars = line.chars();
+        let key = decode_until(&mut chars, Some('='));
+        let value = decode_until(&mut chars, None);
+        properties.insert(key, value);
+    }
+    properties
 }
 
-fn decode(chars: &mut std::str::Chars, end: Option<char>) -> String {
+/// Decodes up to an `end` that is not escaped, or else to the end of the line.
+fn decode_until(chars: &mut Chars, end: Option<char>) -> String {
     let mut units = Vec::new();
-    while let Some(c) = chars.next().filter(|&c| Some(c) != end) {
-        let c = match (c == '\\').then(|| chars.next()).flatten() {
-            Some('u') => {
-                units.push(
-                    u16::from_str_radix(&chars.take(4).collect::<String>(), 16).unwrap_or(0xfffd),
-                );
+    while let Some(mut c) = chars.next() {
+        if Some(c) == end {
+            break;
+        }
+        if c == '\\' {
+            let escaped = chars.next().unwrap_or('\\');
+            if escaped == 'u' {
+                let digits: String = chars.take(4).collect();
+                units.push(u16::from_str_radix(&digits, 16).unwrap_or(REPLACEMENT_UNIT));
                 continue;
             }
-            Some('t') => '\t',
-            Some('n') => '\n',
-            Some('r') => '\r',
-            Some('f') => '\x0c',
-            escaped => escaped.unwrap_or(c),
-        };
+            c = unescape(escaped);
+        }
         units.extend_from_slice(c.encode_utf16(&mut [0; 2]));
     }
     String::from_utf16_lossy(&units)

@@ -4,9 +4,14 @@ use serde::Serialize;
 
 use super::perfdata::Counters;
 
-/// The figures of `jstat -gcutil` and a few more. Each is `None` if this JVM or collector has no such counter.
+/// The figures of `jstat -gcutil` and a few more. Each is `None` if this JVM or collector has no
+/// such counter.
+///
+/// Percentages are of the current capacity, sizes are in bytes, and counts and times are totals
+/// since the JVM started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[allow(missing_docs)] // Percentages are of current capacity, sizes in bytes, and counts since the start.
+#[allow(missing_docs)]
+#[non_exhaustive]
 pub struct Stats {
     pub survivor0_percent: Option<f64>,
     pub survivor1_percent: Option<f64>,
@@ -28,71 +33,102 @@ pub struct Stats {
     pub threads: Option<u64>,
 }
 
-const SPACES: [&str; 4] = ["0.space.0", "0.space.1", "0.space.2", "1.space.0"];
+// The spaces and collectors, as the counters name them.
+const EDEN: &str = "generation.0.space.0";
+const SURVIVOR_0: &str = "generation.0.space.1";
+const SURVIVOR_1: &str = "generation.0.space.2";
+const OLD: &str = "generation.1.space.0";
+const YOUNG_GC: &str = "collector.0";
+const FULL_GC: &str = "collector.1";
+const CONCURRENT_GC: &str = "collector.2";
+
+/// A collector with regions adds a few bytes to its capacities, but fewer than this.
+const PADDING_LIMIT: u64 = 64;
 
 impl From<&Counters> for Stats {
     fn from(counters: &Counters) -> Self {
-        let count = |name: &str| u64::try_from(counters.number(name)?).ok();
-        let sum =
-            |values: &[Option<u64>]| values.iter().flatten().copied().reduce(u64::saturating_add);
-        let ratio = |part: &str, whole: &str| {
-            Some(count(part)? as f64 / count(whole).filter(|&whole| whole > 0)? as f64)
-        };
-        let percent = |area: &str| {
-            ratio(
-                &format!("sun.gc.{area}.used"),
-                &format!("sun.gc.{area}.capacity"),
-            )
-            .map(|ratio| ratio * 100.0)
-        };
-        let gcs = |collector: u8| count(&format!("sun.gc.collector.{collector}.invocations"));
-        let seconds = |collector: u8| {
-            ratio(
-                &format!("sun.gc.collector.{collector}.time"),
-                "sun.os.hrt.frequency",
-            )
-        };
-        let spaces = |figure: &str| {
-            sum(&SPACES.map(|space| count(&format!("sun.gc.generation.{space}.{figure}"))))
-        };
-        let classes = |what: &str, shared: &str| {
-            sum(&[
-                count(&format!("java.cls.{what}Classes")),
-                count(&format!("java.cls.shared{shared}Classes")),
-            ])
-        };
-        let [young_max, old_max] =
-            [0, 1].map(|generation| count(&format!("sun.gc.generation.{generation}.maxCapacity")));
+        let figures = Figures(counters);
+        let collectors = [YOUNG_GC, FULL_GC, CONCURRENT_GC];
+        let seconds = collectors.map(|collector| figures.seconds(collector));
+        let [young_gc_seconds, full_gc_seconds, concurrent_gc_seconds] = seconds;
         Self {
-            survivor0_percent: percent("generation.0.space.1"),
-            survivor1_percent: percent("generation.0.space.2"),
-            eden_percent: percent("generation.0.space.0"),
-            old_percent: percent("generation.1.space.0"),
-            metaspace_percent: percent("metaspace"),
-            class_space_percent: percent("compressedclassspace"),
-            young_gcs: gcs(0),
-            young_gc_seconds: seconds(0),
-            full_gcs: gcs(1),
-            full_gc_seconds: seconds(1),
-            concurrent_gcs: gcs(2),
-            concurrent_gc_seconds: seconds(2),
-            gc_seconds: (0..3).filter_map(seconds).reduce(|a, b| a + b),
+            survivor0_percent: figures.percent_used(SURVIVOR_0),
+            survivor1_percent: figures.percent_used(SURVIVOR_1),
+            eden_percent: figures.percent_used(EDEN),
+            old_percent: figures.percent_used(OLD),
+            metaspace_percent: figures.percent_used("metaspace"),
+            class_space_percent: figures.percent_used("compressedclassspace"),
+            young_gcs: figures.gc(YOUNG_GC, "invocations"),
+            young_gc_seconds,
+            full_gcs: figures.gc(FULL_GC, "invocations"),
+            full_gc_seconds,
+            concurrent_gcs: figures.gc(CONCURRENT_GC, "invocations"),
+            concurrent_gc_seconds,
+            gc_seconds: seconds.into_iter().flatten().reduce(|a, b| a + b),
             // Some collectors publish nothing before their first run, and no heap is empty.
-            heap_used: spaces("used").filter(|&used| used > 0),
-            heap_committed: spaces("capacity"),
-            // Collectors with regions let either generation take the whole heap, give or take some padding.
-            heap_max: match (young_max, old_max) {
-                (Some(young), Some(old))
-                    if young.abs_diff(old) < 64
-                        && counters.text("sun.gc.generation.0.name") != Some("new") =>
-                {
-                    Some(young.min(old) & !63)
-                }
-                _ => sum(&[young_max, old_max]),
-            },
-            classes: classes("loaded", "Loaded")
-                .map(|loaded| loaded.saturating_sub(classes("unloaded", "Unloaded").unwrap_or(0))),
-            threads: count("java.threads.live"),
+            heap_used: figures.heap("used").filter(|&used| used > 0),
+            heap_committed: figures.heap("capacity"),
+            heap_max: figures.heap_max(),
+            classes: figures.classes(),
+            threads: figures.count("java.threads.live"),
         }
     }
+}
+
+struct Figures<'a>(&'a Counters);
+
+impl Figures<'_> {
+    fn count(&self, name: &str) -> Option<u64> {
+        self.0.number(name)?.try_into().ok()
+    }
+
+    fn gc(&self, subject: &str, figure: &str) -> Option<u64> {
+        self.count(&format!("sun.gc.{subject}.{figure}"))
+    }
+
+    fn percent_used(&self, space: &str) -> Option<f64> {
+        Some(ratio(self.gc(space, "used")?, self.gc(space, "capacity")?)? * 100.0)
+    }
+
+    fn seconds(&self, collector: &str) -> Option<f64> {
+        let ticks = self.gc(collector, "time")?;
+        ratio(ticks, self.count("sun.os.hrt.frequency")?)
+    }
+
+    /// A figure, summed over the heap's spaces.
+    fn heap(&self, figure: &str) -> Option<u64> {
+        sum([EDEN, SURVIVOR_0, SURVIVOR_1, OLD].map(|space| self.gc(space, figure)))
+    }
+
+    fn heap_max(&self) -> Option<u64> {
+        let young = self.gc("generation.0", "maxCapacity");
+        let old = self.gc("generation.1", "maxCapacity");
+        // A collector with regions lets either generation take the whole heap. One that calls its
+        // young generation "new" has fixed generations, which may be of the same size by chance.
+        if let (Some(young), Some(old)) = (young, old)
+            && young.abs_diff(old) < PADDING_LIMIT
+            && self.0.text("sun.gc.generation.0.name") != Some("new")
+        {
+            let padded = young.min(old);
+            return Some(padded - padded % PADDING_LIMIT);
+        }
+        sum([young, old])
+    }
+
+    /// The classes that are loaded now.
+    fn classes(&self) -> Option<u64> {
+        let total = |names: [&str; 2]| sum(names.map(|name| self.count(name)));
+        let loaded = total(["java.cls.loadedClasses", "java.cls.sharedLoadedClasses"])?;
+        let unloaded = total(["java.cls.unloadedClasses", "java.cls.sharedUnloadedClasses"]);
+        Some(loaded.saturating_sub(unloaded.unwrap_or(0)))
+    }
+}
+
+/// The sum of the values that are there, if any is.
+fn sum(values: impl IntoIterator<Item = Option<u64>>) -> Option<u64> {
+    values.into_iter().flatten().reduce(u64::saturating_add)
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
 }

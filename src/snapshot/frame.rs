@@ -8,6 +8,8 @@ use std::sync::{Arc, LazyLock};
 use foldhash::fast::RandomState;
 use serde::{Serialize, Serializer};
 
+use super::layout::Layout;
+
 const NATIVE_METHOD: &str = "Native Method";
 const UNKNOWN_SOURCE: &str = "Unknown Source";
 const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
@@ -60,14 +62,6 @@ struct Parts {
 struct Span {
     start: u32,
     end: u32,
-}
-
-/// The parts by which the notations of a frame differ.
-struct Layout {
-    class: Range<usize>,
-    method_name: Range<usize>,
-    module: Range<usize>,
-    location: Range<usize>,
 }
 
 impl Frame {
@@ -179,58 +173,6 @@ impl Frame {
     fn part(&self, span: Span) -> &str {
         let range = span.start as usize..span.end as usize;
         self.0.text.get(range).unwrap_or_default()
-    }
-}
-
-impl Layout {
-    fn of(text: &str) -> Self {
-        let bytes = text.as_bytes();
-        let method_end = memchr::memchr(b'(', bytes).unwrap_or(text.len());
-        let class_start = class_start(&bytes[..method_end]);
-        let (class_end, name_start) = match memchr::memrchr(b'.', &bytes[class_start..method_end]) {
-            Some(dot) => (class_start + dot, class_start + dot + 1),
-            None => (class_start, class_start),
-        };
-
-        let inner_start = text.len().min(method_end + 1);
-        let inner_end = match memchr::memrchr(b')', &bytes[inner_start..]) {
-            Some(length) => inner_start + length,
-            None => text.len(),
-        };
-        let location = last_segment(bytes, inner_start..inner_end);
-
-        let module = if class_start > 0 {
-            last_segment(bytes, 0..class_start - 1)
-        } else if location.start > inner_start {
-            last_segment(bytes, inner_start..location.start - 1)
-        } else {
-            inner_start..inner_start
-        };
-        Self {
-            class: class_start..class_end,
-            method_name: name_start..method_end,
-            module,
-            location,
-        }
-    }
-}
-
-/// Where the class begins, after any class loader and module, each of which ends in a slash.
-fn class_start(qualified: &[u8]) -> usize {
-    for slash in memchr::memrchr_iter(b'/', qualified) {
-        // The name of a hidden class, such as a lambda's, ends in a slash and a number.
-        if !qualified.get(slash + 1).is_some_and(u8::is_ascii_digit) {
-            return slash + 1;
-        }
-    }
-    0
-}
-
-/// The part of `range` that follows its last slash, or all of it.
-fn last_segment(text: &[u8], range: Range<usize>) -> Range<usize> {
-    match memchr::memrchr(b'/', &text[range.clone()]) {
-        Some(slash) => range.start + slash + 1..range.end,
-        None => range,
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 /// A thread's relation to a monitor, lock or class.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Lock {
     /// How the thread relates to it.
     pub relation: LockRelation,
@@ -21,6 +22,7 @@ pub struct Lock {
 /// How a thread relates to a [`Lock`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum LockRelation {
     /// It owns the monitor or lock.
     Holds,

@@ -1,6 +1,7 @@
 //! The one model of a thread dump, whether it came from a JVM, a file or memory.
 
 mod frame;
+mod layout;
 mod lock;
 mod stack;
 #[cfg(test)]
@@ -18,6 +19,7 @@ pub use version::JavaVersion;
 
 /// Every thread of a JVM at one moment.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Snapshot {
     /// When it was taken, as the dump says it.
     pub time: Option<String>,
@@ -35,6 +37,7 @@ pub struct Snapshot {
 
 /// What a dump tells, so that an analysis can say what it could not check.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Coverage {
     /// Which monitors threads hold and wait for.
     pub monitors: bool,

@@ -8,6 +8,7 @@ use super::{Frame, Lock, Stack};
 
 /// One thread.
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Thread {
     /// Its name, which need not be unique and may be empty.
     pub name: String,
@@ -38,6 +39,7 @@ pub struct Thread {
 /// What sort of thread a [`Thread`] is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ThreadKind {
     /// An ordinary Java thread.
     #[default]
@@ -52,6 +54,7 @@ pub enum ThreadKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum ThreadState {
     New,
     Runnable,

@@ -1,9 +1,11 @@
 //! Keeping secrets out of a bundle.
 //!
-//! A setting's name does not tell whether its value is secret, so only values that are known to be harmless are kept.
-//! Free text, such as a thread's name, is kept apart from what repeats a masked value or has the shape of a secret.
+//! A setting's name does not tell whether its value is secret, so only values that are known to be
+//! harmless are kept. In free text, such as a thread's name, two things are masked: an echo of a
+//! masked value, and whatever has the shape of a secret.
 
 mod echoes;
+mod harmless;
 mod settings;
 mod shapes;
 mod vm_info;
@@ -11,6 +13,7 @@ mod vm_info;
 use std::ops::Range;
 
 use super::gather::Evidence;
+use crate::formats::starts_with_any;
 use crate::formats::thread_dump::replace_names;
 use echoes::Echoes;
 
@@ -34,64 +37,63 @@ const JVM_THREADS: &[&str] = &[
 pub fn redact(evidence: &mut Evidence) {
     let masked = settings::mask(evidence);
     let echoes = Echoes::of(&masked, evidence);
-    let scrub = |text: &str| {
-        mask_ranges(
-            text,
-            [echoes.of_any_value(text), shapes::secrets_in(text)].concat(),
-        )
-    };
-    for dump in evidence
-        .dumps
-        .iter_mut()
-        .chain(&mut evidence.virtual_threads)
-    {
-        *dump = replace_names(dump, scrub);
-    }
-    // The kernel cuts a name, and with it the signs of a secret. A thread that is in the dump gets its name from there.
-    for thread in evidence.hot_threads.iter_mut().flatten() {
-        let is_jvms = JVM_THREADS
-            .iter()
-            .any(|start| thread.name.starts_with(start));
-        thread.name = if is_jvms {
-            scrub(&thread.name)
-        } else {
-            MASK.into()
-        };
-    }
-    for reason in evidence
-        .steps
-        .iter_mut()
-        .filter_map(|step| step.reason.as_mut())
-    {
-        *reason = scrub(reason);
-    }
+    scrub_free_text(evidence, &echoes);
+    scrub_settings(evidence, &echoes);
     if let Some(info) = &mut evidence.vm_info {
-        // A value with line breaks can pass for a harmless paragraph.
         let kept = vm_info::harmless_paragraphs(info);
+        // A value with line breaks can pass for a harmless paragraph.
         *info = mask_ranges(&kept, echoes.of_any_value(&kept));
     }
+}
 
-    // These names often recur in values, as the main jar does in the class path.
-    let scrub_name = |name: &str| {
-        mask_ranges(
-            name,
-            [echoes.of_credentials(name), shapes::url_secrets(name)].concat(),
-        )
+/// Scrubs the names of threads, and the reasons why steps failed.
+fn scrub_free_text(evidence: &mut Evidence, echoes: &Echoes) {
+    let scrub = |text: &str| {
+        let mut secrets = echoes.of_any_value(text);
+        secrets.extend(shapes::secrets_in(text));
+        mask_ranges(text, secrets)
     };
-    evidence.main = scrub_name(&evidence.main);
-    for setting in evidence
-        .launch
-        .options
-        .iter_mut()
-        .chain(&mut evidence.environment)
-    {
-        *setting = scrub_name(setting);
+    for dump in &mut evidence.dumps {
+        *dump = replace_names(dump, scrub);
+    }
+    if let Some(dump) = &mut evidence.virtual_threads {
+        *dump = replace_names(dump, scrub);
+    }
+    // The kernel cuts a name, and with it the signs of a secret, so only the JVM's own names stay.
+    // A thread that is in the dump later gets its name from there.
+    for thread in evidence.hot_threads.iter_mut().flatten() {
+        if starts_with_any(&thread.name, JVM_THREADS) {
+            thread.name = scrub(&thread.name);
+        } else {
+            thread.name = MASK.into();
+        }
+    }
+    for step in &mut evidence.steps {
+        if let Some(reason) = &mut step.reason {
+            *reason = scrub(reason);
+        }
+    }
+}
+
+/// Scrubs what masking has left of the settings. Only credentials are sought, because a name often
+/// recurs in another value, as the main jar does in the class path.
+fn scrub_settings(evidence: &mut Evidence, echoes: &Echoes) {
+    let scrub = |text: &str| {
+        let mut secrets = echoes.of_credentials(text);
+        secrets.extend(shapes::url_secrets(text));
+        mask_ranges(text, secrets)
+    };
+    evidence.main = scrub(&evidence.main);
+    for option in &mut evidence.launch.options {
+        *option = scrub(option);
+    }
+    for variable in &mut evidence.environment {
+        *variable = scrub(variable);
     }
     if let Some(properties) = &mut evidence.properties {
-        *properties = properties
-            .iter()
-            .map(|(key, value)| (scrub_name(key), scrub_name(value)))
-            .collect();
+        for (key, value) in std::mem::take(properties) {
+            properties.insert(scrub(&key), scrub(&value));
+        }
     }
 }
 
@@ -100,14 +102,15 @@ fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_by_key(|range| range.start);
     let mut clean = String::new();
-    let mut masked_until = None;
-    for range in ranges {
-        if masked_until < Some(range.start) {
-            clean.extend([&text[masked_until.unwrap_or(0)..range.start], MASK]);
+    let mut masked_until = 0;
+    for (index, range) in ranges.iter().enumerate() {
+        if index == 0 || range.start > masked_until {
+            clean += &text[masked_until..range.start];
+            clean += MASK;
         }
-        masked_until = masked_until.max(Some(range.end));
+        masked_until = masked_until.max(range.end);
     }
-    clean + &text[masked_until.unwrap_or(0)..]
+    clean + &text[masked_until..]
 }
 
 #[cfg(test)]

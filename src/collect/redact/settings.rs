@@ -2,101 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use super::harmless::{
+    HARMLESS_DEBUGGER_OPTIONS, HARMLESS_FLAGS, HARMLESS_OPTIONS, HARMLESS_PROPERTIES, PLAIN_OPTIONS,
+};
 use super::{Evidence, MASK, shapes};
 use crate::formats::flags::FlagValue;
-
-const HARMLESS_PROPERTIES: &[&str] = &[
-    "file.encoding",
-    "file.separator",
-    "java.awt.headless",
-    "java.class.version",
-    "java.home",
-    "java.net.preferIPv4Stack",
-    "java.runtime.name",
-    "java.runtime.version",
-    "java.specification.name",
-    "java.specification.vendor",
-    "java.specification.version",
-    "java.vendor",
-    "java.vendor.url",
-    "java.vendor.url.bug",
-    "java.vendor.version",
-    "java.version",
-    "java.version.date",
-    "java.vm.compressedOopsMode",
-    "java.vm.info",
-    "java.vm.name",
-    "java.vm.specification.name",
-    "java.vm.specification.vendor",
-    "java.vm.specification.version",
-    "java.vm.vendor",
-    "java.vm.version",
-    "jdk.debug",
-    "jdk.nio.maxCachedBufferSize",
-    "jdk.virtualThreadScheduler.maxPoolSize",
-    "jdk.virtualThreadScheduler.parallelism",
-    "line.separator",
-    "native.encoding",
-    "os.arch",
-    "os.name",
-    "os.version",
-    "path.separator",
-    "stderr.encoding",
-    "stdin.encoding",
-    "stdout.encoding",
-    "sun.arch.data.model",
-    "sun.cpu.endian",
-    "sun.io.unicode.encoding",
-    "sun.java.launcher",
-    "sun.jnu.encoding",
-    "sun.management.compiler",
-    "user.country",
-    "user.language",
-    "user.timezone",
-];
-
-/// Flags whose text is one of a few words. Numbers and switches are always harmless.
-const HARMLESS_FLAGS: &[&str] = &[
-    "NativeMemoryTracking",
-    "ShenandoahGCHeuristics",
-    "ShenandoahGCMode",
-    "CompilationMode",
-];
-
-/// Options whose value names only modules, packages or a mode.
-const HARMLESS_OPTIONS: &[&str] = &[
-    "--add-exports",
-    "--add-modules",
-    "--add-opens",
-    "--add-reads",
-    "--enable-native-access",
-    "--illegal-access",
-    "-Xshare",
-    "-verbose",
-];
-/// The launcher's options that have no value in the same word, apart from those that start with `-X` or `--`.
-const PLAIN_OPTIONS: &[&str] = &[
-    "-classpath",
-    "-client",
-    "-cp",
-    "-da",
-    "-dsa",
-    "-ea",
-    "-esa",
-    "-jar",
-    "-m",
-    "-p",
-    "-server",
-    "-verbose",
-];
-const HARMLESS_DEBUGGER_OPTIONS: &[&str] = &[
-    "transport",
-    "server",
-    "suspend",
-    "address",
-    "quiet",
-    "timeout",
-];
+use crate::formats::starts_with_any;
 
 /// A value that has been taken out.
 pub struct Masked {
@@ -125,11 +36,9 @@ pub fn mask(evidence: &mut Evidence) -> Vec<Masked> {
     }
     let mut previous = String::new();
     for argument in &mut evidence.launch.arguments {
-        let name = if previous.starts_with('-') && !previous.contains('=') {
-            &previous
-        } else {
-            ""
-        };
+        // In `--password x` the argument before a value is its name.
+        let has_name = previous.starts_with('-') && !previous.contains('=');
+        let name = if has_name { &previous } else { "" };
         let shown = masker.value(name, argument);
         previous = std::mem::replace(argument, shown);
     }
@@ -148,21 +57,23 @@ pub fn is_harmless_anywhere(value: &str) -> bool {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => value,
     };
-    let address = value
-        .parse::<IpAddr>()
-        .or_else(|_| value.parse::<SocketAddr>().map(|socket| socket.ip()));
-    matches!(value, "" | "true" | "false")
-        || host == "localhost"
-        || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+    if matches!(value, "" | "true" | "false") || host == "localhost" {
+        return true;
+    }
+    let address = match value.parse::<SocketAddr>() {
+        Ok(socket) => Ok(socket.ip()),
+        Err(_) => value.parse::<IpAddr>(),
+    };
+    address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
+/// Each method gives what is shown of a setting, and records the values that it takes out.
 #[derive(Default)]
 struct Masker {
     masked: Vec<Masked>,
 }
 
 impl Masker {
-    /// What is shown of a value.
     fn value(&mut self, name: &str, value: &str) -> String {
         let is_credential = shapes::names_a_credential(name);
         if value.is_empty() || is_harmless_anywhere(value) && !is_credential {
@@ -187,31 +98,38 @@ impl Masker {
         if HARMLESS_OPTIONS.contains(&previous) && previous.starts_with("--") {
             return option.to_owned();
         }
-        if let Some((key, value)) = option
-            .strip_prefix("-D")
-            .and_then(|property| property.split_once('='))
+        if let Some(property) = option.strip_prefix("-D")
+            && let Some((key, value)) = property.split_once('=')
         {
             return format!("-D{key}={}", self.property(key, value));
         }
         if let Some(flag) = option.strip_prefix("-XX:") {
-            return match flag.split_once('=') {
-                Some((name, value)) if !HARMLESS_FLAGS.contains(&name) && !is_size(value) => {
-                    format!("-XX:{name}={}", self.value(name, value))
-                }
-                _ => option.to_owned(),
-            };
+            return format!("-XX:{}", self.flag(flag));
         }
-        let is_known = ["-X", "-D", "--"]
-            .iter()
-            .any(|start| option.starts_with(start));
-        let Some(at) = option.find([':', '=']).filter(|_| option.starts_with('-')) else {
-            return if is_known || PLAIN_OPTIONS.contains(&option) {
-                option.to_owned()
-            } else {
-                self.value("", option)
-            };
+        if option.starts_with('-')
+            && let Some(separator) = option.find([':', '='])
+        {
+            return self.option_with_value(option, separator);
+        }
+        if starts_with_any(option, &["-X", "-D", "--"]) || PLAIN_OPTIONS.contains(&option) {
+            return option.to_owned();
+        }
+        self.value("", option)
+    }
+
+    fn flag(&mut self, flag: &str) -> String {
+        let Some((name, value)) = flag.split_once('=') else {
+            return flag.to_owned();
         };
-        let (name, value) = (&option[..at], &option[at + 1..]);
+        if HARMLESS_FLAGS.contains(&name) || is_number(value) {
+            return flag.to_owned();
+        }
+        format!("{name}={}", self.value(name, value))
+    }
+
+    fn option_with_value(&mut self, option: &str, separator: usize) -> String {
+        let name = &option[..separator];
+        let value = &option[separator + 1..];
         let shown = match name {
             "-javaagent" | "-agentpath" | "-agentlib" => self.agent(value),
             "-Xrunjdwp" => self.debugger_options(value),
@@ -219,25 +137,23 @@ impl Masker {
             _ if HARMLESS_OPTIONS.contains(&name) => value.to_owned(),
             _ => self.value(name, value),
         };
-        format!("{}{shown}", &option[..=at])
+        format!("{}{shown}", &option[..=separator])
     }
 
-    /// Keeps the file's name out of `directory/file=options`.
+    /// Of `directory/file=options`, keeps the file's name and harmless options of the debugger.
     fn agent(&mut self, agent: &str) -> String {
         let (path, options) = agent.split_once('=').unwrap_or((agent, ""));
-        let mut shown = match path.rsplit_once('/') {
+        let shown_path = match path.rsplit_once('/') {
             Some((dir, file)) => format!("{}/{file}", self.value("", dir)),
             None => path.to_owned(),
         };
-        if !options.is_empty() {
-            shown.push('=');
-            shown += &if path == "jdwp" {
-                self.debugger_options(options)
-            } else {
-                self.value("", options)
-            };
+        if options.is_empty() {
+            shown_path
+        } else if path == "jdwp" {
+            format!("{shown_path}={}", self.debugger_options(options))
+        } else {
+            format!("{shown_path}={}", self.value("", options))
         }
-        shown
     }
 
     fn debugger_options(&mut self, options: &str) -> String {
@@ -253,24 +169,24 @@ impl Masker {
         }
     }
 
-    /// Keeps the selectors out of `selectors:output:decorators:options`, and the rest unless the output is a file.
+    /// Of `selectors:output:decorators:options`, keeps the selectors, and the rest unless the
+    /// output is a file.
     fn log(&mut self, log: &str) -> String {
-        match log.split_once(':') {
-            Some((selectors, rest))
-                if !matches!(rest.split(':').next(), Some("" | "stdout" | "stderr")) =>
-            {
-                format!("{selectors}:{}", self.value("", rest))
-            }
-            _ => log.to_owned(),
+        let Some((selectors, rest)) = log.split_once(':') else {
+            return log.to_owned();
+        };
+        let output = rest.split(':').next();
+        if matches!(output, Some("" | "stdout" | "stderr")) {
+            return log.to_owned();
         }
+        format!("{selectors}:{}", self.value("", rest))
     }
 }
 
-fn is_size(value: &str) -> bool {
-    value
-        .trim_end_matches(['k', 'K', 'm', 'M', 'g', 'G'])
-        .parse::<f64>()
-        .is_ok()
+/// Whether a flag's value is a number, which may have a fraction or a unit.
+fn is_number(value: &str) -> bool {
+    let digits = value.trim_end_matches(['k', 'K', 'm', 'M', 'g', 'G']);
+    digits.parse::<f64>().is_ok()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Secrets that show by the text around them, or by their own look.
+//! Secrets that are recognised by the text around them, or by their own shape.
 
 use std::ops::Range;
 
@@ -41,6 +41,7 @@ pub fn credentials_in(text: &str) -> Vec<Range<usize>> {
     [user_info(text), named_values(text), generated_keys(text)].concat()
 }
 
+/// The secrets in the URLs of a text, if it has any URL.
 pub fn url_secrets(text: &str) -> Vec<Range<usize>> {
     if text.contains("://") {
         [user_info(text), queries(text)].concat()
@@ -50,29 +51,31 @@ pub fn url_secrets(text: &str) -> Vec<Range<usize>> {
 }
 
 pub fn names_a_credential(name: &str) -> bool {
-    let lowercase = name.to_ascii_lowercase();
     // The shell's working directory is no password.
-    name != "PWD"
-        && (CREDENTIAL_PARTS.iter().any(|part| lowercase.contains(part))
-            || words_of_identifier(name)
-                .iter()
-                .any(|word| CREDENTIAL_WORDS.contains(&word.as_str())))
+    if name == "PWD" {
+        return false;
+    }
+    let lowercase = name.to_ascii_lowercase();
+    if CREDENTIAL_PARTS.iter().any(|part| lowercase.contains(part)) {
+        return true;
+    }
+    let is_credential_word = |word: &String| CREDENTIAL_WORDS.contains(&word.as_str());
+    words_of_identifier(name).iter().any(is_credential_word)
 }
 
 /// The lowercase words of `db.accessKey` or `DB_ACCESS_KEY`.
 pub fn words_of_identifier(name: &str) -> Vec<String> {
     let is_same_word = |a: &u8, b: &u8| {
-        a.is_ascii_alphabetic()
-            && b.is_ascii_alphabetic()
-            && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
+        let is_hump = a.is_ascii_lowercase() && b.is_ascii_uppercase();
+        a.is_ascii_alphabetic() && b.is_ascii_alphabetic() && !is_hump
     };
-    let words = name
-        .as_bytes()
-        .chunk_by(is_same_word)
-        .filter(|word| word[0].is_ascii_alphabetic());
+    let mut words = Vec::new();
+    for chunk in name.as_bytes().chunk_by(is_same_word) {
+        if chunk[0].is_ascii_alphabetic() {
+            words.push(String::from_utf8_lossy(chunk).to_ascii_lowercase());
+        }
+    }
     words
-        .map(|word| String::from_utf8_lossy(word).to_ascii_lowercase())
-        .collect()
 }
 
 /// The longest runs of the characters that `belongs` accepts, each with its offset.
@@ -87,7 +90,8 @@ fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     runs(text, |c| !c.is_whitespace())
 }
 
-/// The password of `user:password@host` or `user/password@host`, and the token of `scheme://token@host`.
+/// The password of `user:password@host` or `user/password@host`, and the token of
+/// `scheme://token@host`.
 fn user_info(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for (offset, word) in words(text) {
@@ -97,17 +101,24 @@ fn user_info(text: &str) -> Vec<Range<usize>> {
         if word[end + 1..].parse::<u16>().is_ok() {
             continue;
         }
-        let authority = word[..end].find("://").map(|scheme_end| scheme_end + 3);
-        let user_start = authority.unwrap_or(0);
-        let user = &word[user_start..end];
-        let start = match (user.find(':'), authority) {
-            (Some(colon), _) => Some(user_start + colon + 1),
-            (None, Some(_)) => authority,
-            (None, None) => user.find('/').map(|slash| slash + 1),
-        };
-        found.extend(start.map(|start| offset + start..offset + end));
+        if let Some(start) = secret_start(&word[..end]) {
+            found.push(offset + start..offset + end);
+        }
     }
     found
+}
+
+/// Where the secret begins in what stands before an `@`.
+fn secret_start(text: &str) -> Option<usize> {
+    let Some((scheme, user)) = text.split_once("://") else {
+        let separator = text.find(':').or_else(|| text.find('/'))?;
+        return Some(separator + 1);
+    };
+    let user_start = scheme.len() + "://".len();
+    match user.find(':') {
+        Some(colon) => Some(user_start + colon + 1),
+        None => Some(user_start),
+    }
 }
 
 /// Every value in the query of a URL, whatever its name.
@@ -119,10 +130,9 @@ fn queries(text: &str) -> Vec<Range<usize>> {
         };
         let mut start = offset + path.len() + 1;
         for parameter in query.split('&') {
-            let name_length = parameter
-                .trim_end_matches('=')
-                .find('=')
-                .map_or(0, |equals| equals + 1);
+            // An `=` at the end may be Base64's padding, and then the whole parameter is a value.
+            let equals = parameter.trim_end_matches('=').find('=');
+            let name_length = equals.map_or(0, |equals| equals + 1);
             found.push(start + name_length..start + parameter.len());
             start += parameter.len() + 1;
         }
@@ -132,41 +142,53 @@ fn queries(text: &str) -> Vec<Range<usize>> {
 
 /// The values in `password=x`, `"token": "x y"`, `--secret x` and `Bearer x`.
 fn named_values(text: &str) -> Vec<Range<usize>> {
-    let mut found: Vec<Range<usize>> = Vec::new();
-    let mut value_end = 0;
+    let mut found = Vec::new();
+    let mut last_value_end = 0;
     for (offset, name) in runs(text, |c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
-        let is_scheme = SCHEMES.contains(&name);
         let name_end = offset + name.len();
-        if name_end < value_end || !is_scheme && !names_a_credential(name) {
+        if name_end < last_value_end || !(SCHEMES.contains(&name) || names_a_credential(name)) {
             continue;
         }
-        let after_name = &text[name_end..];
-        let value = match after_name
-            .trim_start_matches(['"', '\''])
-            .trim_start()
-            .strip_prefix(['=', ':'])
-        {
-            Some(value) => value.trim_start(),
-            None if (is_scheme || name.starts_with("--")) && after_name.starts_with(' ') => {
-                after_name.trim_start()
-            }
-            None => continue,
+        let Some(rest) = skip_to_value(name, &text[name_end..]) else {
+            continue;
         };
-        let (value, length) = match value.chars().next() {
-            Some(quote @ ('"' | '\'')) => (&value[1..], value[1..].find(quote)),
-            // In a query the next parameter follows.
-            _ if text[..offset].ends_with(['?', '&']) => {
-                (value, value.find(|c: char| c == '&' || c.is_whitespace()))
-            }
-            _ => (value, value.find(char::is_whitespace)),
-        };
-        let start = text.len() - value.len();
-        value_end = start + length.unwrap_or(value.len());
-        if !SCHEMES.contains(&&text[start..value_end]) {
-            found.push(start..value_end);
+        let is_in_query = text[..offset].ends_with(['?', '&']);
+        let value = value_range(text, text.len() - rest.len(), is_in_query);
+        last_value_end = value.end;
+        // In `Authorization: Bearer x` the scheme is no secret. It is the next name.
+        if !SCHEMES.contains(&&text[value.clone()]) {
+            found.push(value);
         }
     }
     found
+}
+
+/// Skips what stands between a name and its value, or gives `None` if no value follows.
+fn skip_to_value<'a>(name: &str, after_name: &'a str) -> Option<&'a str> {
+    let after_quote = after_name.trim_start_matches(['"', '\'']).trim_start();
+    if let Some(value) = after_quote.strip_prefix(['=', ':']) {
+        return Some(value.trim_start());
+    }
+    let takes_next_word = SCHEMES.contains(&name) || name.starts_with("--");
+    if takes_next_word && after_name.starts_with(' ') {
+        return Some(after_name.trim_start());
+    }
+    None
+}
+
+/// The value that begins at `start`, without its quotes.
+fn value_range(text: &str, mut start: usize, is_in_query: bool) -> Range<usize> {
+    let rest = &text[start..];
+    let length = if let Some(quote @ ('"' | '\'')) = rest.chars().next() {
+        start += 1;
+        rest[1..].find(quote)
+    } else {
+        rest.find(|c: char| c.is_whitespace() || is_in_query && c == '&')
+    };
+    match length {
+        Some(length) => start..start + length,
+        None => start..text.len(),
+    }
 }
 
 /// Long runs of letters and digits that no person would choose as a name.
@@ -188,11 +210,12 @@ fn generated_keys(text: &str) -> Vec<Range<usize>> {
     found
 }
 
+/// Whether a run changes between digits, capitals and small letters more often than a name does.
 fn looks_random(run: &[u8]) -> bool {
     let kind = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let groups = || run.chunk_by(|a, b| kind(a) == kind(b));
-    groups().filter(|group| group[0].is_ascii_digit()).count() > 2
-        || groups().count() * 2 > run.len()
+    let groups: Vec<_> = run.chunk_by(|a, b| kind(a) == kind(b)).collect();
+    let numbers = groups.iter().filter(|group| group[0].is_ascii_digit());
+    numbers.count() > 2 || groups.len() * 2 > run.len()
 }
 
 #[cfg(test)]

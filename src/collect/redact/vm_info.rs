@@ -1,6 +1,7 @@
 //! The parts of `VM.info` that a bundle keeps.
 
 use super::MASK;
+use crate::formats::starts_with_any;
 
 /// How the paragraphs of `VM.info` begin that hold only the JVM's and the machine's own figures.
 const HARMLESS_PARAGRAPHS: &[&str] = &[
@@ -50,25 +51,41 @@ const SECRET_SECTIONS: &[&str] = &[
     "[Global flags]",
 ];
 
+#[derive(PartialEq, Eq)]
+enum Place {
+    BetweenParagraphs,
+    InKeptParagraph,
+    InDroppedParagraph,
+}
+
+/// Drops each paragraph that is not known to be harmless. A secret section keeps its heading.
 pub fn harmless_paragraphs(info: &str) -> String {
-    let begins = |line: &str, starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
-    let (mut kept, mut is_harmless) = (String::new(), None);
+    let mut kept = String::new();
+    let mut place = Place::BetweenParagraphs;
     for line in info.lines() {
         if line.trim().is_empty() {
-            kept.extend(
-                is_harmless
-                    .take()
-                    .filter(|&was_kept| was_kept)
-                    .map(|_| "\n"),
-            );
-        } else if let Some(section) = SECRET_SECTIONS
+            if place == Place::InKeptParagraph {
+                kept.push('\n');
+            }
+            place = Place::BetweenParagraphs;
+            continue;
+        }
+        if let Some(heading) = SECRET_SECTIONS
             .iter()
-            .find(|section| line.starts_with(**section))
+            .find(|&start| line.starts_with(start))
         {
-            kept += &format!("{section} {MASK}\n\n");
-            is_harmless = Some(false);
-        } else if *is_harmless.get_or_insert_with(|| begins(line, HARMLESS_PARAGRAPHS)) {
-            kept.extend([line, "\n"]);
+            kept += &format!("{heading} {MASK}\n\n");
+            place = Place::InDroppedParagraph;
+        } else if place == Place::BetweenParagraphs {
+            place = if starts_with_any(line, HARMLESS_PARAGRAPHS) {
+                Place::InKeptParagraph
+            } else {
+                Place::InDroppedParagraph
+            };
+        }
+        if place == Place::InKeptParagraph {
+            kept.push_str(line);
+            kept.push('\n');
         }
     }
     kept
