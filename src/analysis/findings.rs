@@ -43,7 +43,7 @@ pub enum FindingKind {
 
 impl FindingKind {
     /// A word for it.
-    pub fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Deadlock => "Deadlock",
             Self::Blocker => "Blocker",

@@ -80,7 +80,7 @@ impl FlagValue {
     }
 
     /// The flag as it would stand on a command line.
-    pub fn as_option(&self, name: &str) -> String {
+    pub(crate) fn as_option(&self, name: &str) -> String {
         match self {
             Self::Bool(true) => format!("-XX:+{name}"),
             Self::Bool(false) => format!("-XX:-{name}"),
@@ -111,7 +111,7 @@ pub struct Flag {
 
 impl Flag {
     /// Whether the value was set by anyone, the JVM's own ergonomics included.
-    pub fn is_changed(&self) -> bool {
+    pub(crate) fn is_changed(&self) -> bool {
         self.origin != "default"
     }
 }
@@ -170,9 +170,9 @@ fn split_last_tag(text: &str) -> Option<(&str, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
 
     use super::*;
+    use crate::formats::for_any;
 
     #[test]
     fn reads_the_rows_of_old_and_new_jdks() {
@@ -209,18 +209,25 @@ mod tests {
         );
     }
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn an_option_prints_back_as_it_came(value in "[0-9]{1,20}|0[.][0-9]{6}|[^\n]{0,12}") {
+    #[test]
+    fn an_option_prints_back_as_it_came() {
+        let value = "[0-9]{1,20}|0[.][0-9]{6}|[^\n]{0,12}";
+        for_any(value, |value| {
             let option = format!("-XX:Name={value}");
-            prop_assert_eq!(FlagValue::from_option("Name", &format!("{option}\n")).unwrap().as_option("Name"), option);
-        }
+            assert_eq!(
+                FlagValue::from_option("Name", &format!("{option}\n"))
+                    .unwrap()
+                    .as_option("Name"),
+                option
+            );
+        });
+    }
 
-        #[test]
-        fn any_text_gives_at_most_a_flag_a_line(text in "[a-z0-9 =:+{}\n]{0,80}") {
-            prop_assert!(parse_listing(&text).len() <= text.lines().count());
-        }
+    #[test]
+    fn any_text_gives_at_most_a_flag_a_line() {
+        let text = "[a-z0-9 =:+{}\n]{0,80}";
+        for_any(text, |text| {
+            assert!(parse_listing(&text).len() <= text.lines().count());
+        });
     }
 }

@@ -97,9 +97,9 @@ fn source_name(descriptor: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
 
     use super::*;
+    use crate::formats::for_any;
 
     #[test]
     fn names_read_as_in_source_and_growth_outranks_size() {
@@ -125,13 +125,28 @@ mod tests {
         assert_eq!(growth, [("a.B[]".into(), 40), ("Gone".into(), -8)]);
     }
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn rows_are_read_at_any_width(name in "[a-z][a-z.$/]{0,20}", instances in 0..i64::MAX, bytes in 0..i64::MAX, width in 0..20usize) {
-            let parsed = Histogram::parse(&format!("{:width$}: {instances:width$} {bytes:width$}  {name}\n", 1));
-            prop_assert_eq!(parsed.classes, [ClassUsage { name, instances, bytes }]);
-        }
+    #[test]
+    fn rows_are_read_at_any_width() {
+        let name = "[a-z][a-z.$/]{0,20}";
+        let instances = 0..i64::MAX;
+        let bytes = 0..i64::MAX;
+        let width = 0..20usize;
+        for_any(
+            (name, instances, bytes, width),
+            |(name, instances, bytes, width)| {
+                let parsed = Histogram::parse(&format!(
+                    "{:width$}: {instances:width$} {bytes:width$}  {name}\n",
+                    1
+                ));
+                assert_eq!(
+                    parsed.classes,
+                    [ClassUsage {
+                        name,
+                        instances,
+                        bytes
+                    }]
+                );
+            },
+        );
     }
 }

@@ -69,20 +69,28 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::formats::for_any;
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn only_the_whole_dump_passes(segments in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..40), 1..5), cut: prop::sample::Index) {
+    #[test]
+    fn only_the_whole_dump_passes() {
+        let segments = prop::collection::vec(prop::collection::vec(any::<u8>(), 0..40), 1..5);
+        let cut = any::<prop::sample::Index>();
+        for_any((segments, cut), |(segments, cut)| {
             let mut dump = [&b"JAVA PROFILE 1.0.2\0"[..], &[0, 0, 0, 8], &[0; 8]].concat();
             for body in segments {
-                dump.extend([&[HEAP_DUMP_SEGMENT, 0, 0, 0, 0][..], &(body.len() as u32).to_be_bytes(), &body].concat());
+                dump.extend(
+                    [
+                        &[HEAP_DUMP_SEGMENT, 0, 0, 0, 0][..],
+                        &(body.len() as u32).to_be_bytes(),
+                        &body,
+                    ]
+                    .concat(),
+                );
             }
             dump.extend(END_RECORD);
-            prop_assert_eq!(check(Cursor::new(&dump)).unwrap(), dump.len() as u64);
-            prop_assert!(check(Cursor::new(&dump[..cut.index(dump.len())])).is_err());
-            prop_assert!(check(Cursor::new([&dump[..], &END_RECORD].concat())).is_err());
-        }
+            assert_eq!(check(Cursor::new(&dump)).unwrap(), dump.len() as u64);
+            assert!(check(Cursor::new(&dump[..cut.index(dump.len())])).is_err());
+            assert!(check(Cursor::new([&dump[..], &END_RECORD].concat())).is_err());
+        });
     }
 }

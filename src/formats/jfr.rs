@@ -35,20 +35,31 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::formats::for_any;
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn only_whole_chunks_pass(sizes in prop::collection::vec(68..90usize, 1..4)) {
+    #[test]
+    fn only_whole_chunks_pass() {
+        let sizes = prop::collection::vec(68..90usize, 1..4);
+        for_any(sizes, |sizes| {
             let (mut recording, mut ends) = (Vec::new(), Vec::new());
             for size in sizes {
-                recording.extend([MAGIC, &[0, 2, 0, 1], &(size as u64).to_be_bytes(), &vec![0; size - 16]].concat());
+                recording.extend(
+                    [
+                        MAGIC,
+                        &[0, 2, 0, 1],
+                        &(size as u64).to_be_bytes(),
+                        &vec![0; size - 16],
+                    ]
+                    .concat(),
+                );
                 ends.push(recording.len());
             }
             for cut in 0..=recording.len() {
-                prop_assert_eq!(is_whole(io::Cursor::new(&recording[..cut])).unwrap(), ends.contains(&cut));
+                assert_eq!(
+                    is_whole(io::Cursor::new(&recording[..cut])).unwrap(),
+                    ends.contains(&cut)
+                );
             }
-        }
+        });
     }
 }

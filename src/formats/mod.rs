@@ -48,3 +48,21 @@ pub fn seeded() -> proptest::test_runner::Config {
         ..Config::default()
     }
 }
+
+/// Runs a property test. It is seeded, so that a failure repeats.
+#[cfg(test)]
+pub fn for_any<S: proptest::strategy::Strategy>(values: S, check: impl Fn(S::Value)) {
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+    let mut runner = TestRunner::new(Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let outcome = runner.run(&values, |value| {
+        check(value);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
+}

@@ -198,6 +198,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::formats::for_any;
 
     fn file(counters: &BTreeMap<String, i64>) -> Vec<u8> {
         let mut file = [
@@ -220,22 +221,30 @@ mod tests {
         file
     }
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn reads_back_every_counter_and_rejects_every_cut(counters in prop::collection::btree_map("[a-z.]{1,20}", any::<i64>(), 1..9), cut: prop::sample::Index) {
+    #[test]
+    fn reads_back_every_counter_and_rejects_every_cut() {
+        let counters = prop::collection::btree_map("[a-z.]{1,20}", any::<i64>(), 1..9);
+        let cut = any::<prop::sample::Index>();
+        for_any((counters, cut), |(counters, cut)| {
             let file = file(&counters);
             let parsed = Counters::parse(file.clone()).unwrap();
-            prop_assert!(counters.iter().all(|(name, &value)| parsed.number(name) == Some(value)));
-            prop_assert!(Counters::parse(file[..cut.index(file.len())].to_vec()).is_err());
-        }
+            assert!(
+                counters
+                    .iter()
+                    .all(|(name, &value)| parsed.number(name) == Some(value))
+            );
+            assert!(Counters::parse(file[..cut.index(file.len())].to_vec()).is_err());
+        });
+    }
 
-        #[test]
-        fn corruption_yields_no_more_counters_than_fit(place: prop::sample::Index, byte: u8) {
+    #[test]
+    fn corruption_yields_no_more_counters_than_fit() {
+        let place = any::<prop::sample::Index>();
+        let byte = any::<u8>();
+        for_any((place, byte), |(place, byte)| {
             let mut file = file(&[("a".into(), 1), ("b".into(), 2)].into());
             *place.get_mut(&mut file) = byte;
-            prop_assert!(Counters::parse(file).map_or(0, |parsed| parsed.iter().count()) <= 2);
-        }
+            assert!(Counters::parse(file).map_or(0, |parsed| parsed.iter().count()) <= 2);
+        });
     }
 }

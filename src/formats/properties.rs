@@ -50,6 +50,7 @@ fn decode_until(chars: &mut Chars, end: Option<char>) -> String {
 mod tests {
     use proptest::prelude::*;
 
+    use crate::formats::for_any;
     #[test]
     fn decodes_every_escape() {
         let parsed = super::parse("#date\na\\ b\\=c=\\ x\\:y\\t\\n\\\\\\uD83D\\uDE00\nempty=\n");
@@ -63,14 +64,18 @@ mod tests {
         );
     }
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn any_text_survives_escaping(key: String, value: String) {
-            let escape = |text: &str| text.encode_utf16().map(|unit| format!("\\u{unit:04X}")).collect::<String>();
+    #[test]
+    fn any_text_survives_escaping() {
+        let key = any::<String>();
+        let value = any::<String>();
+        for_any((key, value), |(key, value)| {
+            let escape = |text: &str| {
+                text.encode_utf16()
+                    .map(|unit| format!("\\u{unit:04X}"))
+                    .collect::<String>()
+            };
             let parsed = super::parse(&format!("{}={}\n", escape(&key), escape(&value)));
-            prop_assert_eq!(parsed, [(key, value)].into());
-        }
+            assert_eq!(parsed, [(key, value)].into());
+        });
     }
 }

@@ -224,6 +224,7 @@ mod tests {
 
     use super::super::mask_ranges;
     use super::secrets_in;
+    use crate::formats::for_any;
 
     fn scrub(text: &str) -> String {
         mask_ranges(text, secrets_in(text))
@@ -267,17 +268,19 @@ mod tests {
         }
     }
 
-    proptest! {
-        #![proptest_config(crate::formats::seeded())]
-
-        #[test]
-        fn no_text_around_a_secret_uncovers_it(
-            before in "([a-z:/@?&=é\n -]|key){0,12}",
-            shape in prop::sample::select(vec!["u:SECRET@h", "/a?b=SECRET", "token=SECRET", "Bearer SECRET"]),
-            after in "[a-z:/@?&=\"'é\n -]{0,12}",
-        ) {
+    #[test]
+    fn no_text_around_a_secret_uncovers_it() {
+        let before = "([a-z:/@?&=é\n -]|key){0,12}";
+        let shape = prop::sample::select(vec![
+            "u:SECRET@h",
+            "/a?b=SECRET",
+            "token=SECRET",
+            "Bearer SECRET",
+        ]);
+        let after = "[a-z:/@?&=\"'é\n -]{0,12}";
+        for_any((before, shape, after), |(before, shape, after)| {
             let shown = scrub(&format!("{before} x {shape} {after}"));
-            prop_assert!(!shown.contains("SECRET"), "{}", shown);
-        }
+            assert!(!shown.contains("SECRET"), "{}", shown);
+        });
     }
 }

@@ -1,8 +1,8 @@
-
 use proptest::prelude::*;
 
 use super::argfile::{BeforeComment, words as argfile_words};
 use super::*;
+use crate::formats::for_any;
 
 fn parse(line: &str) -> Launch {
     Launch::parse(words(line), |_| {
@@ -62,24 +62,36 @@ fn an_unreadable_argfile_stands_in_for_the_main_class() {
     assert_eq!(ambiguous.main.as_deref(), Some("@args"));
 }
 
-proptest! {
-    #![proptest_config(crate::formats::seeded())]
-
-    #[test]
-    fn quoted_words_come_back_whole(given in prop::collection::vec("[^\"]{0,12}", 0..6)) {
+#[test]
+fn quoted_words_come_back_whole() {
+    let given = prop::collection::vec("[^\"]{0,12}", 0..6);
+    for_any(given, |given| {
         let text: String = given.iter().map(|word| format!("\"{word}\" ")).collect();
-        prop_assert_eq!(words(&text), given);
-    }
+        assert_eq!(words(&text), given);
+    });
+}
 
-    #[test]
-    fn escaped_words_come_back_whole(given in prop::collection::vec("[a-z \"'#\\\\\né]{0,12}", 0..6)) {
-        let escape = |word: &str| word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-        let text: String = given.iter().map(|word| format!("\"{}\" # it's\n", escape(word))).collect();
-        prop_assert_eq!(argfile_words(&text, BeforeComment::Kept), given);
-    }
+#[test]
+fn escaped_words_come_back_whole() {
+    let given = prop::collection::vec("[a-z \"'#\\\\\né]{0,12}", 0..6);
+    for_any(given, |given| {
+        let escape = |word: &str| {
+            word.replace('\\', "\\\\")
+                .replace('"', "\\\"")
+                .replace('\n', "\\n")
+        };
+        let text: String = given
+            .iter()
+            .map(|word| format!("\"{}\" # it's\n", escape(word)))
+            .collect();
+        assert_eq!(argfile_words(&text, BeforeComment::Kept), given);
+    });
+}
 
-    #[test]
-    fn no_argfile_has_more_words_than_characters(text in "[a \"'#\\\\\n\ré]{0,30}") {
-        prop_assert!(argfile_words(&text, BeforeComment::Kept).len() <= text.len());
-    }
+#[test]
+fn no_argfile_has_more_words_than_characters() {
+    let text = "[a \"'#\\\\\n\ré]{0,30}";
+    for_any(text, |text| {
+        assert!(argfile_words(&text, BeforeComment::Kept).len() <= text.len());
+    });
 }

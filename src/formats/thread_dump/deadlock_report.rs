@@ -1,5 +1,5 @@
-//! The JVM's own report of deadlocks. The analysis finds cycles itself, but in a dump that was taken
-//! without `-l` only this report names the owners of `java.util.concurrent` locks.
+//! The JVM's own report of deadlocks. The analysis finds cycles itself, but in a dump that was
+//! taken without `-l` only this report names the owners of `java.util.concurrent` locks.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::formats::for_any;
 use crate::snapshot::{LockRelation, ThreadKind, ThreadState};
 
 fn parse_in_pieces(text: &[u8], size: usize) -> Vec<Snapshot> {
@@ -149,60 +150,108 @@ fn a_plain_dump_with_its_writer_last_passes_only_uncut() {
     }
 }
 
-proptest! {
-    #![proptest_config(crate::formats::seeded())]
+#[test]
+fn names_survive_any_prefix_line_end_and_chunking() {
+    let names = prop::collection::vec(
+        "[a-z \"#=é😀]{0,12}(\n[a-z]{1,5}|(\n)?Full thread dump X:\n\n[a-z]{0,2})?",
+        1..6,
+    );
+    let prefix = prop::sample::select(vec![
+        "",
+        "2027-01-02T14:35:30.NZ ",
+        "Jan 02 14:35:N host java[7]: ",
+        "app-1  | ",
+        "> ",
+    ]);
+    let line_end = prop::sample::select(vec!["\n", "\r\n", "\r"]);
+    let size = 1..200usize;
+    for_any(
+        (names, prefix, line_end, size),
+        |(names, prefix, line_end, size)| {
+            let lines = dump_of(&names).repeat(2);
+            let text: String = lines
+                .lines()
+                .enumerate()
+                .map(|(n, line)| format!("{}{line}{line_end}", prefix.replace('N', &n.to_string())))
+                .collect();
+            let dumps = parse_in_pieces(text.as_bytes(), size);
+            assert_eq!(dumps.len(), 2);
+            for dump in dumps {
+                assert_eq!(
+                    &dump
+                        .threads
+                        .iter()
+                        .map(|thread| thread.name.clone())
+                        .collect::<Vec<_>>(),
+                    &names
+                );
+                assert!(
+                    !dump.incomplete && dump.threads.iter().all(|thread| thread.frames.len() == 1)
+                );
+                assert_eq!(dump.time.as_deref(), Some("2027-01-02 14:35:30"));
+            }
+        },
+    );
+}
 
-    #[test]
-    fn names_survive_any_prefix_line_end_and_chunking(
-        names in prop::collection::vec("[a-z \"#=é😀]{0,12}(\n[a-z]{1,5}|(\n)?Full thread dump X:\n\n[a-z]{0,2})?", 1..6),
-        prefix in prop::sample::select(vec!["", "2027-01-02T14:35:30.NZ ", "Jan 02 14:35:N host java[7]: ", "app-1  | ", "> "]),
-        line_end in prop::sample::select(vec!["\n", "\r\n", "\r"]),
-        size in 1..200usize,
-    ) {
-        let lines = dump_of(&names).repeat(2);
-        let text: String = lines.lines().enumerate().map(|(n, line)| format!("{}{line}{line_end}", prefix.replace('N', &n.to_string()))).collect();
-        let dumps = parse_in_pieces(text.as_bytes(), size);
-        prop_assert_eq!(dumps.len(), 2);
-        for dump in dumps {
-            prop_assert_eq!(&dump.threads.iter().map(|thread| thread.name.clone()).collect::<Vec<_>>(), &names);
-            prop_assert!(!dump.incomplete && dump.threads.iter().all(|thread| thread.frames.len() == 1));
-            prop_assert_eq!(dump.time.as_deref(), Some("2027-01-02 14:35:30"));
-        }
-    }
-
-    #[test]
-    fn all_of_each_name_is_replaced_and_nothing_else(
-        names in prop::collection::vec("([~ \"#:\t\né]|at ~\\(\\)){0,12}", 1..4),
-    ) {
+#[test]
+fn all_of_each_name_is_replaced_and_nothing_else() {
+    let names = prop::collection::vec("([~ \"#:\t\né]|at ~\\(\\)){0,12}", 1..4);
+    for_any(names, |names| {
         let replace = |name: &str| name.replace('~', "*").replace(['B', 'R', '0'], "!");
         let replaced: Vec<_> = names.iter().map(|name| replace(name)).collect();
-        prop_assert_eq!(replace_names(&dump_of(&names), replace), dump_of(&replaced));
-    }
+        assert_eq!(replace_names(&dump_of(&names), replace), dump_of(&replaced));
+    });
+}
 
-    #[test]
-    fn a_dump_cut_anywhere_is_incomplete(cut: prop::sample::Index) {
+#[test]
+fn a_dump_cut_anywhere_is_incomplete() {
+    let cut = any::<prop::sample::Index>();
+    for_any(cut, |cut| {
         let text = dump_of(&["a".into(), "b".into()]);
         let dumps = parse_in_pieces(&text.as_bytes()[..cut.index(text.find("JNI").unwrap())], 64);
-        prop_assert!(dumps.iter().all(|dump| dump.incomplete));
-    }
+        assert!(dumps.iter().all(|dump| dump.incomplete));
+    });
+}
 
-    #[test]
-    fn scrambled_dumps_yield_no_more_threads_than_lines(picks in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), 0..4), 0..60)) {
+#[test]
+fn scrambled_dumps_yield_no_more_threads_than_lines() {
+    let picks = prop::collection::vec(
+        (
+            any::<prop::sample::Index>(),
+            any::<prop::sample::Index>(),
+            0..4,
+        ),
+        0..60,
+    );
+    for_any(picks, |picks| {
         let sources = [
-            &include_bytes!("../../../fixtures/dumps/jdk25.txt")[..], include_bytes!("../../../fixtures/dumps/jdk25.json"),
-            include_bytes!("../../../fixtures/dumps/jhsdb.txt"), include_bytes!("../../../fixtures/dumps/mxbean.txt"),
+            &include_bytes!("../../../fixtures/dumps/jdk25.txt")[..],
+            include_bytes!("../../../fixtures/dumps/jdk25.json"),
+            include_bytes!("../../../fixtures/dumps/jhsdb.txt"),
+            include_bytes!("../../../fixtures/dumps/mxbean.txt"),
         ];
-        let lines: Vec<_> = sources.iter().flat_map(|source| source.split(|&byte| byte == b'\n')).filter(|line| !line.starts_with(b"\tat")).collect();
+        let lines: Vec<_> = sources
+            .iter()
+            .flat_map(|source| source.split(|&byte| byte == b'\n'))
+            .filter(|line| !line.starts_with(b"\tat"))
+            .collect();
         let mut text = Vec::new();
         for (line, cut, whole) in &picks {
             let line = line.get(&lines);
-            text.extend(if *whole > 0 { line } else { &line[..cut.index(line.len() + 1)] });
+            text.extend(if *whole > 0 {
+                line
+            } else {
+                &line[..cut.index(line.len() + 1)]
+            });
             text.push(b'\n');
         }
         let dumps = parse_in_pieces(&text, 50);
-        dumps.iter().for_each(|dump| drop(crate::Analysis::of(dump.clone())));
-        prop_assert!(dumps.iter().map(|dump| dump.threads.len()).sum::<usize>() <= picks.len());
-    }
+        dumps
+            .iter()
+            .for_each(|dump| drop(crate::Analysis::of(dump.clone())));
+        assert!(dumps.iter().map(|dump| dump.threads.len()).sum::<usize>() <= picks.len());
+    });
 }
 
 #[test]
