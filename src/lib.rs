@@ -64,7 +64,6 @@ pub use formats::flags::{Flag, FlagValue};
 pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
-pub use formats::text as decode_text;
 pub use inspect::cpu::HotThread;
 pub use inspect::fallback::Answer;
 pub use inspect::threads::ThreadDumpOptions;

@@ -60,7 +60,7 @@ fn run(pid: u32, operation: &str, arguments: &[&str]) -> crate::Result<u8> {
         reply.copy_to(&mut body)?;
         out.write_all(&body).map_err(Error::Output)?;
         if code == 0 {
-            code = crate::decode_text(&body)
+            code = crate::formats::text(&body)
                 .trim()
                 .trim_start_matches("return code: ")
                 .parse()

@@ -68,7 +68,7 @@ impl Output {
         let Some(line) = &mut self.line else {
             return Ok(());
         };
-        let escaped = escape_controls(&crate::decode_text(line), LAYOUT);
+        let escaped = escape_controls(&crate::formats::text(line), LAYOUT);
         line.clear();
         self.file.write_all(escaped.as_bytes())
     }

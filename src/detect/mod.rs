@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use counters::CounterFile;
+#[cfg(feature = "bundle")]
 pub use launch::read as read_launch;
 
 use crate::error::{Error, ErrorKind, Result};

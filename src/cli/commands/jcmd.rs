@@ -37,7 +37,7 @@ impl Args {
         let mut bytes = Vec::new();
         self.stream(context, &mut bytes)?;
         Ok(Reply {
-            output: crate::decode_text(&bytes).into_owned(),
+            output: crate::formats::text(&bytes).into_owned(),
         })
     }
 }
