@@ -17,7 +17,7 @@ mod wire;
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 pub use preflight::Preflight;
@@ -28,7 +28,7 @@ pub use wire::Request;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::process::Process;
-use crate::sys::wait::Deadline;
+use crate::sys::wait::{self, Deadline};
 use wire::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,7 +39,7 @@ pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// One JVM, and what we remember of it. No connection is kept: an idle one would block every other client.
 #[derive(Debug)]
 pub struct Client {
-    pub process: Process,
+    pub process: Arc<Process>,
     pub options: Options,
     protocol: OnceLock<Protocol>,
 }
@@ -56,9 +56,26 @@ pub struct Call<'a> {
 impl Client {
     pub fn new(process: Process, options: Options) -> Self {
         Self {
-            process,
+            process: Arc::new(process),
             options,
             protocol: OnceLock::new(),
+        }
+    }
+
+    /// Fails unless the process is a HotSpot JVM. Does not attach.
+    pub fn ensure_hotspot(&self) -> Result<()> {
+        loop {
+            let preflight = Preflight::new(&self.process, &self.options)?;
+            match preflight.hotspot() {
+                Err(error) if preflight.may_be_starting(&error) && preflight.is_young() => {
+                    wait::pause(Duration::from_millis(5))?
+                }
+                outcome => {
+                    return outcome
+                        .map(drop)
+                        .map_err(|error| self.process.unless_exited(error));
+                }
+            }
         }
     }
 

@@ -1,14 +1,15 @@
 //! Answers from the JVM's memory, for when it cannot give them itself.
 
-use std::io::Write;
+use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::analysis::Deadlock;
+use crate::analysis::{self, Deadlock};
+use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
-use crate::formats::thread_dump;
 use crate::jvm::Jvm;
 pub(crate) use crate::memory::LockOwner;
-use crate::memory::{Dump, Vm};
+use crate::memory::{Dump, LiveSource, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
 
@@ -17,85 +18,120 @@ impl Jvm {
     ///
     /// Sends no signal and writes nothing to the JVM's memory. A thread that is running Java code is stopped, alone,
     /// for as long as it takes to copy its stack. A short-lived child process does that, and raises no SIGCHLD.
-    pub fn forced_thread_dump(&self, mut out: impl Write) -> Result<()> {
-        let (dump, deadlocks) = self.forced_dump()?;
-        write!(out, "{dump}{}", deadlock_report(&deadlocks)).map_err(Error::Output)
+    pub fn forced_thread_dump(&self, out: impl Write) -> Result<()> {
+        self.forced.thread_dump(&self.client, out)
     }
 
     /// A [forced thread dump](Jvm::forced_thread_dump), parsed.
     pub fn forced_threads(&self) -> Result<Snapshot> {
-        self.forced_dump().map(|(dump, _)| parse(&dump))
+        self.forced.threads(&self.client)
     }
 
     /// The same as [`Jvm::flags`], read from the JVM's memory.
     pub fn forced_flags(&self) -> Result<Vec<Flag>> {
-        self.read_memory(|vm| vm.flags())
+        self.forced.flags(&self.client)
     }
 
     /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
     pub(crate) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
-        self.read_memory(|vm| vm.lock_owners())
+        self.forced.lock_owners(&self.client)
+    }
+}
+
+/// Keeps the reader of one JVM's memory between calls. It is opened by the first of them.
+#[derive(Debug, Default)]
+pub struct Forced {
+    /// A call takes the reader out and puts it back. A second call at the same time opens its own,
+    /// so that it does not spend its timeout on waiting.
+    idle: Mutex<Option<Reader>>,
+}
+
+impl Forced {
+    pub fn thread_dump(&self, client: &Client, mut out: impl Write) -> Result<()> {
+        let dump = self.dump(client)?;
+        let mut deadlocks = Vec::new();
+        if dump.has_contention() {
+            deadlocks = analysis::find_deadlocks(&dump.to_snapshot());
+        }
+        write!(out, "{dump}").map_err(Error::Output)?;
+        write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)
     }
 
-    fn forced_dump(&self) -> Result<(Dump, Vec<Deadlock>)> {
-        let (dump, stop) = self.read_memory(|vm| Ok((vm.thread_dump()?, vm.longest_stop.get())))?;
-        self.client.options.step(format_args!(
+    pub fn threads(&self, client: &Client) -> Result<Snapshot> {
+        Ok(self.dump(client)?.to_snapshot())
+    }
+
+    pub fn flags(&self, client: &Client) -> Result<Vec<Flag>> {
+        self.read(client, Reader::flags)
+    }
+
+    pub fn lock_owners(&self, client: &Client) -> Result<Vec<LockOwner>> {
+        self.read(client, Reader::lock_owners)
+    }
+
+    fn dump(&self, client: &Client) -> Result<Dump> {
+        let dump = self.read(client, Reader::thread_dump)?;
+        client.options.step(format_args!(
             "read the stacks; no thread stood for more than {} µs",
-            stop.as_micros()
+            dump.longest_stop.as_micros()
         ));
-        let deadlocks = if dump.has_contention() {
-            crate::analysis::find_deadlocks(&parse(&dump))
-        } else {
-            Vec::new()
-        };
-        Ok((dump, deadlocks))
+        Ok(dump)
     }
 
-    fn read_memory<T>(&self, read: impl FnOnce(&Vm) -> Result<T>) -> Result<T> {
-        let deadline = Deadline::after(
-            self.client
-                .options
-                .timeout
-                .unwrap_or(crate::attach::REPLY_TIMEOUT),
-        );
-        // A process that is no JVM deserves to be called that.
-        Vm::open(self.process(), deadline)
-            .and_then(|vm| read(&vm))
-            .map_err(|error| match self.ensure_hotspot() {
-                Err(other @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => {
-                    other
-                }
-                _ => error,
-            })
+    /// Makes one reading. A reader that fails is dropped, so the next call starts afresh.
+    fn read<T>(
+        &self,
+        client: &Client,
+        read: impl FnOnce(&mut Reader, Deadline) -> Result<T>,
+    ) -> Result<T> {
+        let deadline = Deadline::after(client.options.timeout.unwrap_or(REPLY_TIMEOUT));
+        let explain = |error| unless_no_hotspot(client, error);
+        let mut reader = self.take_or_open(client, deadline).map_err(explain)?;
+        let found = read(&mut reader, deadline).map_err(explain)?;
+        *self.idle() = Some(reader);
+        Ok(found)
+    }
+
+    fn take_or_open(&self, client: &Client, deadline: Deadline) -> Result<Reader> {
+        if let Some(reader) = self.idle().take() {
+            return Ok(reader);
+        }
+        Reader::open(LiveSource::open(client.process.clone())?, deadline)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Option<Reader>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn parse(dump: &Dump) -> Snapshot {
-    thread_dump::parse_written(|parser| write!(parser, "{dump}")).unwrap_or_default()
+/// If the process runs no HotSpot, that explains a failure better than what its memory lacks.
+fn unless_no_hotspot(client: &Client, error: Error) -> Error {
+    match client.ensure_hotspot() {
+        Err(better @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => better,
+        _ => error,
+    }
 }
 
-/// The end of a dump, in the words that people and tools search for.
-fn deadlock_report(deadlocks: &[Deadlock]) -> String {
-    let mut report = String::new();
+/// Writes the end of a dump in the JVM's own words, which people and tools search for.
+fn write_deadlocks(out: &mut impl Write, deadlocks: &[Deadlock]) -> io::Result<()> {
+    if deadlocks.is_empty() {
+        return Ok(());
+    }
     for deadlock in deadlocks {
-        report += "Found one Java-level deadlock:\n=============================\n";
+        writeln!(out, "Found one Java-level deadlock:")?;
+        writeln!(out, "=============================")?;
         for wait in &deadlock.waits {
-            let (id, class) = (&wait.lock.id, &wait.lock.class);
-            let what = match wait.lock.relation {
-                LockRelation::ParksOn => format!("for ownable synchronizer {id}, (a {class})"),
-                _ => format!("to lock monitor (object {id}, a {class})"),
-            };
-            report += &format!(
-                "\"{}\":\n  waiting {what},\n  which is held by \"{}\"\n\n",
-                wait.thread, wait.owner
-            );
+            let id = &wait.lock.id;
+            let class = &wait.lock.class;
+            writeln!(out, "\"{}\":", wait.thread)?;
+            if wait.lock.relation == LockRelation::ParksOn {
+                writeln!(out, "  waiting for ownable synchronizer {id}, (a {class}),")?;
+            } else {
+                writeln!(out, "  waiting to lock monitor (object {id}, a {class}),")?;
+            }
+            writeln!(out, "  which is held by \"{}\"\n", wait.owner)?;
         }
     }
-    if !deadlocks.is_empty() {
-        report += &format!(
-            "Found {}.\n\n",
-            crate::analysis::count(deadlocks.len(), "deadlock")
-        );
-    }
-    report
+    let found = analysis::count(deadlocks.len(), "deadlock");
+    writeln!(out, "Found {found}.\n")
 }

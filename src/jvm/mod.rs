@@ -13,6 +13,7 @@ use crate::detect::{CounterFile, Libraries};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::perfdata::Counters;
 use crate::formats::stats::Stats;
+use crate::inspect::forced::Forced;
 use crate::options::{LongWait, Options};
 use crate::process::{Process, TargetFs};
 use crate::sys::wait::{self, Deadline};
@@ -24,6 +25,7 @@ use crate::sys::wait::{self, Deadline};
 #[derive(Debug)]
 pub struct Jvm {
     pub(crate) client: Client,
+    pub(crate) forced: Forced,
 }
 
 impl Jvm {
@@ -36,6 +38,7 @@ impl Jvm {
     pub fn open_with(target: &Target, options: Options) -> Result<Self> {
         Ok(Self {
             client: Client::new(Process::open(target.resolve()?)?, options),
+            forced: Forced::default(),
         })
     }
 
@@ -90,19 +93,7 @@ impl Jvm {
 
     /// Fails unless the process is a HotSpot JVM. Does not attach.
     pub fn ensure_hotspot(&self) -> Result<()> {
-        loop {
-            let preflight = self.preflight()?;
-            match preflight.hotspot() {
-                Err(error) if preflight.may_be_starting(&error) && preflight.is_young() => {
-                    wait::pause(Duration::from_millis(5))?
-                }
-                outcome => {
-                    return outcome
-                        .map(drop)
-                        .map_err(|error| self.process().unless_exited(error));
-                }
-            }
-        }
+        self.client.ensure_hotspot()
     }
 
     /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.

@@ -1,23 +1,26 @@
-//! The table of flags.
+//! The JVM's table of flags.
 
-use super::pages::Address;
-use super::{Read, Vm};
-use crate::error::Result;
+use super::address::Address;
+use super::fault::{Failure, Fault};
+use super::layout::Field;
+use super::vm::Vm;
 use crate::formats::flags::{Flag, FlagValue};
 
 const MOST_FLAGS: u64 = 10_000;
+/// The most that all names and values may take. One value takes 64 kB at most.
+const MOST_TEXT_BYTES: usize = 16 << 20;
 
-// These are not in the tables.
+// The tables do not have these constants of jvmFlag.hpp.
 const ORIGIN_MASK: u64 = 0xf;
 const MANAGEABLE: u64 = 1 << 5;
 const DIAGNOSTIC: u64 = 1 << 6;
 const EXPERIMENTAL: u64 = 1 << 7;
 const DEBUG_BUILDS_ONLY: u64 = 1 << 8;
-/// Until JDK 22.
+/// This bit has that meaning until JDK 22.
 const ALSO_DEBUG_BUILDS_ONLY: u64 = 1 << 9;
-/// Until JDK 11.
+/// This bit has that meaning until JDK 11.
 const READ_WRITE: u64 = 1 << 11;
-/// From JDK 9 on.
+/// This bit exists from JDK 9 on.
 const WAS_ON_COMMAND_LINE: u64 = 1 << 17;
 const ORIGINS: [&str; 9] = [
     "default",
@@ -44,115 +47,141 @@ const TYPES: [&str; 10] = [
     "ccstrlist",
 ];
 
-impl Vm<'_> {
-    /// The flags that `VM.flags -all` lists.
-    pub fn flags(&self) -> Result<Vec<Flag>> {
-        let all = self.all_flags()?;
-        // From JDK 26 on the JVM lists locked flags too.
-        let locked = |kind, key| {
-            if self.version >= 26 || is_on(&all, key) {
-                0
-            } else {
-                kind
-            }
-        };
-        let hidden = locked(DIAGNOSTIC, "UnlockDiagnosticVMOptions")
-            | locked(EXPERIMENTAL, "UnlockExperimentalVMOptions");
-        let mut flags: Vec<_> = all
-            .into_iter()
-            .filter(|(_, kind)| kind & hidden == 0)
-            .map(|(flag, _)| flag)
-            .collect();
-        flags.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(flags)
-    }
+/// Every flag of a product build, locked or not.
+pub struct FlagTable(Vec<Entry>);
 
-    /// Every flag, locked or not, with the bits that tell its kind.
-    pub(super) fn all_flags(&self) -> Result<Vec<(Flag, u64)>> {
-        let either = |field: &str| format!("JVMFlag::{field}|Flag::{field}");
-        let [kind, name, address, bits] =
-            ["_type", "_name", "_addr", "_flags"].map(|field| self.tables.field(&either(field)));
-        let (kind, name, address, bits) = (kind?, name?, address?, bits?);
-        let (start, count, stride) = (
-            self.setting(&either("flags"))?,
-            self.setting(&either("numFlags"))?,
-            self.tables.size("JVMFlag|Flag")?,
-        );
-        let read = |entry: u64| {
-            let get = |field| self.memory.get(entry, field);
-            let (name, bits) = (self.memory.c_string(get(name)?)?, get(bits)?);
-            // The table ends with an empty entry.
-            if name.is_empty()
-                || bits & DEBUG_BUILDS_ONLY != 0
-                || self.version <= 22 && bits & ALSO_DEBUG_BUILDS_ONLY != 0
-            {
-                return Ok(None);
-            }
-            let type_name = match kind.size {
-                8 => self.memory.c_string(get(kind)?)?,
-                _ => (*TYPES
-                    .get(get(kind)? as usize)
-                    .ok_or("a flag has an unknown type")?)
-                .to_owned(),
+struct Entry {
+    flag: Flag,
+    /// The bits that tell the flag's kind and origin.
+    bits: u64,
+}
+
+/// The fields of a `JVMFlag`, which is called `Flag` before JDK 11.
+struct EntryLayout {
+    kind: Field,
+    name: Field,
+    address: Field,
+    bits: Field,
+}
+
+impl FlagTable {
+    pub fn read(vm: &Vm) -> Result<Self, Failure> {
+        let names = |field: &str| format!("JVMFlag::{field}|Flag::{field}");
+        let layout = EntryLayout {
+            kind: vm.tables.field(&names("_type"))?,
+            name: vm.tables.field(&names("_name"))?,
+            address: vm.tables.field(&names("_addr"))?,
+            bits: vm.tables.field(&names("_flags"))?,
+        };
+        let start = vm.get_static(&names("flags"))?;
+        let count = vm.get_static(&names("numFlags"))?;
+        let stride = vm.tables.size("JVMFlag|Flag")?;
+
+        let mut entries = Vec::new();
+        let mut text_bytes = 0;
+        for index in 0..count.min(MOST_FLAGS) {
+            let Some(entry) = layout.read(vm, start.plus(index * stride))? else {
+                continue;
             };
-            let writable = bits & MANAGEABLE != 0 || self.version <= 11 && bits & READ_WRITE != 0;
-            let value = self.flag_value(&type_name, get(address)?)?;
-            Ok(Some((
-                Flag {
-                    name,
-                    value,
-                    type_name,
-                    origin: self.origin(bits),
-                    writable,
-                },
-                bits,
-            )))
-        };
-        let flags = (0..count.min(MOST_FLAGS))
-            .filter_map(|index| read(start.plus(index * stride)).transpose());
-        flags
-            .collect::<Read<_>>()
-            .map_err(|why| self.unreadable(why))
-    }
-
-    fn flag_value(&self, type_name: &str, address: u64) -> Read<FlagValue> {
-        let number = |size| self.memory.number(address, size);
-        Ok(match type_name {
-            "bool" => FlagValue::Bool(number(1)? != 0),
-            "int" => FlagValue::Integer((number(4)? as i32).into()),
-            "uint" => FlagValue::Integer(number(4)?.into()),
-            "intx" => FlagValue::Integer((number(8)? as i64).into()),
-            // With the six decimals that the JVM prints.
-            "double" => FlagValue::Double(
-                FlagValue::Double(f64::from_bits(number(8)?))
-                    .to_string()
-                    .parse()
-                    .unwrap_or(f64::NAN),
-            ),
-            "ccstr" | "ccstrlist" => FlagValue::Text(self.memory.c_string(number(8)?)?),
-            _ => FlagValue::Integer(number(8)?.into()),
-        })
-    }
-
-    fn origin(&self, bits: u64) -> String {
-        match *ORIGINS
-            .get((bits & ORIGIN_MASK) as usize)
-            .unwrap_or(&"unknown")
-        {
-            origin if self.version == 8 && origin != "default" => "changed".into(),
-            "ergonomic" if bits & WAS_ON_COMMAND_LINE != 0 => "command line, ergonomic".into(),
-            origin => origin.into(),
+            text_bytes += entry.text_bytes();
+            if text_bytes > MOST_TEXT_BYTES {
+                return Err(Failure::DamagedTables);
+            }
+            entries.push(entry);
         }
+        Ok(Self(entries))
+    }
+
+    pub fn value(&self, name: &str) -> Option<&FlagValue> {
+        let entry = self.0.iter().find(|entry| entry.flag.name == name)?;
+        Some(&entry.flag.value)
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.value(name) == Some(&FlagValue::Bool(true))
+    }
+
+    /// The flags that `VM.flags -all` lists, sorted by name.
+    pub fn into_listed(self, version: u64) -> Vec<Flag> {
+        // From JDK 26 on the JVM lists locked flags too.
+        let mut hidden = 0;
+        if version < 26 && !self.is_on("UnlockDiagnosticVMOptions") {
+            hidden |= DIAGNOSTIC;
+        }
+        if version < 26 && !self.is_on("UnlockExperimentalVMOptions") {
+            hidden |= EXPERIMENTAL;
+        }
+        let listed = self.0.into_iter().filter(|entry| entry.bits & hidden == 0);
+        let mut flags: Vec<_> = listed.map(|entry| entry.flag).collect();
+        flags.sort_by(|a, b| a.name.cmp(&b.name));
+        flags
     }
 }
 
-pub fn value<'a>(flags: &'a [(Flag, u64)], name: &str) -> Option<&'a FlagValue> {
-    flags
-        .iter()
-        .find(|(flag, _)| flag.name == name)
-        .map(|(flag, _)| &flag.value)
+impl Entry {
+    fn text_bytes(&self) -> usize {
+        let value = match &self.flag.value {
+            FlagValue::Text(text) => text.len(),
+            _ => 0,
+        };
+        self.flag.name.len() + self.flag.type_name.len() + value
+    }
 }
 
-pub fn is_on(flags: &[(Flag, u64)], name: &str) -> bool {
-    value(flags, name) == Some(&FlagValue::Bool(true))
+impl EntryLayout {
+    /// Gives nothing for a flag of debug builds, and for the empty entry that ends the table.
+    fn read(&self, vm: &Vm, entry: u64) -> Result<Option<Entry>, Failure> {
+        let memory = vm.memory;
+        let name = memory.c_string(memory.get(entry, self.name)?)?;
+        let bits = memory.get(entry, self.bits)?;
+        let is_debug_only =
+            bits & DEBUG_BUILDS_ONLY != 0 || vm.version <= 22 && bits & ALSO_DEBUG_BUILDS_ONLY != 0;
+        if name.is_empty() || is_debug_only {
+            return Ok(None);
+        }
+        let kind = memory.get(entry, self.kind)?;
+        let type_name = if self.kind.size == 8 {
+            memory.c_string(kind)?
+        } else {
+            let type_name = TYPES.get(kind as usize).ok_or(Failure::UnknownFlagType)?;
+            type_name.to_string()
+        };
+        let flag = Flag {
+            name,
+            value: read_value(vm, &type_name, memory.get(entry, self.address)?)?,
+            type_name,
+            origin: origin(bits, vm.version).to_owned(),
+            writable: bits & MANAGEABLE != 0 || vm.version <= 11 && bits & READ_WRITE != 0,
+        };
+        Ok(Some(Entry { flag, bits }))
+    }
+}
+
+fn read_value(vm: &Vm, type_name: &str, address: u64) -> Result<FlagValue, Fault> {
+    let number = |size| vm.memory.number(address, size);
+    Ok(match type_name {
+        "bool" => FlagValue::Bool(number(1)? != 0),
+        "int" => FlagValue::Integer((number(4)? as i32).into()),
+        "uint" => FlagValue::Integer(number(4)?.into()),
+        "intx" => FlagValue::Integer((number(8)? as i64).into()),
+        "double" => {
+            // The value is rounded to the six decimals that the JVM prints.
+            let printed = FlagValue::Double(f64::from_bits(number(8)?)).to_string();
+            FlagValue::Double(printed.parse().unwrap_or(f64::NAN))
+        }
+        "ccstr" | "ccstrlist" => FlagValue::Text(vm.memory.c_string(number(8)?)?),
+        _ => FlagValue::Integer(number(8)?.into()),
+    })
+}
+
+fn origin(bits: u64, version: u64) -> &'static str {
+    let origin = ORIGINS.get((bits & ORIGIN_MASK) as usize);
+    let origin = origin.copied().unwrap_or("unknown");
+    if version == 8 && origin != "default" {
+        return "changed";
+    }
+    if origin == "ergonomic" && bits & WAS_ON_COMMAND_LINE != 0 {
+        return "command line, ergonomic";
+    }
+    origin
 }

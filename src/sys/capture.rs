@@ -8,7 +8,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use super::helper;
-use super::ptrace::{RSP, Registers, Tracee};
+use super::ptrace::Tracee;
+use super::registers::Registers;
 
 /// A thread that waits for a core stops only once it gets one.
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
@@ -60,7 +61,7 @@ impl Capture<'_> {
         let stop = tracee.await_stop(STOP_TIMEOUT)?;
         let registers = tracee.registers()?;
         tracee.undo_interruption(registers)?;
-        let copied = self.copy(registers[RSP]);
+        let copied = self.copy(registers.native_stack_pointer());
         tracee.detach(stop.signal)?;
         Ok(Captured {
             registers,
@@ -74,10 +75,8 @@ impl Capture<'_> {
         if !self.stack_range.contains(&stack_pointer) {
             return Ok(0);
         }
-        let length = self
-            .stack
-            .len()
-            .min((self.stack_range.end - stack_pointer) as usize);
+        let used = (self.stack_range.end - stack_pointer) as usize;
+        let length = used.min(self.stack.len());
         read(self.memory, stack_pointer, &mut self.stack[..length])?;
         Ok(length)
     }

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::sys::signal::Signal;
 
 use super::helper;
-use super::ptrace::{RDI, RIP, RSP, Tracee};
+use super::ptrace::Tracee;
 
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 const HOLD_LIMIT: Duration = Duration::from_secs(2);
@@ -43,11 +43,11 @@ fn deliver_and_skip(pid: u32, tid: u32, signal: i32) -> nix::Result<u64> {
     // A tracer that gave up here would let the handler run.
     let second = tracee.await_stop(HOLD_LIMIT)?.signal;
     let mut registers = tracee.registers()?;
-    let handler = registers[RIP];
-    let is_at_handler = registers[RDI] == signal as u64;
+    let handler = registers.rip();
+    let is_at_handler = registers.rdi() == signal as u64;
     if is_at_handler {
-        registers[RIP] = tracee.word_at(registers[RSP])?;
-        registers[RSP] = registers[RSP].wrapping_add(8);
+        registers.set_rip(tracee.word_at(registers.rsp())?);
+        registers.set_rsp(registers.rsp().wrapping_add(8));
         tracee.set_registers(registers)?;
     }
     tracee.detach(second)?;

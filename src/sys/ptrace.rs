@@ -6,19 +6,11 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
+use super::registers::Registers;
+
 /// A thread that is running stops within microseconds, so the first looks come without a pause.
 const SPIN: Duration = Duration::from_micros(200);
 const PAUSE: Duration = Duration::from_micros(20);
-
-/// The general registers, in the kernel's order for the architecture.
-pub type Registers = [u64; 34];
-
-// Places in `Registers` on x86-64.
-const RAX: usize = 10;
-pub(super) const RDI: usize = 14;
-const ORIG_RAX: usize = 15;
-pub(super) const RIP: usize = 16;
-pub(super) const RSP: usize = 19;
 
 /// The kernel's own result for a call that it will make again, unless a signal handler runs first.
 const ERESTARTNOHAND: i64 = 514;
@@ -158,7 +150,7 @@ impl Tracee {
     }
 
     pub fn registers(&self) -> nix::Result<Registers> {
-        let mut registers: Registers = [0; 34];
+        let mut registers = Registers::default();
         self.transfer_registers(libc::PTRACE_GETREGSET, &mut registers)?;
         Ok(registers)
     }
@@ -170,11 +162,11 @@ impl Tracee {
     /// If the stop has made a system call fail with EINTR, has the kernel repeat the call, as it does for most
     /// calls by itself. A real signal that is on its way still interrupts it.
     pub fn undo_interruption(&self, mut registers: Registers) -> nix::Result<()> {
-        let (call, result) = (registers[ORIG_RAX] as i64, registers[RAX] as i64);
-        if result != -i64::from(libc::EINTR) || !REPEATABLE_CALLS.contains(&call) {
+        let was_interrupted = registers.rax() as i64 == -i64::from(libc::EINTR);
+        if !was_interrupted || !REPEATABLE_CALLS.contains(&(registers.orig_rax() as i64)) {
             return Ok(());
         }
-        registers[RAX] = -ERESTARTNOHAND as u64;
+        registers.set_rax(-ERESTARTNOHAND as u64);
         self.set_registers(registers)
     }
 
@@ -183,9 +175,10 @@ impl Tracee {
         request: impl Into<i64>,
         registers: &mut Registers,
     ) -> nix::Result<()> {
+        let words = registers.words_mut();
         let mut buffer = libc::iovec {
-            iov_base: registers.as_mut_ptr().cast(),
-            iov_len: size_of::<Registers>(),
+            iov_base: words.as_mut_ptr().cast(),
+            iov_len: size_of_val(words),
         };
         // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
         unsafe {

@@ -22,8 +22,9 @@ mod writer_last;
 use std::io::{self, Write};
 
 use crate::snapshot::Snapshot;
-use lines::Splitter;
 #[cfg(any(feature = "bundle", test))]
+pub use builder::settle_thread;
+use lines::Splitter;
 pub use names::replace_names;
 use reader::Reader;
 pub use stack_line::INCOMPLETE;

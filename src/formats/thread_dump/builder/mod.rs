@@ -14,6 +14,7 @@ use super::stack_line::{LockLine, Owner, StackLine};
 use crate::snapshot::{Lock, LockRelation, Snapshot, Thread, ThreadState};
 use interner::{FrameId, Interner};
 use open_thread::OpenThread;
+pub use open_thread::settle_thread;
 
 #[derive(Default)]
 pub struct Builder {

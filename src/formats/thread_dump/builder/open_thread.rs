@@ -59,12 +59,18 @@ impl OpenThread {
             // The header did not show that this is a Java thread, but the lines under it do.
             thread.kind = ThreadKind::Platform;
         }
-        if thread.state.is_none() {
-            thread.state = self.likely_state.or_else(|| state_from_stack(&thread));
-        }
-        settle_locks(&mut thread);
+        thread.state = thread.state.or(self.likely_state);
+        settle_thread(&mut thread);
         thread
     }
+}
+
+/// Gives a Java thread the state and the locks that the model promises, whatever its source.
+pub fn settle_thread(thread: &mut Thread) {
+    if thread.state.is_none() {
+        thread.state = state_from_stack(thread);
+    }
+    settle_locks(thread);
 }
 
 /// For dumps that give no state: a lock shows whether a thread is blocked, and the innermost frame

@@ -3,10 +3,13 @@
 use foldhash::HashMap;
 
 use super::owners::HiddenLock;
-use super::threads::JavaThread;
+use super::thread::JavaThread;
+use crate::memory::heap::Object;
 
-/// The indices of the threads in cycles of locks. Threads that were read at different moments can claim the same
-/// lock, and a reader may believe any of them, so every claim counts, and a thread between two cycles is included.
+/// The indices of the threads in cycles of locks.
+///
+/// Threads that were read at different moments can claim the same lock, and a reader may believe
+/// any of them. So every claim counts, and a thread between two cycles is included.
 pub fn members(threads: &[JavaThread], hidden_locks: &[HiddenLock]) -> Vec<usize> {
     // The nodes are the threads, and after them the locks that are waited for.
     let mut lock_nodes = HashMap::default();
@@ -17,32 +20,34 @@ pub fn members(threads: &[JavaThread], hidden_locks: &[HiddenLock]) -> Vec<usize
             edges.push((waiter, *lock_nodes.entry(lock.address).or_insert(unused)));
         }
     }
-    let in_frames = threads
-        .iter()
-        .enumerate()
-        .flat_map(|(owner, thread)| thread.held_monitors().map(move |lock| (owner, lock)));
-    for (owner, lock) in in_frames.chain(hidden_locks.iter().map(|lock| (lock.owner, &lock.object)))
-    {
+    let mut add_claim = |owner: usize, lock: &Object| {
         if let Some(&node) = lock_nodes.get(&lock.address) {
             edges.push((node, owner));
         }
+    };
+    for (owner, thread) in threads.iter().enumerate() {
+        for lock in thread.held_monitors() {
+            add_claim(owner, lock);
+        }
     }
+    for lock in hidden_locks {
+        add_claim(lock.owner, &lock.object);
+    }
+
     let node_count = threads.len() + lock_nodes.len();
-    let is_after_cycle = reached_from_cycles(node_count, edges.iter().copied());
-    let is_before_cycle =
-        reached_from_cycles(node_count, edges.iter().map(|&(from, to)| (to, from)));
+    let reversed: Vec<_> = edges.iter().map(|&(from, to)| (to, from)).collect();
+    let is_after_cycle = reached_from_cycles(node_count, &edges);
+    let is_before_cycle = reached_from_cycles(node_count, &reversed);
     (0..threads.len())
         .filter(|&thread| is_after_cycle[thread] && is_before_cycle[thread])
         .collect()
 }
 
 /// Which nodes are left when those that no edge leads to are removed, again and again.
-fn reached_from_cycles(
-    node_count: usize,
-    edges: impl Iterator<Item = (usize, usize)>,
-) -> Vec<bool> {
-    let (mut successors, mut incoming) = (vec![Vec::new(); node_count], vec![0usize; node_count]);
-    for (from, to) in edges {
+fn reached_from_cycles(node_count: usize, edges: &[(usize, usize)]) -> Vec<bool> {
+    let mut successors = vec![Vec::new(); node_count];
+    let mut incoming = vec![0usize; node_count];
+    for &(from, to) in edges {
         successors[from].push(to);
         incoming[to] += 1;
     }

@@ -1,10 +1,10 @@
 //! What a thread's `java.lang.Thread` object says.
 
-use super::objects::{MOVED, Object, Objects};
-use super::pages::Address;
-use super::tables::Field;
-use super::{Read, Vm};
-use crate::error::Result;
+use crate::memory::address::Address;
+use crate::memory::fault::{Failure, Fault};
+use crate::memory::heap::{Object, Objects};
+use crate::memory::layout::Field;
+use crate::memory::vm::Vm;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct ThreadObject {
@@ -16,7 +16,7 @@ pub struct ThreadObject {
     pub status: u64,
     /// The id of the virtual thread that it carries.
     pub carrying: Option<u64>,
-    /// That of the virtual thread, if it carries one.
+    /// What it is parked on. If it carries a virtual thread, this is that thread's blocker.
     pub park_blocker: Option<Object>,
     /// The id of the blocker's `exclusiveOwnerThread`.
     pub blocker_owner: Option<u64>,
@@ -32,7 +32,7 @@ pub struct ThreadObjects<'a> {
 }
 
 impl<'a> ThreadObjects<'a> {
-    pub fn new(vm: &'a Vm<'a>, objects: &'a Objects<'a>) -> Result<Self> {
+    pub fn new(vm: &'a Vm<'a>, objects: &'a Objects<'a>) -> Result<Self, Failure> {
         Ok(Self {
             vm,
             objects,
@@ -45,22 +45,22 @@ impl<'a> ThreadObjects<'a> {
     }
 
     /// The object of the `JavaThread` at this address. A thread that is starting or ending has none.
-    pub fn read(&self, thread: u64) -> Read<Option<ThreadObject>> {
+    pub fn read(&self, thread: u64) -> Result<Option<ThreadObject>, Fault> {
         let objects = self.objects;
         let root = |field: Field| {
-            objects.root(
-                self.vm.memory.current_word(thread.plus(field.at))?,
-                self.uses_handles,
-            )
+            let value = self.vm.memory.current_word(thread.plus(field.offset))?;
+            objects.root(value, self.uses_handles)
         };
         let object = root(self.object)?;
         if object == 0 {
             return Ok(None);
         }
+        // The object points back at its `JavaThread`, which stray memory does not.
         if objects.number(object, "eetop", 8)? != thread {
-            return Err(MOVED);
+            return Err(Fault::ObjectMoved);
         }
         let id = objects.number(object, "tid", 8)?;
+        // From JDK 19 on, some fields are in a `Thread.FieldHolder`.
         let holder = if objects.has_field(object, "holder") {
             objects.reference(object, "holder")?
         } else {
@@ -85,7 +85,7 @@ impl<'a> ThreadObjects<'a> {
         }))
     }
 
-    fn exclusive_owner(&self, blocker: u64) -> Read<Option<u64>> {
+    fn exclusive_owner(&self, blocker: u64) -> Result<Option<u64>, Fault> {
         if blocker == 0 || !self.objects.has_field(blocker, "exclusiveOwnerThread") {
             return Ok(None);
         }

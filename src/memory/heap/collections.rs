@@ -1,20 +1,22 @@
-//! Collections that stop the world, during which a reference may lead to where its object is not yet, or no longer.
+//! Collections that stop the world. During one, an oop may lead to where its object is not yet, or
+//! is no longer.
 //!
-//! What was read between two collections is right. A JVM that is short of memory leaves no such time, but for much
-//! of each collection it only marks objects. So what was read alike in two different collections is right too.
+//! What was read between two collections is right. A JVM that is short of memory leaves no such
+//! time, but for much of each collection it only marks objects. So what was read alike in two
+//! different collections is right too.
 
 use std::time::Duration;
 
-use super::Vm;
-use super::tables::Field;
-use crate::error::Result;
+use crate::memory::fault::Failure;
+use crate::memory::layout::Field;
+use crate::memory::vm::Vm;
 use crate::sys::wait::Deadline;
 
 /// How long the heap is read again and again. It is enough for two full collections of a few gigabytes.
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// The time that a reading took, counted in collections.
+/// The time in which some threads were read, counted in collections.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Period {
     first: u64,
@@ -46,16 +48,16 @@ pub struct Collections<'a> {
     heap: u64,
     is_active: Field,
     count: Field,
-    /// The state at the start of the latest reading.
+    /// The state at the start of the latest period.
     start: State,
     patience: Option<Deadline>,
 }
 
 impl<'a> Collections<'a> {
-    pub fn new(vm: &'a Vm<'a>) -> Result<Self> {
+    pub fn new(vm: &'a Vm<'a>) -> Result<Self, Failure> {
         Ok(Self {
             vm,
-            heap: vm.setting("Universe::_collectedHeap")?,
+            heap: vm.get_static("Universe::_collectedHeap")?,
             is_active: vm
                 .tables
                 .field("CollectedHeap::_is_stw_gc_active|CollectedHeap::_is_gc_active")?,
@@ -65,7 +67,7 @@ impl<'a> Collections<'a> {
         })
     }
 
-    pub fn begin_reading(&mut self) {
+    pub fn begin_period(&mut self) {
         let now = self.state();
         // A collection may have unloaded classes.
         if now != self.start {
@@ -79,7 +81,7 @@ impl<'a> Collections<'a> {
         !self.start.is_active
     }
 
-    pub fn end_reading(&self) -> Period {
+    pub fn end_period(&self) -> Period {
         let now = self.state();
         Period {
             first: self.start.count,
@@ -88,19 +90,19 @@ impl<'a> Collections<'a> {
         }
     }
 
-    /// Waits until the collection in which the latest reading began has ended, or patience has.
+    /// Waits until the collection in which the latest period began has ended, or patience has.
     pub fn await_change(&mut self) {
         while self.start.is_active && self.state() == self.start && !self.is_out_of_patience() {
-            // Nothing changes in a stopped JVM.
-            if self.vm.status.stopped {
-                self.patience = Some(Deadline::after(Duration::ZERO));
-            }
             std::thread::sleep(POLL_INTERVAL);
         }
     }
 
-    /// Patience runs from the first call, and leaves time to finish before the caller's deadline.
+    /// Whether to give up on reading the heap again. The time runs from the first call, and leaves
+    /// enough to finish before the caller's deadline.
     pub fn is_out_of_patience(&mut self) -> bool {
+        if !self.vm.source.can_change() {
+            return true;
+        }
         let limit = self.vm.deadline.at_most(2 * PATIENCE) / 2;
         self.patience
             .get_or_insert_with(|| Deadline::after(limit))

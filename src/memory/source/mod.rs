@@ -1,0 +1,96 @@
+//! Where the memory comes from. The rest of the reader knows a JVM only through [`Source`].
+
+pub mod live;
+#[cfg(test)]
+pub mod recording;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use super::fault::Fault;
+use crate::error::Error;
+pub use crate::process::MappedFile;
+pub use crate::sys::registers::Registers;
+
+/// The memory and the threads of one JVM: a live process, a core file or a recording.
+///
+/// A thread is named by its `nid`, the id that it has in the JVM's own pid namespace. The methods
+/// that have a default suit a source that never changes.
+pub trait Source: Send {
+    /// The pid by which errors name the JVM.
+    fn pid(&self) -> u32;
+
+    /// The ELF machine whose registers [`Source::capture_thread`] gives.
+    fn machine(&self) -> u16;
+
+    /// The auxiliary vector as the kernel lays it out, or nothing if it cannot be had.
+    fn auxv(&self) -> Vec<u8>;
+
+    fn mapped_files(&self) -> Result<Vec<MappedFile>, Error>;
+
+    /// Fills the whole buffer, or fails.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Fault>;
+
+    /// Fills many buffers in their order, each from its address, and tells which were filled.
+    fn read_batch(&self, reads: &mut [(u64, &mut [u8])]) -> Vec<bool> {
+        let mut filled = Vec::with_capacity(reads.len());
+        for (address, buffer) in reads {
+            filled.push(self.read(*address, buffer).is_ok());
+        }
+        filled
+    }
+
+    /// Takes a thread's registers, its `JavaThread` and its stack, all of one moment.
+    ///
+    /// Gives `None` if the thread could not be held just now, and another attempt may succeed.
+    fn capture_thread(&self, request: CaptureRequest) -> Result<Option<CapturedThread>, Fault>;
+
+    fn has_thread(&self, nid: u32) -> bool;
+
+    /// The kernel's name for a thread, or `None` if there is no such thread.
+    fn thread_name(&self, nid: u32) -> Option<String>;
+
+    /// How often a thread has left the CPU, or `None` if it is running or ready to. A thread that
+    /// gives the same number twice has not run in between.
+    fn switches_if_asleep(&self, _nid: u32) -> Option<u64> {
+        Some(0)
+    }
+
+    /// Drops what the source knows about the state of the JVM, which may be old by now.
+    fn begin_reading(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Whether the memory can change during this reading. If not, waiting gains nothing.
+    fn can_change(&self) -> bool {
+        false
+    }
+
+    /// Whether the JVM has gone, so that what was read last may not have been its memory.
+    fn has_exited(&self) -> bool {
+        false
+    }
+}
+
+/// What to copy of a thread.
+pub struct CaptureRequest<'a> {
+    pub nid: u32,
+    /// A live thread is not stopped while the int at `state_address` equals `native_state`.
+    pub state_address: u64,
+    pub native_state: u32,
+    /// The address of the `JavaThread`, from which `record` is filled.
+    pub record_address: u64,
+    pub record: &'a mut [u8],
+    /// `stack` is filled from the stack pointer on, as far as this range goes.
+    pub stack_range: Range<u64>,
+    pub stack: &'a mut [u8],
+}
+
+#[derive(Clone, Copy)]
+pub struct CapturedThread {
+    pub registers: Registers,
+    /// How many bytes of the stack were copied: none, if the stack pointer is outside its range.
+    pub stack_length: usize,
+    /// How long the thread was held still at most.
+    pub stood: Duration,
+}

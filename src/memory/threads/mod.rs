@@ -1,0 +1,94 @@
+//! The Java threads: who they are, where they are, and what they hold and wait for.
+//!
+//! A dump is made in steps. `list` finds the threads, `sample` copies each one, `reader` decodes the
+//! copies, and `confirm` reads again whatever is in doubt. The result is a [`Dump`], which `text`
+//! prints and `snapshot` turns into the library's model.
+
+mod confirm;
+mod cycles;
+mod evidence;
+mod list;
+mod lock_owners;
+mod locks;
+mod object;
+mod owners;
+mod reader;
+mod sample;
+mod snapshot;
+mod status;
+mod text;
+mod thread;
+
+use std::time::{Duration, SystemTime};
+
+pub use lock_owners::{LockOwner, lock_owners};
+
+use super::fault::Failure;
+use super::heap::Objects;
+use super::vm::Vm;
+use crate::error::Error;
+use crate::formats::thread_dump::{FROM_MEMORY, WITHOUT_LOCKS};
+use confirm::Confirmation;
+use reader::ThreadReader;
+use thread::JavaThread;
+
+/// Threads are read this many at a time.
+const BATCH: usize = 32;
+
+/// The Java threads of one reading. `Display` gives them in the layout of the JVM's own dump.
+pub struct Dump {
+    threads: Vec<JavaThread>,
+    /// Whether the locks could be confirmed. If not, no thread shows any.
+    has_locks: bool,
+    time: SystemTime,
+    release: String,
+    version: u64,
+    /// The longest that any thread was held still.
+    pub longest_stop: Duration,
+}
+
+impl Dump {
+    pub(super) fn read(vm: &Vm) -> Result<Self, Failure> {
+        // An unknown architecture is named before anything else that is unknown because of it.
+        vm.arch()?;
+        let objects = Objects::new(vm)?;
+        let mut reader = ThreadReader::new(vm, &objects)?;
+        let threads = reader.read(&list::java_threads(vm)?)?;
+        let confirmed = Confirmation::new(&mut reader, threads).run()?;
+        if vm.source.has_exited() {
+            let pid = vm.source.pid();
+            return Err(Error::Died { pid }.into());
+        }
+        let release = vm.get_static("Abstract_VM_Version::_s_vm_release")?;
+        Ok(Self {
+            threads: confirmed.threads,
+            has_locks: confirmed.has_locks,
+            time: SystemTime::now(),
+            release: vm.memory.c_string(release)?,
+            version: vm.version,
+            longest_stop: reader.longest_stop(),
+        })
+    }
+
+    /// Whether any thread waits for a lock. If none does, there is no deadlock to look for.
+    pub fn has_contention(&self) -> bool {
+        self.threads.iter().any(|thread| {
+            thread.is_blocked()
+                || thread.wait() == Some(locks::Wait::Enter)
+                || !thread.synchronizers.is_empty()
+        })
+    }
+
+    fn timestamp(&self) -> String {
+        humantime::format_rfc3339_seconds(self.time).to_string()
+    }
+
+    /// What the banner has in place of the VM's name.
+    fn title(&self) -> String {
+        if self.has_locks {
+            format!("{FROM_MEMORY} ({})", self.release)
+        } else {
+            format!("{FROM_MEMORY} {WITHOUT_LOCKS} ({})", self.release)
+        }
+    }
+}
