@@ -1,10 +1,13 @@
 //! Walking a copy of a stack from frame to frame.
 
+mod carrier;
+mod running;
+
 use std::rc::Rc;
 
 use super::code::CodeCache;
-use super::debug_info::{DebugInfo, OopPlace};
-use super::decoder::{CallSite, FrameDecoder, is_bci};
+use super::debug_info::OopPlace;
+use super::decoder::{CallSite, FrameDecoder};
 use super::{RawFrame, StackCopy, Trace};
 use crate::formats::flags::FlagValue;
 use crate::memory::address::Address;
@@ -12,7 +15,6 @@ use crate::memory::arch::{Arch, Cpu, InterpreterSlots};
 use crate::memory::fault::{Failure, Fault};
 use crate::memory::heap::Objects;
 use crate::memory::vm::Vm;
-use crate::snapshot::Frame;
 
 const MOST_FRAMES: usize = 4096;
 const MOST_MONITORS_IN_FRAME: u64 = 256;
@@ -21,8 +23,6 @@ const MONITOR_SIZE: u64 = 16;
 const MONITOR_OOP_OFFSET: u64 = 8;
 /// A `JavaFrameAnchor` has a stack pointer, a pc and a frame pointer.
 const ANCHOR_WORDS: i64 = 3;
-/// A `ContinuationEntry` has fewer words than this.
-const LONGEST_CONTINUATION_ENTRY: i64 = 128;
 
 pub struct Walker<'a> {
     vm: &'a Vm<'a>,
@@ -155,55 +155,6 @@ impl<'a> Walker<'a> {
         self.anchored_frame(stack, anchor)
     }
 
-    /// Adds the frame of a thread that was stopped at any instruction, and gives the frame from
-    /// which an ordinary walk goes on.
-    fn running_frame(
-        &mut self,
-        stack: &StackCopy,
-        cpu: Cpu,
-        trace: &mut Trace,
-    ) -> Result<RawFrame, Fault> {
-        let frame = cpu.frame;
-        if self.code.is_interpreter(frame.pc) {
-            // The register points into the method of the frame only while that frame is whole.
-            let is_whole = frame.fp > frame.sp && !is_bci(cpu.bcp);
-            if is_whole && let Ok(caller) = self.interpreted_frame(stack, frame, cpu.bcp, trace) {
-                return Ok(caller);
-            }
-            trace.incomplete = Some(Fault::HalfBuiltFrame);
-            return Ok(frame);
-        }
-        if self.code.is_nmethod(frame.pc) {
-            self.add_frames_near(frame.pc, trace)?;
-            let blob = self.code.blob(frame.pc)?;
-            return self.arch.caller_of_running(&self.code, stack, &blob, cpu);
-        }
-        let caller = self.arch.java_caller(&self.code, stack, cpu)?;
-        if self.code.is_interpreter(caller.pc) || self.call_site(caller.pc).is_ok() {
-            return Ok(caller);
-        }
-        // The caller has made a leaf call, for which it has no PcDesc.
-        self.add_frames_near(caller.pc, trace)?;
-        let frame_size = self.code.blob(caller.pc)?.frame_size;
-        self.arch.caller_above(stack, caller.sp.plus(frame_size))
-    }
-
-    /// Adds the frames for a pc in an nmethod that may have no PcDesc for it.
-    fn add_frames_near(&mut self, pc: u64, trace: &mut Trace) -> Result<(), Fault> {
-        let blob = self.code.blob(pc)?;
-        let scopes = DebugInfo::read(&self.code, &blob)?.scopes_near(pc)?;
-        if scopes.is_empty() {
-            let method = blob.method.ok_or(Fault::InvalidMethod)?;
-            trace.frames.push(self.decoder.frame(method, None)?);
-        }
-        for scope in scopes {
-            trace
-                .frames
-                .push(self.decoder.frame(scope.method, Some(scope.bci))?);
-        }
-        Ok(())
-    }
-
     /// Adds an interpreted frame, and gives its caller.
     fn interpreted_frame(
         &mut self,
@@ -301,38 +252,5 @@ impl<'a> Walker<'a> {
             return Some(self.objects.widen(value as u32));
         }
         Some(value)
-    }
-
-    /// The carrier's first frame beneath those of a virtual thread. The tables do not describe the
-    /// `ContinuationEntry` between the two, but it is short and ends with a return into
-    /// `Continuation.run`.
-    fn carrier_frame(
-        &mut self,
-        stack: &StackCopy,
-        frame: RawFrame,
-        trace: &mut Trace,
-    ) -> Result<RawFrame, Fault> {
-        for words in 2..LONGEST_CONTINUATION_ENTRY {
-            let Ok(caller) = self.arch.caller_above(stack, frame.sp.slot(words)) else {
-                break;
-            };
-            if let Some(java_frame) = self.innermost_frame(stack, caller)
-                && java_frame.method() == "jdk.internal.vm.Continuation.run"
-            {
-                trace.mounted = Some(trace.frames.len());
-                return Ok(caller);
-            }
-        }
-        Err(Fault::NoCarrier)
-    }
-
-    fn innermost_frame(&mut self, stack: &StackCopy, frame: RawFrame) -> Option<Frame> {
-        if self.code.is_interpreter(frame.pc) {
-            let method = stack.word(frame.fp.slot(self.slots.method)).ok()?;
-            return self.decoder.frame(method, None).ok();
-        }
-        let site = self.call_site(frame.pc).ok()?;
-        let (java_frame, _) = site.frames.first()?;
-        Some(java_frame.clone())
     }
 }
