@@ -9,10 +9,6 @@ use crate::harness::*;
 
 on_every_jdk!(busy_locks_are_no_deadlock);
 fn busy_locks_are_no_deadlock(jdk: Jdk) {
-    read_busy_locks(&jdk);
-}
-
-fn read_busy_locks(jdk: &Jdk) {
     let app = jdk.start("turns:40");
     let mut with_owners = 0;
     for _ in 0..60 {
@@ -34,10 +30,6 @@ fn read_busy_locks(jdk: &Jdk) {
 
 on_every_jdk!(a_deadlock_among_busy_locks_is_found);
 fn a_deadlock_among_busy_locks_is_found(jdk: Jdk) {
-    find_among_busy_locks(&jdk);
-}
-
-fn find_among_busy_locks(jdk: &Jdk) {
     let app = jdk.start("deadlock lock-deadlock turns:40");
     for _ in 0..20 {
         let dump = app.rattach("threaddump --force --json").json();
@@ -53,10 +45,8 @@ fn find_among_busy_locks(jdk: &Jdk) {
 fn a_deadlock_is_found_while_signals_wake_its_threads() {
     let app = Jdk::default().start("lock-deadlock");
     let tid = app.tid_of("lock-a").unwrap();
-    let (client, is_done) = (
-        app.spawn_rattach("threaddump --force --json"),
-        AtomicBool::new(false),
-    );
+    let client = app.spawn_rattach("threaddump --force --json");
+    let is_done = AtomicBool::new(false);
     let run = std::thread::scope(|scope| {
         // The JVM handles SIGPIPE by doing nothing, and the kernel prefers the thread whose id is given.
         scope.spawn(|| {

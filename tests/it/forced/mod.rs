@@ -10,72 +10,73 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-/// Every thread that waits, by id. A lock's address is left out, since a collection may come between two dumps.
+fn threads_in(dump: &Value) -> &[Value] {
+    dump["threads"].as_array().unwrap()
+}
+
+fn frames_of(thread: &Value) -> Vec<&str> {
+    let frames = thread["frames"].as_array().unwrap();
+    frames.iter().map(|frame| frame.as_str().unwrap()).collect()
+}
+
+/// Every thread that waits, by id, with only what two dumps must agree on.
 fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
-    let threads = dump["threads"].as_array().unwrap().iter();
-    // These have work to do after every collection.
-    let threads = threads.filter(|thread| {
-        !["Reference Handler", "Finalizer", "Common-Cleaner"]
-            .contains(&thread["name"].as_str().unwrap())
-    });
-    let still = threads.filter(|thread| {
-        thread["state"]
-            .as_str()
-            .is_some_and(|state| state != "RUNNABLE")
-    });
-    let essence = |thread: &Value| {
-        let mut thread = thread.clone();
-        let locks = thread["locks"].as_array_mut().unwrap();
-        locks.retain(|lock| !lock["frame"].is_null() || lock["relation"] != "holds");
-        for lock in locks {
-            lock["id"].take();
-            // Under a compiled wait() the JVM names the monitor only in the frame that locked it.
-            if lock["relation"] != "holds" {
-                lock["frame"].take();
-            }
+    const WOKEN_BY_COLLECTIONS: [&str; 3] = ["Reference Handler", "Finalizer", "Common-Cleaner"];
+    let mut waiting = BTreeMap::new();
+    for thread in threads_in(dump) {
+        let is_waiting = thread["state"].is_string() && thread["state"] != "RUNNABLE";
+        if is_waiting && !WOKEN_BY_COLLECTIONS.contains(&thread["name"].as_str().unwrap()) {
+            waiting.insert(thread["id"].as_u64().unwrap(), comparable(thread));
         }
-        thread["cpu_millis"].take();
-        thread.as_object_mut().unwrap().remove("truncated");
-        (thread["id"].as_u64().unwrap(), thread)
-    };
-    still.map(essence).collect()
+    }
+    waiting
+}
+
+fn comparable(thread: &Value) -> Value {
+    let mut thread = thread.clone();
+    let locks = thread["locks"].as_array_mut().unwrap();
+    locks.retain(|lock| !lock["frame"].is_null() || lock["relation"] != "holds");
+    for lock in locks {
+        // A collection between two dumps may move the lock.
+        lock["id"].take();
+        // Under a compiled wait() the JVM names the monitor only in the frame that locked it.
+        if lock["relation"] != "holds" {
+            lock["frame"].take();
+        }
+    }
+    thread["cpu_millis"].take();
+    thread.as_object_mut().unwrap().remove("truncated");
+    thread
 }
 
 /// The id and the name of each Java thread.
 fn java_threads(dump: &Value) -> BTreeSet<(u64, &str)> {
-    let threads = dump["threads"].as_array().unwrap().iter();
+    let mut threads = BTreeSet::new();
+    for thread in threads_in(dump) {
+        if let Some(id) = thread["id"].as_u64() {
+            threads.insert((id, thread["name"].as_str().unwrap()));
+        }
+    }
     threads
-        .filter_map(|thread| Some((thread["id"].as_u64()?, thread["name"].as_str().unwrap())))
-        .collect()
 }
 
 #[track_caller]
 fn assert_agrees(app: &App, what: &str) {
-    let [earlier, forced, own] =
-        ["", "--force", ""].map(|how| app.rattach(&format!("threaddump --json {how}")).json());
+    let earlier = app.rattach("threaddump --json").json();
+    let forced = app.rattach("threaddump --json --force").json();
+    let own = app.rattach("threaddump --json").json();
     // The JVM starts and ends compiler threads as it likes.
-    let (before, listed, after) = (
-        java_threads(&earlier),
-        java_threads(&forced),
-        java_threads(&own),
-    );
-    assert_eq!(
-        &(&before & &after) - &listed,
-        BTreeSet::new(),
-        "{what}: lost"
-    );
-    assert_eq!(
-        &listed - &(&before | &after),
-        BTreeSet::new(),
-        "{what}: invented"
-    );
-    assert_eq!(
-        listed.len(),
-        forced["threads"].as_array().unwrap().len(),
-        "{what}: {forced}"
-    );
+    let before = java_threads(&earlier);
+    let listed = java_threads(&forced);
+    let after = java_threads(&own);
+    let lost = &(&before & &after) - &listed;
+    assert_eq!(lost, BTreeSet::new(), "{what}: lost");
+    let invented = &listed - &(&before | &after);
+    assert_eq!(invented, BTreeSet::new(), "{what}: invented");
+    assert_eq!(listed.len(), threads_in(&forced).len(), "{what}: {forced}");
 
-    let (ours, theirs) = (waiting(&forced), waiting(&own));
+    let ours = waiting(&forced);
+    let theirs = waiting(&own);
     assert!(theirs.len() > 15, "{what}");
     for (id, thread) in &theirs {
         assert_eq!(ours.get(id), Some(thread), "{what}");
@@ -147,10 +148,6 @@ fn stacks_equal_the_jvms_under_every_collector_and_layout(jdk: Jdk) {
 
 on_jdks!(zgc_is_read_with_any_heap_size: 25, 27);
 fn zgc_is_read_with_any_heap_size(jdk: Jdk) {
-    read_zgc_heaps(&jdk);
-}
-
-fn read_zgc_heaps(jdk: &Jdk) {
     for size in ["-Xmx512m", "-Xmx768m", "-Xmx3g", ""] {
         // The harness would choose a size of its own.
         let line = format!(
@@ -191,16 +188,13 @@ fn flags_equal_the_jvms(jdk: Jdk) {
     ] {
         let app = jdk.java().with(options).start("");
         app.rattach("setflag HeapDumpPath /dumps").ok();
-        let (forced, own) = (
-            app.rattach("printflag --force --json").json(),
-            app.rattach("printflag --json").json(),
-        );
-        let (forced, own) = (
-            forced["flags"].as_object().unwrap(),
-            own["flags"].as_object().unwrap(),
-        );
-        own.iter()
-            .for_each(|(name, flag)| assert_eq!(forced.get(name), Some(flag), "{name}"));
+        let forced = app.rattach("printflag --force --json").json();
+        let own = app.rattach("printflag --json").json();
+        let forced = forced["flags"].as_object().unwrap();
+        let own = own["flags"].as_object().unwrap();
+        for (name, flag) in own {
+            assert_eq!(forced.get(name), Some(flag), "{name}");
+        }
         assert_eq!(forced.len(), own.len());
     }
 }
@@ -216,24 +210,12 @@ fn a_stuck_safepoint_names_the_spinning_method(jdk: Jdk) {
     for _ in 0..20 {
         let dump = app.rattach("threaddump --force --json").json();
         let staller = thread_named(&dump, "staller");
-        let frames: Vec<_> = staller["frames"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|frame| frame.as_str().unwrap())
-            .collect();
-        assert_has(
-            frames
-                .iter()
-                .find(|frame| !frame.starts_with("java.") && !frame.starts_with("jdk."))
-                .unwrap(),
-            "Pauses.countedLoop(",
-        );
-        assert!(
-            frames.last().unwrap().starts_with("java.lang.Thread.run(")
-                && staller["truncated"].is_null(),
-            "{staller}"
-        );
+        let frames = frames_of(staller);
+        let is_own = |frame: &&&str| !frame.starts_with("java.") && !frame.starts_with("jdk.");
+        assert_has(frames.iter().find(is_own).unwrap(), "Pauses.countedLoop(");
+        let outermost = frames.last().unwrap();
+        assert!(outermost.starts_with("java.lang.Thread.run("), "{staller}");
+        assert!(staller["truncated"].is_null(), "{staller}");
     }
     assert_has(
         &app.rattach("top --force --interval 200ms").ok(),
@@ -247,28 +229,21 @@ on_every_jdk!(a_thousand_dumps_of_a_busy_jvm_are_whole);
 fn a_thousand_dumps_of_a_busy_jvm_are_whole(jdk: Jdk) {
     let app = jdk.start("churn");
     let jvm = rattach::Jvm::open(app.pid).unwrap();
-    let (mut stacks, mut broken) = (0, Vec::new());
+    let lasting = ["main", "churn-classes", "churn-threads", "churn-locks"];
+    let mut stacks = 0;
+    let mut broken = Vec::new();
     for _ in 0..1000 {
         let dump = jvm.forced_threads().unwrap();
-        assert_eq!(
-            dump.threads
-                .iter()
-                .filter(
-                    |thread| ["main", "churn-classes", "churn-threads", "churn-locks"]
-                        .contains(&&*thread.name)
-                )
-                .count(),
-            4,
-            "{dump:?}"
-        );
-        // Only the busy threads count, and a stack that claims to be whole must reach the start of its thread.
-        for thread in dump
-            .threads
-            .iter()
-            .filter(|thread| thread.name.starts_with("churn-"))
-        {
+        let names = dump.threads.iter().map(|thread| thread.name.as_str());
+        let found = names.filter(|name| lasting.contains(name)).count();
+        assert_eq!(found, lasting.len(), "{dump:?}");
+        for thread in &dump.threads {
+            if !thread.name.starts_with("churn-") {
+                continue;
+            }
             stacks += 1;
             broken.extend(thread.truncated.clone());
+            // A stack that claims to be whole must reach the start of its thread.
             let outermost = thread.frames.last().map(|frame| frame.method());
             assert!(
                 thread.truncated.is_some()
@@ -289,22 +264,10 @@ on_jdks!(a_mounted_virtual_thread_is_shown_on_its_carrier: 21, 25, 26, 27, next)
 fn a_mounted_virtual_thread_is_shown_on_its_carrier(jdk: Jdk) {
     let app = jdk.start("virtual-spin");
     let dump = app.rattach("threaddump --force --json").json();
-    let carrier = dump["threads"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|thread| !thread["carrying"].is_null())
-        .unwrap();
-    assert_has(&carrier["frames"][0].to_string(), "Threads.burn(");
-    assert_has(
-        &carrier["frames"]
-            .as_array()
-            .unwrap()
-            .last()
-            .unwrap()
-            .to_string(),
-        "ForkJoinWorkerThread.run(",
-    );
+    let is_carrier = |thread: &&Value| !thread["carrying"].is_null();
+    let frames = frames_of(threads_in(&dump).iter().find(is_carrier).unwrap());
+    assert_has(frames[0], "Threads.burn(");
+    assert_has(frames.last().unwrap(), "ForkJoinWorkerThread.run(");
 }
 
 #[test]
@@ -322,9 +285,9 @@ fn what_is_no_jvm_is_called_that() {
 fn an_unknown_layout_is_refused() {
     let jdk = Jdk::default();
     let java = jdk.copy_with_libjvm(|library| {
-        for at in
-            memchr::memmem::find_iter(library, b"_call_stub_return_address\0").collect::<Vec<_>>()
-        {
+        let name = b"_call_stub_return_address\0";
+        let places: Vec<_> = memchr::memmem::find_iter(library, name).collect();
+        for at in places {
             library[at + 1] = b'h';
         }
     });

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{java_threads, waiting};
+use super::{java_threads, threads_in, waiting};
 use crate::harness::*;
 
-/// What is kept is older than the threads, so each collection that frees some of it moves their objects.
+/// The 20 MB are allocated before the threads start. So each collection that frees some of them
+/// moves the threads' objects.
 const SCENES: &str = "heap:20 gc states deadlock mixed-deadlock lock-deadlock";
 
 /// The threads of the scenes. Before JDK 11 a lambda's class is numbered from a word that collections overwrite.
@@ -46,14 +47,9 @@ fn assert_read_while_moving(jdk: &Jdk, options: &str) {
         assert_eq!(deadlocked(&forced), deadlocked(&own), "{options}");
         assert_eq!(still_threads(&forced), still_threads(&own), "{options}");
         assert_eq!(names(&forced), names(&with_collector), "{options}");
-        assert!(
-            forced["threads"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|thread| thread["carrying"].is_null()),
-            "{forced}"
-        );
+        for thread in threads_in(&forced) {
+            assert!(thread["carrying"].is_null(), "{forced}");
+        }
     }
 }
 

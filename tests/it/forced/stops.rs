@@ -32,7 +32,7 @@ fn a_stopped_jvm_is_read_and_stays_stopped() {
 #[test]
 fn killing_rattach_at_any_moment_leaves_the_jvm_running() {
     let app = Jdk::default().start("churn spin");
-    let start = std::time::Instant::now();
+    let start = Instant::now();
     app.rattach("threaddump --force").ok();
     let whole = start.elapsed();
     for step in 0..100 {
@@ -192,10 +192,6 @@ fn running_threads_are_read_on_an_old_kernel() {
 
 on_jdks!(no_system_call_is_interrupted: 21);
 fn no_system_call_is_interrupted(jdk: Jdk) {
-    poll_through_dumps(&jdk);
-}
-
-fn poll_through_dumps(jdk: &Jdk) {
     let app = jdk
         .java()
         .with("--add-opens java.base/sun.nio.ch=ALL-UNNAMED")
@@ -255,7 +251,8 @@ impl Drop for Freezer {
 }
 
 fn freeze_while_holding() {
-    let (app, freezer) = (Jdk::default().start(SPINNERS), Freezer::new());
+    let app = Jdk::default().start(SPINNERS);
+    let freezer = Freezer::new();
     let join = format!(
         "sh -c 'echo $$ >{}/cgroup.procs && exec \"$@\"' sh",
         freezer.0.display()
