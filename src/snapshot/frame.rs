@@ -21,8 +21,8 @@ pub(super) static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::def
 /// A stack frame, such as `java.lang.Thread.run(java.base@21/Thread.java:1583)`.
 ///
 /// A frame is cheap to clone and to hash. It is serialised as the dump printed it, and `Display`
-/// leaves out the module.
-#[derive(Clone, PartialEq, Eq)]
+/// leaves out the module. Two frames are equal if they were printed alike.
+#[derive(Clone)]
 pub struct Frame(Arc<Parts>);
 
 /// Where in its source a [`Frame`] is.
@@ -42,8 +42,7 @@ pub enum Location<'a> {
     },
 }
 
-/// A frame's text, and where each part of it lies. The hash comes first, to be compared first.
-#[derive(PartialEq, Eq)]
+/// A frame's text, and where each part of it lies.
 struct Parts {
     hash: u64,
     text: Box<str>,
@@ -58,7 +57,7 @@ struct Parts {
 }
 
 /// A range in half the space, because a dump can have millions of distinct frames.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 struct Span {
     start: u32,
     end: u32,
@@ -112,6 +111,7 @@ impl Frame {
     }
 
     /// The whole frame, as the dump printed it.
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0.text
     }
@@ -199,6 +199,15 @@ impl From<Range<usize>> for Span {
         }
     }
 }
+
+impl PartialEq for Frame {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.text == other.0.text
+    }
+}
+
+impl Eq for Frame {}
 
 impl Hash for Frame {
     fn hash<H: Hasher>(&self, state: &mut H) {

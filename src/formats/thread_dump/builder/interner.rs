@@ -26,7 +26,7 @@ impl Interner {
     }
 
     /// Takes bytes, so that a line that has been seen before need not be decoded.
-    #[inline]
+    #[inline(always)]
     pub fn known_frame(&self, text: &[u8]) -> Option<FrameId> {
         self.frame_ids.get(text).copied()
     }
@@ -66,6 +66,7 @@ impl Interner {
 struct FrameText(Frame);
 
 impl Borrow<[u8]> for FrameText {
+    #[inline(always)]
     fn borrow(&self) -> &[u8] {
         self.0.as_str().as_bytes()
     }
