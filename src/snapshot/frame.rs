@@ -45,7 +45,7 @@ pub enum Location<'a> {
 /// A frame's text, and where each part of it lies.
 struct Parts {
     hash: u64,
-    text: Box<str>,
+    text: Arc<str>,
     class: Span,
     method_name: Span,
     module: Span,
@@ -89,10 +89,16 @@ impl Frame {
     /// Reads a frame in HotSpot's notation, `a.B.c(module/B.java:1)`, or in that of
     /// `StackTraceElement`, `loader/module/a.B.c(B.java:1)`. A part that is missing is empty.
     pub fn parse(text: &str) -> Self {
-        Self::with_layout(text.into(), Layout::of(text))
+        Self::parse_shared(text.into())
     }
 
-    fn with_layout(text: Box<str>, layout: Layout) -> Self {
+    /// Like [`Frame::parse`], for a caller that keeps the text too.
+    pub(crate) fn parse_shared(text: Arc<str>) -> Self {
+        let layout = Layout::of(&text);
+        Self::with_layout(text, layout)
+    }
+
+    fn with_layout(text: Arc<str>, layout: Layout) -> Self {
         let location = &text[layout.location.clone()];
         let (file, line) = file_and_line(location);
         let method = &text[layout.class.start..layout.method_name.end];
@@ -111,7 +117,6 @@ impl Frame {
     }
 
     /// The whole frame, as the dump printed it.
-    #[inline]
     pub fn as_str(&self) -> &str {
         &self.0.text
     }

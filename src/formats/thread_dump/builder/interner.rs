@@ -1,7 +1,5 @@
 //! Keeping each distinct frame, stack and class name of a dump once.
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -15,7 +13,7 @@ pub type FrameId = u32;
 #[derive(Default)]
 pub struct Interner {
     frames: Vec<Frame>,
-    frame_ids: HashMap<FrameText, FrameId>,
+    frame_ids: HashMap<Arc<[u8]>, FrameId>,
     stacks: HashMap<Box<[FrameId]>, Stack>,
     classes: HashSet<Arc<str>>,
 }
@@ -34,9 +32,9 @@ impl Interner {
     pub fn new_frame(&mut self, text: &str, usage: &mut Usage) -> FrameId {
         usage.keep_frame(text);
         let id = self.frames.len() as FrameId;
-        let frame = Frame::parse(text);
-        self.frame_ids.insert(FrameText(frame.clone()), id);
-        self.frames.push(frame);
+        let text = Arc::<str>::from(text);
+        self.frame_ids.insert(text.clone().into(), id);
+        self.frames.push(Frame::parse_shared(text));
         id
     }
 
@@ -58,22 +56,5 @@ impl Interner {
         let class = Arc::<str>::from(name);
         self.classes.insert(class.clone());
         class
-    }
-}
-
-/// A frame as a key that is looked up by its bytes.
-#[derive(PartialEq, Eq)]
-struct FrameText(Frame);
-
-impl Borrow<[u8]> for FrameText {
-    #[inline(always)]
-    fn borrow(&self) -> &[u8] {
-        self.0.as_str().as_bytes()
-    }
-}
-
-impl Hash for FrameText {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.as_str().as_bytes().hash(state);
     }
 }
