@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::sys::cancel::Cancel;
+
 /// Settings for every call on a [`Jvm`](crate::Jvm).
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// Bounds each call. Without it the handshake may take 10 s and a reply 30 s, except that heap
     /// dumps, histograms, agents and the caller's own diagnostic commands take as long as they need.
@@ -18,6 +21,8 @@ pub struct Options {
     pub trust_handler: bool,
     /// A directory, as the JVM sees it, to search for the socket first.
     pub socket_dir: Option<PathBuf>,
+    /// Ends the calls early.
+    pub cancel: Cancel,
     /// Hears of progress, on the calling thread.
     pub observer: Option<Observer>,
 }
@@ -72,7 +77,8 @@ impl LongWait {
     pub const AFTER: Duration = Duration::from_secs(1);
 
     pub fn mention(&mut self, options: &Options, waited: Duration, what: fmt::Arguments) {
-        if waited >= Self::AFTER && !std::mem::replace(&mut self.was_told, true) {
+        if waited >= Self::AFTER && !self.was_told {
+            self.was_told = true;
             options.tell(Event::Waiting(what));
         }
     }

@@ -30,9 +30,9 @@ pub unsafe fn fork_detached(name: &CStr, kept: &mut [RawFd]) -> nix::Result<Fork
 }
 
 /// Ends a forked child without running the parent's exit handlers.
-pub fn exit() -> ! {
+pub fn exit(code: i32) -> ! {
     // SAFETY: the call takes no pointers and does not return.
-    unsafe { libc::_exit(0) }
+    unsafe { libc::_exit(code) }
 }
 
 /// # Safety

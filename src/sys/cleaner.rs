@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Read};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
@@ -15,8 +16,9 @@ use nix::sys::stat::{Mode, fstatat};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, UnlinkatFlags, read, unlinkat};
 
+use rustix::fs::{FileType, RawDir};
+
 use super::child;
-use super::directory::Names;
 
 /// The JVM decides how many files there are, and we never need this many.
 const MOST_FILES: usize = 1024;
@@ -43,7 +45,7 @@ impl Removal<'_> {
                 if may_be_in_use {
                     std::thread::sleep(LINGER);
                 }
-                empty(Names::new(dir));
+                empty(dir.as_fd());
                 let _ = unlinkat(self.parent, &**name, UnlinkatFlags::RemoveDir);
                 break;
             }
@@ -54,13 +56,16 @@ impl Removal<'_> {
     }
 }
 
-fn empty(mut names: Names) {
+fn empty(dir: BorrowedFd) {
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut entries = RawDir::new(dir, &mut buffer);
     for _ in 0..MOST_FILES {
-        let Some((dir, name)) = names.next_borrowed() else {
+        let Some(Ok(entry)) = entries.next() else {
             break;
         };
+        let name = entry.file_name();
         let found = fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW);
-        if found.is_ok_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFIFO) {
+        if found.is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo) {
             // A writer that waits in `open` goes on once a reader has come, even if that reader has gone again.
             let flags = OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
             let _ = openat(dir, name, flags, Mode::empty());
@@ -70,6 +75,7 @@ fn empty(mut names: Names) {
 }
 
 /// A child that waits until this value is dropped or our process dies, then runs a [`Removal`] and exits.
+/// Process listings call it `dump-keeper`.
 #[derive(Debug)]
 pub struct Cleaner {
     child: Pid,
@@ -102,7 +108,7 @@ impl Cleaner {
                     }
                 };
                 removal.run(farewell != Ok(1));
-                child::exit()
+                child::exit(0)
             }
         }
     }

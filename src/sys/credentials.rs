@@ -2,15 +2,16 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use nix::errno::Errno;
-use nix::sched::{CloneFlags, clone, setns};
-use nix::sys::prctl;
-use nix::sys::signal::SigSet;
-use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::sched::{CloneFlags, setns};
+use rustix::process::{DumpableBehavior, Gid, Uid, dumpable_behavior, set_dumpable_behavior};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
-use super::on_own_thread;
+use super::shared_memory_child;
+use super::thread::on_own_thread;
 
 /// Effective user and group ids, and the supplementary groups.
 #[derive(Clone, Debug, Default)]
@@ -31,89 +32,88 @@ pub fn as_user<T: Send>(ids: &Ids, work: impl FnOnce() -> T + Send) -> io::Resul
 
 /// Runs `work` inside another user namespace, under the ids that `ids` finds once it is there.
 ///
-/// The kernel lets only a single-threaded process join, so this runs in a child process that shares
-/// our memory and descriptors, while the thread that started it stands still.
+/// The kernel lets only a single-threaded process join, so this runs in a child process that stands
+/// in for a thread. As with a thread, a SIGKILL for it ends our whole process.
 pub fn in_user_namespace<T: Send>(
     namespace: BorrowedFd,
     ids: impl FnOnce() -> io::Result<Ids> + Send,
     work: impl FnOnce() -> T + Send,
 ) -> io::Result<T> {
     let _undumpable = Undumpable::begin();
-    on_own_thread(|| {
-        // Ctrl-C reaches the whole process group, and must not end the child while it holds a lock of ours.
-        SigSet::all().thread_block()?;
-        let mut job = Some(|| {
-            setns(namespace, CloneFlags::CLONE_NEWUSER)?;
-            take(&ids()?)?;
-            Ok(work())
-        });
-        let mut result = None;
-        let mut stack = vec![0; 1 << 20];
-        let run = Box::new(|| {
-            result = job.take().map(|job| job());
-            0
-        });
-        let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK | CloneFlags::CLONE_FILES;
-        // SAFETY: CLONE_VFORK suspends this thread until the child has exited, so the child has the
-        // closure, the stack and this thread's local storage to itself. Our closures are short and
-        // do not recurse, so the stack is ample.
-        let child = unsafe { clone(run, &mut stack, flags, Some(libc::SIGCHLD)) }?;
-        let _ = waitpid(child, Some(WaitPidFlag::__WALL));
-        result.unwrap_or_else(|| Err(io::Error::other("the helper process was killed")))
-    })
+    let mut job = Some(|| {
+        setns(namespace, CloneFlags::CLONE_NEWUSER)?;
+        take(&ids()?)?;
+        Ok(work())
+    });
+    let mut outcome = None;
+    let has_finished = AtomicBool::new(false);
+    let mut body = || {
+        if let Some(job) = job.take() {
+            outcome = Some(catch_unwind(AssertUnwindSafe(job)));
+        }
+        has_finished.store(true, Ordering::Release);
+    };
+    // SAFETY: if the child was killed, the process ends before this thread uses what it left.
+    unsafe { shared_memory_child::run(&mut body) }?;
+    if !has_finished.load(Ordering::Acquire) {
+        std::process::abort();
+    }
+    match outcome.expect("the child has finished") {
+        Ok(result) => result,
+        Err(panic) => resume_unwind(panic),
+    }
 }
 
-/// Changes the calling thread alone, where libc's wrappers would change every thread. The real and
-/// saved ids stay ours, so the other user can neither signal nor trace us.
+/// Changes the calling thread alone. The real and saved ids stay ours, so that the other user can
+/// neither signal nor trace us.
 fn take(ids: &Ids) -> io::Result<()> {
-    const UNCHANGED: u32 = u32::MAX;
-    // SAFETY: the kernel reads `groups.len()` ids from the pointer; the other calls take no pointers.
-    unsafe {
-        // A user namespace may forbid this. Ours then stay, and only decide what files we can open.
-        libc::syscall(libc::SYS_setgroups, ids.groups.len(), ids.groups.as_ptr());
-        Errno::result(libc::syscall(
-            libc::SYS_setresgid,
-            UNCHANGED,
-            ids.gid,
-            UNCHANGED,
-        ))?;
-        Errno::result(libc::syscall(
-            libc::SYS_setresuid,
-            UNCHANGED,
-            ids.uid,
-            UNCHANGED,
-        ))?;
-    }
+    let groups: Vec<_> = ids
+        .groups
+        .iter()
+        .copied()
+        .map(Gid::from_raw_unchecked)
+        .collect();
+    // A user namespace may forbid this. Our groups then stay, and only decide what files we can open.
+    let _ = set_thread_groups(&groups);
+    set_thread_res_gid(None, Gid::from_raw_unchecked(ids.gid), None)?;
+    set_thread_res_uid(None, Uid::from_raw_unchecked(ids.uid), None)?;
     Ok(())
 }
 
-/// A change of ids in any thread clears the whole process's dumpable flag. This puts it back once
-/// the last such thread is done.
+/// A change of ids in any thread clears the whole process's dumpable flag. This guard puts the flag
+/// back once the last such thread is done.
 struct Undumpable;
 
-/// How many threads have other ids, and the flag as the first of them found it.
-static SWITCHED: Mutex<(usize, bool)> = Mutex::new((0, false));
+struct Switched {
+    threads: usize,
+    /// The flag as the first of those threads found it. "Dumpable for root alone" cannot be set
+    /// again, and counts as not dumpable.
+    was_dumpable: bool,
+}
+
+static SWITCHED: Mutex<Switched> = Mutex::new(Switched {
+    threads: 0,
+    was_dumpable: false,
+});
 
 impl Undumpable {
     fn begin() -> Self {
-        let (count, was_dumpable) = &mut *SWITCHED.lock().unwrap_or_else(PoisonError::into_inner);
-        if *count == 0 {
-            // nix takes 2, which is for root alone, for 1. It cannot be set again, so 0 is the nearest that is safe.
-            // SAFETY: the call takes no pointers.
-            *was_dumpable = unsafe { libc::prctl(libc::PR_GET_DUMPABLE) } == 1;
-            let _ = prctl::set_dumpable(false);
+        let mut switched = SWITCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        if switched.threads == 0 {
+            switched.was_dumpable = dumpable_behavior() == Ok(DumpableBehavior::Dumpable);
+            let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
         }
-        *count += 1;
+        switched.threads += 1;
         Self
     }
 }
 
 impl Drop for Undumpable {
     fn drop(&mut self) {
-        let (count, was_dumpable) = &mut *SWITCHED.lock().unwrap_or_else(PoisonError::into_inner);
-        *count -= 1;
-        if *count == 0 {
-            let _ = prctl::set_dumpable(*was_dumpable);
+        let mut switched = SWITCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        switched.threads -= 1;
+        if switched.threads == 0 && switched.was_dumpable {
+            let _ = set_dumpable_behavior(DumpableBehavior::Dumpable);
         }
     }
 }

@@ -1,30 +1,22 @@
-//! Every `unsafe` block of the crate: system calls that `nix` does not wrap safely.
+//! What rattach needs of the kernel. Every `unsafe` block of the crate is here, behind functions
+//! that are either safe with any argument or marked `unsafe` themselves.
 #![allow(unsafe_code)]
 
+pub mod cancel;
 pub mod capture;
 mod child;
 pub mod cleaner;
 pub mod credentials;
-pub mod directory;
 pub mod handler;
 mod helper;
 pub mod pending_file;
-pub mod pidfd;
 mod ptrace;
 pub mod readers;
 pub mod registers;
+mod shared_memory_child;
 pub mod signals;
 pub mod socket;
 pub mod tasks;
+pub mod thread;
 mod timer;
 pub mod wait;
-
-/// Runs `work` on a new thread, whose state in the kernel ends with it.
-fn on_own_thread<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().spawn_scoped(scope, work)?;
-        thread
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
-}

@@ -47,13 +47,14 @@ impl PendingFile {
             }
             _ => {}
         }
-        let unnamed = OpenOptions::new()
+        let mut unnamed = OpenOptions::new();
+        unnamed
             .read(true)
             .write(true)
             .mode(0o600)
-            .custom_flags(libc::O_TMPFILE)
-            .open(parent(path));
-        let (file, temporary) = match unnamed {
+            .custom_flags(libc::O_TMPFILE);
+        let (file, temporary) = match unnamed.open(parent(path)) {
+            Ok(file) => (file, None),
             Err(cause) if matches!(cause.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EISDIR)) => {
                 let (file, name) = hidden()
                     .tempfile_in(parent(path))
@@ -61,7 +62,7 @@ impl PendingFile {
                     .into_parts();
                 (file, Some(name))
             }
-            unnamed => (unnamed.map_err(bad)?, None),
+            Err(cause) => return Err(bad(cause)),
         };
         Ok(Self {
             file,
@@ -83,38 +84,43 @@ impl PendingFile {
 
     /// Gives the file its name, and tells its size.
     pub fn commit(mut self) -> Result<u64> {
-        let unnamed = format!("/proc/self/fd/{}", self.file.as_raw_fd());
-        let link = |name: &Path| {
-            io::Result::Ok(linkat(
-                AT_FDCWD,
-                &*unnamed,
-                AT_FDCWD,
-                name,
-                AtFlags::AT_SYMLINK_FOLLOW,
-            )?)
-        };
-        let named = match (self.temporary.take(), self.overwrite) {
-            (None, false) => link(&self.path),
-            (None, true) => hidden()
-                .make_in(self.dir(), link)
-                .and_then(|linked| Ok(linked.persist(&self.path)?)),
-            // Network file systems report a full disk only now.
-            (Some(name), false) => self
-                .file
-                .sync_data()
-                .and_then(|()| Ok(name.persist_noclobber(&self.path)?)),
-            (Some(name), true) => self
-                .file
-                .sync_data()
-                .and_then(|()| Ok(name.persist(&self.path)?)),
-        };
-        match named.and_then(|()| self.file.metadata()) {
-            Ok(metadata) => Ok(metadata.len()),
+        match self.take_name() {
+            Ok(()) => Ok(self.file.metadata().map_err(Error::Output)?.len()),
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
                 Err(Error::Exists { path: self.path })
             }
             Err(cause) => Err(Error::Output(cause)),
         }
+    }
+
+    fn take_name(&mut self) -> io::Result<()> {
+        if let Some(temporary) = self.temporary.take() {
+            // Network file systems report a full disk only now.
+            self.file.sync_data()?;
+            if self.overwrite {
+                temporary.persist(&self.path)?;
+            } else {
+                temporary.persist_noclobber(&self.path)?;
+            }
+            return Ok(());
+        }
+        if !self.overwrite {
+            return self.link(&self.path);
+        }
+        // A link cannot replace a file, and a rename can.
+        let linked = hidden().make_in(self.dir(), |name| self.link(name))?;
+        Ok(linked.persist(&self.path)?)
+    }
+
+    fn link(&self, name: &Path) -> io::Result<()> {
+        let unnamed = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Ok(linkat(
+            AT_FDCWD,
+            &*unnamed,
+            AT_FDCWD,
+            name,
+            AtFlags::AT_SYMLINK_FOLLOW,
+        )?)
     }
 }
 
