@@ -58,22 +58,21 @@ impl Cgroup {
     /// How much more memory the group may take, not counting what the kernel can reclaim.
     fn memory_headroom(&self) -> Option<u64> {
         // Version 1 writes a number near 2^63 for no limit.
-        let limit = self
-            .number("memory.max")
-            .or_else(|| self.number("memory.limit_in_bytes"))?;
+        let version_2_limit = self.number("memory.max");
+        let limit = version_2_limit.or_else(|| self.number("memory.limit_in_bytes"))?;
         if limit >= 1 << 62 {
             return None;
         }
+        let pinned_kinds = if version_2_limit.is_some() {
+            ["anon", "shmem"]
+        } else {
+            ["total_rss", "total_shmem"]
+        };
         let mut pinned = 0;
         for line in self.text("memory.stat")?.lines() {
-            match line.split_once(' ')? {
-                ("anon" | "total_rss" | "total_shmem", bytes) => {
-                    pinned += bytes.parse::<u64>().ok()?
-                }
-                ("shmem", bytes) if self.number("memory.max").is_some() => {
-                    pinned += bytes.parse::<u64>().ok()?
-                }
-                _ => {}
+            let (kind, bytes) = line.split_once(' ')?;
+            if pinned_kinds.contains(&kind) {
+                pinned += bytes.parse::<u64>().ok()?;
             }
         }
         Some(limit.saturating_sub(pinned))
@@ -86,14 +85,14 @@ impl TargetFs<'_> {
         let memberships = self.process.memberships();
         let in_version_1 = memberships
             .iter()
-            .find(|group| group.controllers.iter().any(|name| name == controller));
+            .find(|group| has_controller(group, controller));
         let in_version_2 = memberships
             .iter()
             .find(|group| group.controllers.is_empty());
-        in_version_1
-            .or(in_version_2)
-            .map(|group| self.lineage(group))
-            .unwrap_or_default()
+        match in_version_1.or(in_version_2) {
+            Some(group) => self.lineage(group),
+            None => Vec::new(),
+        }
     }
 
     /// How much more memory the process may take before a group that it is in is full.
@@ -115,10 +114,12 @@ impl TargetFs<'_> {
     /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like sleep.
     pub(super) fn freezer(&self) -> Option<PathBuf> {
         for group in self.process.memberships() {
-            let name = match &group.controllers[..] {
-                [] => "cgroup.events",
-                listed if listed.iter().any(|name| name == "freezer") => "freezer.state",
-                _ => continue,
+            let name = if group.controllers.is_empty() {
+                "cgroup.events"
+            } else if has_controller(&group, "freezer") {
+                "freezer.state"
+            } else {
+                continue;
             };
             // A root group cannot be frozen. "/" may also be the root of our namespace, which is running.
             if group.pathname == "/" {
@@ -171,8 +172,7 @@ impl Process {
     pub fn can_be_frozen_without(&self, other: &Process) -> bool {
         let freezer_group = |process: &Process| {
             let mut groups = process.memberships().into_iter();
-            let group =
-                groups.find(|group| group.controllers.iter().any(|name| name == "freezer"))?;
+            let group = groups.find(|group| has_controller(group, "freezer"))?;
             Some(PathBuf::from(group.pathname))
         };
         let (Some(ours), Some(theirs)) = (freezer_group(self), freezer_group(other)) else {
@@ -183,12 +183,16 @@ impl Process {
 
     /// Its group in each hierarchy.
     fn memberships(&self) -> Vec<ProcessCGroup> {
-        let groups = self
-            .read("cgroup")
-            .ok()
-            .and_then(|text| ProcessCGroups::from_read(&*text).ok());
-        groups.map(|groups| groups.0).unwrap_or_default()
+        let text = self.read("cgroup").unwrap_or_default();
+        match ProcessCGroups::from_read(&*text) {
+            Ok(groups) => groups.0,
+            Err(_) => Vec::new(),
+        }
     }
+}
+
+fn has_controller(group: &ProcessCGroup, controller: &str) -> bool {
+    group.controllers.iter().any(|name| name == controller)
 }
 
 /// The kernel writes a mount's root and a group's path from the same origin: the root of our cgroup namespace.

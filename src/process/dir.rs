@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
@@ -12,8 +13,6 @@ use nix::fcntl::{AtFlags, OFlag, open, openat, readlinkat};
 use nix::sys::stat::Mode;
 use nix::sys::statvfs::{FsFlags, Statvfs, fstatvfs};
 use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, unlinkat};
-
-use crate::sys::directory::Names;
 
 /// As many links as the kernel would follow in one path.
 const LINK_LIMIT: usize = 40;
@@ -66,8 +65,8 @@ impl Dir {
         Ok(unlinkat(self, name.as_ref(), UnlinkatFlags::NoRemoveDir)?)
     }
 
-    pub fn names(&self) -> io::Result<Names> {
-        Ok(Names::new(self.open(".", OFlag::O_DIRECTORY)?.into()))
+    pub fn names(&self) -> io::Result<impl Iterator<Item = OsString> + use<>> {
+        Ok(names_in(self.open(".", OFlag::O_DIRECTORY)?))
     }
 
     /// Whether it holds nothing but what a new file system has.
@@ -127,7 +126,10 @@ impl Dir {
             }
             ahead.extend(steps(&target));
         }
-        walked.pop().map_or_else(|| self.entry("."), Ok)
+        match walked.pop() {
+            Some(entry) => Ok(entry),
+            None => self.entry("."),
+        }
     }
 }
 
@@ -135,6 +137,23 @@ impl AsFd for Dir {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.file.as_fd()
     }
+}
+
+/// The names in a directory, ending early if it vanishes.
+///
+/// rustix reads in small steps. The `readdir` of glibc fetches 32 kB at once, which in
+/// `/proc/<pid>/task` costs a millisecond before the first name.
+pub(super) fn names_in(dir: File) -> impl Iterator<Item = OsString> {
+    let entries = rustix::fs::Dir::new(dir)
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok);
+    entries.map(|entry| OsStr::from_bytes(entry.file_name().to_bytes()).to_owned())
+}
+
+/// Those names in a directory that are numbers, such as the pids in `/proc`.
+pub(super) fn numbers_in(dir: File) -> impl Iterator<Item = u32> {
+    names_in(dir).filter_map(|name| name.to_str()?.parse().ok())
 }
 
 /// A path's names, last first.

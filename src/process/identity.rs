@@ -8,10 +8,10 @@ use nix::unistd::{getegid, geteuid};
 
 use super::{Process, Status};
 use crate::error::{Error, Result};
-use crate::sys::credentials::{self, Ids};
+use crate::sys::credentials;
 
-/// A process's effective uid and gid: the only ones that every JVM accepts from a client, and the
-/// ones under which nothing that it plants can make us do more than it could do itself.
+/// A process's effective uid and gid. Under them, nothing that the process plants can make us do
+/// more than it could do itself.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     process: &'a Process,
@@ -25,33 +25,33 @@ impl<'a> Identity<'a> {
 
     /// Runs `work` under these ids. The caller's threads keep theirs.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
-        let Ids { uid, gid, .. } = self.status.ids;
+        let theirs = (self.status.ids.uid, self.status.ids.gid);
         let ours = (geteuid().as_raw(), getegid().as_raw());
-        if ours == (uid, gid) {
+        if ours == theirs {
             return Ok(work());
         }
+        // Two ways are tried, and one that fails has not run the work.
         let mut work = Some(work);
-        let mut once = || work.take().map(|work| work());
-        let done = credentials::as_user(&self.status.ids, &mut once).or_else(|cause| {
-            // The owner of a rootless container may take any of its ids, but only from the inside.
-            let namespace = self.other_user_namespace().ok_or(cause)?;
+        let mut run_work = || work.take().expect("only one way gets this far")();
+        let mut outcome = credentials::as_user(&self.status.ids, &mut run_work);
+        // The owner of a rootless container may take any of its ids, but only from the inside.
+        if outcome.is_err()
+            && let Some(namespace) = self.other_user_namespace()
+        {
             let inner_ids = || Ok(self.process.status().map_err(io::Error::other)?.ids);
-            credentials::in_user_namespace(namespace.as_fd(), inner_ids, &mut once)
-        });
-        match done {
-            Ok(Some(result)) => Ok(result),
-            Err(cause) if !matches!(cause.raw_os_error(), Some(libc::EPERM | libc::EINVAL)) => {
-                Err(Error::System {
-                    action: format!("act as uid {uid}"),
-                    cause,
-                })
-            }
-            _ => Err(Error::WrongUser {
-                pid: self.process.pid,
-                theirs: (uid, gid),
-                ours,
-            }),
+            outcome = credentials::in_user_namespace(namespace.as_fd(), inner_ids, &mut run_work);
         }
+        outcome.map_err(|cause| match cause.raw_os_error() {
+            Some(libc::EPERM | libc::EINVAL) => Error::WrongUser {
+                pid: self.process.pid,
+                theirs,
+                ours,
+            },
+            _ => Error::System {
+                action: format!("act as uid {}", theirs.0),
+                cause,
+            },
+        })
     }
 
     /// The process's user namespace, if it is not ours and we may open it.

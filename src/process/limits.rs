@@ -3,15 +3,14 @@
 use std::fmt;
 use std::io::Read;
 
-use nix::fcntl::OFlag;
 use nix::sys::resource::{Resource, getrlimit};
 use procfs::process::{LimitValue, Limits};
 use procfs::{Current, FromRead, LoadAverage, Meminfo};
 
-use super::{Process, TargetFs, numbers_in};
+use super::{TargetFs, listing};
 use crate::sys::tasks::{self, TaskLimit};
 
-// The application goes on taking these while we look, so each includes a margin.
+// The application goes on taking threads and memory while we look, so each figure includes a margin.
 const SPARE_THREADS: u64 = 5;
 const SPARE_MAPPINGS: u64 = 32;
 const SPARE_MEMORY: u64 = 1 << 20;
@@ -81,26 +80,24 @@ impl TargetFs<'_> {
 
     /// Fails unless the process may open `count` more files.
     pub fn ensure_spare_descriptors(&self, count: u64) -> Result<(), Shortage> {
-        let Some(limit) = self
-            .limits()
-            .and_then(|limits| finite(limits.max_open_files.soft_limit))
-        else {
+        let limits = self.limits();
+        let Some(limit) = limits.and_then(|limits| finite(limits.max_open_files.soft_limit)) else {
             return Ok(());
         };
         // The size of the table is an upper bound, and spares listing it.
         if self.status.descriptor_slots + count <= limit {
             return Ok(());
         }
-        let Ok(dir) =
-            self.process
-                .open_guarded(&self.status, &self.status.entry("fd"), OFlag::O_DIRECTORY)
-        else {
-            return Ok(());
-        };
-        let used = numbers_in(dir.into())
-            .filter(|&descriptor| u64::from(descriptor) < limit)
-            .count();
-        ensure_spare(used as u64, count, limit, "file descriptors", "ulimit -n")
+        let used = self
+            .descriptors()
+            .filter(|&number| u64::from(number) < limit);
+        ensure_spare(
+            used.count() as u64,
+            count,
+            limit,
+            "file descriptors",
+            "ulimit -n",
+        )
     }
 
     fn limits(&self) -> Option<Limits> {
@@ -119,12 +116,12 @@ impl TargetFs<'_> {
         if is_exempt || all_threads.is_some_and(|all| all + SPARE_THREADS <= limit) {
             return Ok(());
         }
-        let (mut visible, mut used) = (0, 0);
-        for status in Process::all()
-            .into_iter()
-            .flatten()
-            .filter_map(|process| process.status().ok())
-        {
+        let mut visible = 0;
+        let mut used = 0;
+        for process in listing::with_threads(0).into_iter().flatten() {
+            let Ok(status) = process.status() else {
+                continue;
+            };
             visible += u64::from(status.threads);
             if status.real_uid == uid {
                 used += u64::from(status.threads);
@@ -179,41 +176,23 @@ impl TargetFs<'_> {
     }
 
     fn ensure_spare_memory(&self, limits: Option<&Limits>, bytes: u64) -> Result<(), Shortage> {
-        let (status, spare) = (&self.status, bytes >> 10);
-        if let Some(limits) = limits {
-            for (used, limit, what, setting) in [
-                (
-                    status.address_space,
-                    &limits.max_address_space,
-                    "kB of address space",
-                    "ulimit -v",
-                ),
-                (
-                    status.data_space,
-                    &limits.max_data_size,
-                    "kB of data",
-                    "ulimit -d",
-                ),
-            ] {
-                if let Some(limit) = finite(limit.soft_limit) {
-                    ensure_spare(used >> 10, spare, limit >> 10, what, setting)?;
-                }
-            }
+        let status = &self.status;
+        let ensure_kilobytes = |used: u64, limit: u64, what, setting| {
+            ensure_spare(used >> 10, bytes >> 10, limit >> 10, what, setting)
+        };
+        if let Some(limit) = limits.and_then(|limits| finite(limits.max_address_space.soft_limit)) {
+            let used = status.address_space.unwrap_or(0);
+            ensure_kilobytes(used, limit, "kB of address space", "ulimit -v")?;
+        }
+        if let Some(limit) = limits.and_then(|limits| finite(limits.max_data_size.soft_limit)) {
+            ensure_kilobytes(status.data_space, limit, "kB of data", "ulimit -d")?;
         }
         if sysctl("vm.overcommit_memory") == Some(2)
-            && let Ok(Meminfo {
-                committed_as,
-                commit_limit: Some(limit),
-                ..
-            }) = Meminfo::current()
+            && let Ok(machine) = Meminfo::current()
+            && let Some(limit) = machine.commit_limit
         {
-            ensure_spare(
-                committed_as >> 10,
-                spare,
-                limit >> 10,
-                "kB of the machine's memory",
-                "vm.overcommit_memory",
-            )?;
+            let what = "kB of the machine's memory";
+            ensure_kilobytes(machine.committed_as, limit, what, "vm.overcommit_memory")?;
         }
         // A group that swaps may stay at its limit and be well.
         if !status.has_swapped

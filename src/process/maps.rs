@@ -4,8 +4,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use nix::fcntl::OFlag;
-
 use super::{PROC_FILE_LIMIT, Process, Status};
 use crate::error::Result;
 
@@ -26,37 +24,29 @@ impl MappedFile {
             .unwrap_or_default()
     }
 
+    /// Reads a line of `maps`: the range, permissions, offset, device, inode and path.
     fn parse(line: &[u8]) -> Option<Self> {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
         let mut fields = std::str::from_utf8(fields).ok()?.split_ascii_whitespace();
-        let start = u64::from_str_radix(fields.next()?.split('-').next()?, 16).ok()?;
+        let (start, _) = fields.next()?.split_once('-')?;
         let offset = u64::from_str_radix(fields.nth(1)?, 16).ok()?;
-        let deleted = path.strip_suffix(b" (deleted)");
-        let path = OsStr::from_bytes(deleted.unwrap_or(path)).into();
-        (offset == 0).then_some(Self {
-            path,
-            start,
-            deleted: deleted.is_some(),
+        if offset != 0 {
+            return None;
+        }
+        let former_path = path.strip_suffix(b" (deleted)");
+        Some(Self {
+            path: OsStr::from_bytes(former_path.unwrap_or(path)).into(),
+            start: u64::from_str_radix(start, 16).ok()?,
+            deleted: former_path.is_some(),
         })
     }
 }
 
 impl Process {
-    /// Takes about a microsecond for each mapping, and some servers have 60,000.
+    /// This takes about a microsecond for each mapping, and some servers have 60,000.
     pub fn mapped_files(&self, status: &Status) -> Result<Vec<MappedFile>> {
-        Ok(self
-            .mapped_files_within(status, PROC_FILE_LIMIT)?
-            .unwrap_or_default())
-    }
-
-    pub(super) fn mapping_count(&self, status: &Status) -> Result<u64> {
-        let name = status.entry("maps");
-        let text = self.read_up_to(
-            self.open_guarded(status, &name, OFlag::O_RDONLY)?,
-            &name,
-            PROC_FILE_LIMIT,
-        )?;
-        Ok(memchr::memchr_iter(b'\n', &text).count() as u64)
+        let files = self.mapped_files_within(status, PROC_FILE_LIMIT)?;
+        Ok(files.unwrap_or_default())
     }
 
     /// The mapped files, unless the text that lists them is longer than `bytes`.
@@ -65,16 +55,16 @@ impl Process {
         status: &Status,
         bytes: u64,
     ) -> Result<Option<Vec<MappedFile>>> {
-        let name = status.entry("maps");
-        let text = self.read_up_to(
-            self.open_guarded(status, &name, OFlag::O_RDONLY)?,
-            &name,
-            bytes,
-        )?;
-        Ok(((text.len() as u64) < bytes).then(|| {
-            text.split(|&byte| byte == b'\n')
-                .filter_map(MappedFile::parse)
-                .collect()
-        }))
+        let text = self.read_guarded(status, "maps", bytes)?;
+        if text.len() as u64 == bytes {
+            return Ok(None);
+        }
+        let lines = text.split(|&byte| byte == b'\n');
+        Ok(Some(lines.filter_map(MappedFile::parse).collect()))
+    }
+
+    pub(super) fn mapping_count(&self, status: &Status) -> Result<u64> {
+        let text = self.read_guarded(status, "maps", PROC_FILE_LIMIT)?;
+        Ok(memchr::memchr_iter(b'\n', &text).count() as u64)
     }
 }

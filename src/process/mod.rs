@@ -1,10 +1,14 @@
-//! A Linux process, read through one held `/proc/<pid>` directory so that a reused pid cannot mislead us.
+//! A Linux process and its limits. Nothing here knows what a JVM is.
+//!
+//! A process is read through one held `/proc/<pid>` directory, so that a reused pid cannot mislead us.
 
 mod cgroup;
+mod descriptors;
 mod dir;
 mod identity;
 mod inner_pid;
 mod limits;
+pub mod listing;
 mod maps;
 mod mounts;
 mod status;
@@ -19,13 +23,12 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, open, openat};
-use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::{Mode, fstatat};
+use nix::fcntl::{OFlag, open, openat};
+use nix::sys::stat::Mode;
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::Pid;
 use procfs::FromRead;
 use procfs::process::Stat;
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
 pub use dir::{Dir, Entry};
 pub use identity::Identity;
@@ -34,18 +37,19 @@ pub use status::Status;
 pub use target_fs::TargetFs;
 
 use crate::error::{Doing, Error, Result};
-use crate::sys::directory::Names;
-use crate::sys::pidfd;
-use crate::sys::wait::{self, Deadline};
+use crate::sys::cancel::Cancel;
+use crate::sys::wait::Deadline;
 
 /// The most that we read of any one `/proc` file.
 const PROC_FILE_LIMIT: u64 = 256 << 20;
+/// How often a sleep looks at the process on a kernel without pidfds.
+const EXIT_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub struct Process {
     pid: u32,
     dir: OwnedFd,
-    /// Remembered only where the kernel does not tell it.
+    /// Its pid in its own namespace. This is remembered only where the kernel does not tell it.
     inner_pid: OnceLock<u32>,
 }
 
@@ -53,68 +57,39 @@ impl Process {
     /// Opens the process with this pid, or the one that owns this thread id.
     pub fn open(id: u32) -> Result<Self> {
         let task = Self::open_listed(id)?;
-        match task.status()?.tgid {
-            pid if pid == id => Ok(task),
-            pid => Self::open_listed(pid),
+        let pid = task.status()?.tgid;
+        if pid == id {
+            Ok(task)
+        } else {
+            Self::open_listed(pid)
+        }
+    }
+
+    /// Opens a pid that is known not to be a thread id.
+    pub fn open_listed(pid: u32) -> Result<Self> {
+        match Self::open_path(pid, &format!("/proc/{pid}")) {
+            Err(Errno::ENOENT | Errno::EPERM | Errno::EACCES) if listing::is_hidden(pid) => {
+                Err(Error::Hidden { pid })
+            }
+            Err(Errno::ENOENT | Errno::ESRCH) if Self::this().is_ok() => {
+                Err(Error::NoProcess { pid })
+            }
+            opened => opened.doing(format_args!("open /proc/{pid}")),
         }
     }
 
     /// The calling process.
     pub fn this() -> Result<Self> {
-        let dir = open(
-            "/proc/self",
-            OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        )
-        .doing("open /proc/self")?;
+        Self::open_path(std::process::id(), "/proc/self").doing("open /proc/self")
+    }
+
+    fn open_path(pid: u32, path: &str) -> nix::Result<Self> {
+        let dir = open(path, OFlag::O_DIRECTORY | OFlag::O_CLOEXEC, Mode::empty())?;
         Ok(Self {
-            pid: std::process::id(),
+            pid,
             dir,
             inner_pid: OnceLock::new(),
         })
-    }
-
-    /// Opens a pid that is known not to be a thread id.
-    pub fn open_listed(pid: u32) -> Result<Self> {
-        match open(
-            format!("/proc/{pid}").as_str(),
-            OFlag::O_DIRECTORY | OFlag::O_CLOEXEC,
-            Mode::empty(),
-        ) {
-            Ok(dir) => Ok(Self {
-                pid,
-                dir,
-                inner_pid: OnceLock::new(),
-            }),
-            Err(Errno::ENOENT | Errno::EPERM | Errno::EACCES) if is_hidden(pid) => {
-                Err(Error::Hidden { pid })
-            }
-            Err(Errno::ENOENT | Errno::ESRCH) if std::fs::exists("/proc/self").unwrap_or(false) => {
-                Err(Error::NoProcess { pid })
-            }
-            Err(cause) => Err(Error::System {
-                action: format!("open /proc/{pid}"),
-                cause: cause.into(),
-            }),
-        }
-    }
-
-    /// Every process that we can see.
-    fn all() -> io::Result<impl Iterator<Item = Self>> {
-        Ok(numbers_in(File::open("/proc")?.into()).filter_map(|pid| Self::open_listed(pid).ok()))
-    }
-
-    /// Every process with enough threads to be a JVM. A link count tells, at a fraction of the cost of a status.
-    pub fn with_many_threads() -> Result<impl Iterator<Item = Self>> {
-        let proc = File::open("/proc").doing("list /proc")?;
-        let pids = numbers_in(proc.try_clone().doing("list /proc")?.into());
-        let has_many = move |pid: &u32| {
-            fstatat(&proc, &*format!("{pid}/task"), AtFlags::empty())
-                .is_ok_and(|tasks| tasks.st_nlink > 4)
-        };
-        Ok(pids
-            .filter(has_many)
-            .filter_map(|pid| Self::open_listed(pid).ok()))
     }
 
     pub fn pid(&self) -> u32 {
@@ -124,40 +99,38 @@ impl Process {
     /// The process as it is now. Fails if it has exited or is being killed.
     pub fn status(&self) -> Result<Status> {
         let mut status = self.status_of_live_task()?;
-        if status.inner_pid == 0
-            && let Some(pid) = self
-                .inner_pid
-                .get()
-                .copied()
-                .or_else(|| self.find_inner_pid(&status))
-        {
-            status.inner_pid = *self.inner_pid.get_or_init(|| pid);
+        if status.inner_pid == 0 {
+            let remembered = self.inner_pid.get().copied();
+            if let Some(pid) = remembered.or_else(|| self.find_inner_pid(&status)) {
+                status.inner_pid = *self.inner_pid.get_or_init(|| pid);
+            }
         }
         Ok(status)
     }
 
     fn status_of_live_task(&self) -> Result<Status> {
-        let live = |task: String| {
-            let text = self.read(&format!("{task}status"))?;
-            Ok::<_, Error>(Status::parse(&text, task))
-        };
-        let main = live(String::new())?;
-        if main.has_memory && !main.killed || main.kernel_thread {
+        let main = Status::parse(&self.read("status")?, String::new());
+        if main.is_alive() || main.kernel_thread {
             return Ok(main);
         }
-        // A launcher's main thread may exit and leave the JVM running.
-        self.task_ids()
-            .filter_map(|tid| live(format!("task/{tid}/")).ok())
-            .find(|status| status.has_memory && !status.killed)
+        // A program's main thread may exit and leave the others running.
+        let mut others = self.task_ids().filter_map(|tid| self.task_status(tid).ok());
+        others
+            .find(Status::is_alive)
             .ok_or(Error::Exited { pid: self.pid })
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.status(), Err(Error::Exited { .. }))
     }
 
     /// A process that is dying fails in odd ways, and its death is the better explanation of any of them.
     pub fn unless_exited(&self, error: Error) -> Error {
-        self.status()
-            .err()
-            .filter(|found| matches!(found, Error::Exited { .. }))
-            .unwrap_or(error)
+        if self.has_exited() {
+            Error::Exited { pid: self.pid }
+        } else {
+            error
+        }
     }
 
     /// The time since the process was forked.
@@ -170,82 +143,89 @@ impl Process {
 
     /// The CPU time of all threads, past and present.
     pub fn cpu_time(&self) -> Result<Duration> {
-        self.stat("stat")
-            .map(|stat| from_ticks(stat.utime + stat.stime))
+        Ok(cpu_time_in(&self.stat("stat")?))
     }
 
     pub fn command_line(&self, status: &Status) -> Result<Vec<String>> {
-        self.read(&status.entry("cmdline"))
-            .map(|bytes| nul_separated(&bytes))
+        Ok(nul_separated(&self.read(&status.entry("cmdline"))?))
     }
 
     /// The environment that the process started with, as `NAME=value`.
     pub fn environment(&self, status: &Status) -> Result<Vec<String>> {
-        let name = status.entry("environ");
-        let file = self.open_guarded(status, &name, OFlag::O_RDONLY)?;
-        self.read_up_to(file, &name, PROC_FILE_LIMIT)
-            .map(|bytes| nul_separated(&bytes))
+        Ok(nul_separated(&self.read_guarded(
+            status,
+            "environ",
+            PROC_FILE_LIMIT,
+        )?))
     }
 
     /// The process's namespace of a kind such as `pid`, if it is not ours and we may open it.
     pub fn other_namespace(&self, status: &Status, kind: &str) -> Option<File> {
-        let theirs = self
-            .open_entry(&status.entry(&format!("ns/{kind}")), OFlag::O_RDONLY)
-            .ok()?;
+        let name = status.entry(&format!("ns/{kind}"));
+        let theirs = self.open_entry(&name, OFlag::O_RDONLY).ok()?;
         let ours = std::fs::metadata(format!("/proc/self/ns/{kind}")).ok()?;
         (theirs.metadata().ok()?.ino() != ours.ino()).then_some(theirs)
     }
 
-    /// Sends a signal to this very process, never to one that has taken over its pid.
-    pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        match pidfd::send_signal(self.dir.as_fd(), signal) {
-            // Before Linux 5.1, or behind seccomp. The held directory proves that the pid is still its
-            // own, provided that /proc counts pids as we do.
-            Err(Errno::ENOSYS | Errno::EPERM)
-                if std::fs::read_link("/proc/self")? == *Pid::this().to_string() =>
-            {
+    /// Sends SIGQUIT to this very process, never to one that has taken over its pid.
+    pub fn send_quit(&self) -> io::Result<()> {
+        use rustix::io::Errno;
+        match pidfd_send_signal(&self.dir, Signal::QUIT) {
+            // Before Linux 5.1, or behind seccomp. The held directory proves that the pid is still
+            // the process's own, provided that /proc counts pids as we do.
+            Err(Errno::NOSYS | Errno::PERM) if is_proc_of_our_namespace() => {
                 self.open_entry("status", OFlag::O_PATH)?;
-                Ok(kill(Pid::from_raw(self.pid as i32), signal)?)
+                Ok(kill_process(self.typed_pid()?, Signal::QUIT)?)
             }
-            result => Ok(result?),
+            sent => Ok(sent?),
         }
     }
 
     /// Sleeps for `length`, and fails as soon as the process exits.
-    pub fn sleep_unless_exited(&self, length: Duration) -> Result<()> {
+    pub fn sleep_unless_exited(&self, length: Duration, cancel: &Cancel) -> Result<()> {
         let deadline = Deadline::after(length);
-        let exit = pidfd::open(self.pid);
-        loop {
-            self.status()?;
-            match &exit {
-                _ if deadline.passed() => return Ok(()),
-                Ok(exit) if wait::readable(exit.as_fd(), deadline.at_most(length))? => {
-                    return Err(Error::Exited { pid: self.pid });
-                }
-                Ok(_) => return Ok(()),
-                Err(_) => wait::pause(deadline.at_most(Duration::from_millis(500)))?,
+        let pidfd = self
+            .typed_pid()
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()));
+        // This comes second, to prove that the pidfd is of this process.
+        self.status()?;
+        if let Ok(pidfd) = pidfd {
+            if cancel.await_readable(&[pidfd.as_fd()], deadline.at_most(length))? {
+                return Err(Error::Exited { pid: self.pid });
             }
+            return Ok(());
         }
+        while !deadline.passed() {
+            cancel.sleep(deadline.at_most(EXIT_POLL))?;
+            self.status()?;
+        }
+        Ok(())
     }
 
     /// Reads an entry of `/proc/<pid>` that anyone may read.
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let file = self
-            .open_entry(name, OFlag::O_RDONLY)
-            .map_err(|cause| self.failure(name, cause))?;
+        let opened = self.open_entry(name, OFlag::O_RDONLY);
+        let file = opened.map_err(|cause| self.failure(name, cause))?;
         self.read_up_to(file, name, PROC_FILE_LIMIT)
     }
 
-    /// Opens an entry that is guarded like ptrace. A JVM with file capabilities opens to root alone, and
-    /// root without CAP_SYS_PTRACE gets in only as the JVM's user, so both are tried.
+    /// Opens an entry that is guarded like ptrace.
+    ///
+    /// A process with file capabilities opens to root alone, and root without CAP_SYS_PTRACE gets in
+    /// only as the process's user, so both are tried.
     pub fn open_guarded(&self, status: &Status, name: &str, flags: OFlag) -> Result<File> {
-        let opened = match self.open_entry(name, flags) {
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                Identity::of(self, status).run(|| self.open_entry(name, flags))?
-            }
-            opened => opened,
-        };
+        let mut opened = self.open_entry(name, flags);
+        if is_denied(&opened) {
+            opened = Identity::of(self, status).run(|| self.open_entry(name, flags))?;
+        }
         opened.map_err(|cause| self.failure(name, cause))
+    }
+
+    /// The first `limit` bytes of an entry that is guarded like ptrace.
+    fn read_guarded(&self, status: &Status, name: &str, limit: u64) -> Result<Vec<u8>> {
+        let name = status.entry(name);
+        let file = self.open_guarded(status, &name, OFlag::O_RDONLY)?;
+        self.read_up_to(file, &name, limit)
     }
 
     fn open_entry(&self, name: &str, flags: OFlag) -> io::Result<File> {
@@ -254,46 +234,48 @@ impl Process {
 
     fn read_up_to(&self, file: File, name: &str, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(4096);
-        file.take(limit)
-            .read_to_end(&mut bytes)
-            .map_err(|cause| self.failure(name, cause))?;
-        Ok(bytes)
+        match file.take(limit).read_to_end(&mut bytes) {
+            Ok(_) => Ok(bytes),
+            Err(cause) => Err(self.failure(name, cause)),
+        }
     }
 
     fn stat(&self, name: &str) -> Result<Stat> {
-        Stat::from_read(&*self.read(name)?)
-            .map_err(|cause| self.failure(name, io::Error::other(cause.to_string())))
+        let parsed = Stat::from_read(&*self.read(name)?);
+        parsed.map_err(|cause| self.failure(name, io::Error::other(cause.to_string())))
     }
 
+    fn typed_pid(&self) -> rustix::io::Result<Pid> {
+        let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
+        pid.ok_or(rustix::io::Errno::SRCH)
+    }
+
+    /// What a failure to read an entry of `/proc/<pid>` means.
     fn failure(&self, name: &str, cause: io::Error) -> Error {
+        let pid = self.pid;
         match cause.raw_os_error().map(Errno::from_raw) {
-            Some(Errno::ENOENT | Errno::ESRCH) => Error::Exited { pid: self.pid },
-            Some(Errno::EACCES | Errno::EPERM) => Error::Unreachable { pid: self.pid },
+            Some(Errno::ENOENT | Errno::ESRCH) => Error::Exited { pid },
+            Some(Errno::EACCES | Errno::EPERM) => Error::Unreachable { pid },
             _ => Error::System {
-                action: format!("read /proc/{}/{name}", self.pid),
+                action: format!("read /proc/{pid}/{name}"),
                 cause,
             },
         }
     }
 }
 
-/// Whether `/proc` is mounted with `hidepid`, and so keeps other users' processes from the caller.
-pub fn are_others_hidden() -> bool {
-    let is_hiding = |mount: &procfs::process::MountInfo| {
-        mount.mount_point == *"/proc" && mount.super_options.contains_key("hidepid")
-    };
-    File::open("/proc/1/status").is_err() && mounts::own().iter().any(is_hiding)
+fn is_proc_of_our_namespace() -> bool {
+    std::fs::read_link("/proc/self").is_ok_and(|pid| pid == *std::process::id().to_string())
 }
 
-/// The kernel still tells a process that we may not signal from one that does not exist.
-fn is_hidden(pid: u32) -> bool {
-    i32::try_from(pid)
-        .is_ok_and(|pid| pid > 0 && kill(Pid::from_raw(pid), None) == Err(Errno::EPERM))
-        && are_others_hidden()
+fn is_denied<T>(result: &io::Result<T>) -> bool {
+    result
+        .as_ref()
+        .is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
-fn numbers_in(dir: OwnedFd) -> impl Iterator<Item = u32> {
-    Names::new(dir).filter_map(|name| name.to_str()?.parse().ok())
+fn cpu_time_in(stat: &Stat) -> Duration {
+    from_ticks(stat.utime + stat.stime)
 }
 
 fn from_ticks(ticks: u64) -> Duration {
@@ -301,8 +283,6 @@ fn from_ticks(ticks: u64) -> Duration {
 }
 
 fn nul_separated(bytes: &[u8]) -> Vec<String> {
-    String::from_utf8_lossy(bytes)
-        .split_terminator('\0')
-        .map(str::to_owned)
-        .collect()
+    let text = String::from_utf8_lossy(bytes);
+    text.split_terminator('\0').map(str::to_owned).collect()
 }

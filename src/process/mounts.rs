@@ -15,7 +15,8 @@ impl Process {
     pub(super) fn shares_path(&self, status: &Status, path: &Path) -> bool {
         let ours = own();
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        place(&ours, &path).is_some_and(|ours| Some(ours) == place(&self.mounts(status), &path))
+        let our_place = place(&ours, &path);
+        our_place.is_some() && our_place == place(&self.mounts(status), &path)
     }
 }
 
@@ -37,8 +38,9 @@ fn place(mounts: &[MountInfo], path: &Path) -> Option<(String, PathBuf)> {
         .iter()
         .filter(|mount| path.starts_with(&mount.mount_point));
     let mount = above.max_by_key(|mount| mount.mount_point.components().count())?;
+    let below_mount = path.strip_prefix(&mount.mount_point).ok()?;
     Some((
         mount.majmin.clone(),
-        Path::new(&mount.root).join(path.strip_prefix(&mount.mount_point).ok()?),
+        Path::new(&mount.root).join(below_mount),
     ))
 }

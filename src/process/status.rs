@@ -24,122 +24,154 @@ pub struct Status {
     pub running: bool,
     /// How often this thread has left its core.
     pub context_switches: u64,
-    /// Whether the kernel shows which signals are caught. gVisor does not, and then all are taken to be.
-    pub shows_handlers: bool,
-    pub catches_quit: bool,
-    pub has_quit_pending: bool,
-    /// Whether it handles faults and one of two rarer signals, as every JVM and few other programs do.
-    pub catches_like_a_jvm: bool,
     /// Memory that is resident or swapped out and belongs to no file, in bytes.
     pub private_memory: u64,
-    /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through CAP_SYS_ADMIN.
-    pub may_trace_but_not_administer: bool,
-    blocked_signals: u64,
     pub(super) has_swapped: bool,
-    /// The bytes that count against RLIMIT_AS.
-    pub(super) address_space: u64,
+    /// The bytes that count against RLIMIT_AS. A zombie and a kernel thread have none.
+    pub(super) address_space: Option<u64>,
     /// The bytes that count against RLIMIT_DATA.
     pub(super) data_space: u64,
     pub(super) descriptor_slots: u64,
-    pub(super) has_memory: bool,
-    pub(super) killed: bool,
     pub(super) kernel_thread: bool,
+    /// gVisor does not show these.
+    caught_signals: Option<u64>,
+    pending_signals: u64,
+    blocked_signals: u64,
+    bounding_capabilities: u64,
     /// The directory, relative to `/proc/<pid>`, of the live thread that this was read from.
     task: String,
 }
+
+/// The text after a key. Most lines are of no interest, so it is parsed only when it is asked for.
+struct Value<'a>(&'a [u8]);
 
 impl Status {
     pub(super) fn parse(text: &[u8], task: String) -> Self {
         let mut status = Self {
             task,
-            catches_quit: true,
-            catches_like_a_jvm: true,
             ..Self::default()
         };
         for line in text.split(|&byte| byte == b'\n') {
-            let (key, value) =
-                line.split_at(line.iter().position(|&byte| byte == b':').unwrap_or(0));
-            // Most lines are of no interest, so a value becomes text only when it is asked for.
-            let value = value.get(2..).unwrap_or_default();
-            let text = || std::str::from_utf8(value).unwrap_or_default();
-            let numbers = || {
-                text()
-                    .split_ascii_whitespace()
-                    .filter_map(|word| word.parse::<u32>().ok())
-            };
-            let number = |index| numbers().nth(index).unwrap_or(0);
-            let count = || {
-                text()
-                    .split_ascii_whitespace()
-                    .next()
-                    .and_then(|word| word.parse().ok())
-                    .unwrap_or(0u64)
-            };
-            let has = |signal| {
-                u64::from_str_radix(text(), 16).is_ok_and(|set| set >> (signal as u32 - 1) & 1 == 1)
-            };
-            match key {
-                b"Name" => status.name = String::from_utf8_lossy(value).into_owned(),
-                b"State" => {
-                    status.stopped = matches!(value.first(), Some(b'T' | b't'));
-                    status.running = matches!(value.first(), Some(b'R' | b'D'));
-                }
-                b"Tgid" => status.tgid = number(0),
-                b"Pid" => status.inner_tid = number(0),
-                b"PPid" => status.parent = number(0),
-                b"NStgid" => status.inner_pid = numbers().next_back().unwrap_or(0),
-                b"NSpid" => status.inner_tid = numbers().next_back().unwrap_or(0),
-                b"Uid" => (status.real_uid, status.ids.uid) = (number(0), number(1)),
-                b"Gid" => status.ids.gid = number(1),
-                b"Groups" => status.ids.groups = numbers().collect(),
-                b"Threads" => status.threads = number(0),
-                b"Kthread" => status.kernel_thread = number(0) == 1,
-                b"FDSize" => status.descriptor_slots = count(),
-                b"VmSize" => (status.has_memory, status.address_space) = (true, count() << 10),
-                b"VmData" => status.data_space = count() << 10,
-                b"RssAnon" | b"RssShmem" => status.private_memory += count() << 10,
-                b"VmSwap" => {
-                    status.private_memory += count() << 10;
-                    status.has_swapped = count() > 0;
-                }
-                b"SigPnd" | b"ShdPnd" => {
-                    status.killed |= has(Signal::SIGKILL);
-                    status.has_quit_pending |= has(Signal::SIGQUIT);
-                }
-                b"SigCgt" => {
-                    status.shows_handlers = true;
-                    status.catches_quit = has(Signal::SIGQUIT);
-                    status.catches_like_a_jvm = has(Signal::SIGSEGV)
-                        && has(Signal::SIGFPE)
-                        && (has(Signal::SIGXFSZ) || has(Signal::SIGUSR2));
-                }
-                b"SigBlk" => {
-                    status.blocked_signals = u64::from_str_radix(text(), 16).unwrap_or(u64::MAX)
-                }
-                b"CapBnd" => {
-                    let has = |capability| {
-                        u64::from_str_radix(text(), 16).is_ok_and(|set| set >> capability & 1 == 1)
-                    };
-                    status.may_trace_but_not_administer =
-                        has(CAP_SYS_PTRACE) && !has(CAP_SYS_ADMIN);
-                }
-                b"voluntary_ctxt_switches" | b"nonvoluntary_ctxt_switches" => {
-                    status.context_switches += count()
-                }
-                _ => {}
+            if let Some(colon) = memchr::memchr(b':', line) {
+                // A tab follows the colon.
+                status.set(
+                    &line[..colon],
+                    Value(line.get(colon + 2..).unwrap_or_default()),
+                );
             }
         }
         status
     }
 
+    fn set(&mut self, key: &[u8], value: Value) {
+        match key {
+            b"Name" => self.name = String::from_utf8_lossy(value.0).into_owned(),
+            b"State" => {
+                self.stopped = matches!(value.0.first(), Some(b'T' | b't'));
+                self.running = matches!(value.0.first(), Some(b'R' | b'D'));
+            }
+            b"Tgid" => self.tgid = value.id(0),
+            b"Pid" => self.inner_tid = value.id(0),
+            b"PPid" => self.parent = value.id(0),
+            b"NStgid" => self.inner_pid = value.ids().last().unwrap_or(0),
+            b"NSpid" => self.inner_tid = value.ids().last().unwrap_or(0),
+            b"Uid" => {
+                self.real_uid = value.id(0);
+                self.ids.uid = value.id(1);
+            }
+            b"Gid" => self.ids.gid = value.id(1),
+            b"Groups" => self.ids.groups = value.ids().collect(),
+            b"Threads" => self.threads = value.id(0),
+            b"Kthread" => self.kernel_thread = value.count() == 1,
+            b"FDSize" => self.descriptor_slots = value.count(),
+            b"VmSize" => self.address_space = Some(value.bytes()),
+            b"VmData" => self.data_space = value.bytes(),
+            b"RssAnon" | b"RssShmem" => self.private_memory += value.bytes(),
+            b"VmSwap" => {
+                self.private_memory += value.bytes();
+                self.has_swapped = value.count() > 0;
+            }
+            b"SigPnd" | b"ShdPnd" => self.pending_signals |= value.bits(),
+            b"SigBlk" => self.blocked_signals = value.bits(),
+            b"SigCgt" => self.caught_signals = Some(value.bits()),
+            b"CapBnd" => self.bounding_capabilities = value.bits(),
+            b"voluntary_ctxt_switches" | b"nonvoluntary_ctxt_switches" => {
+                self.context_switches += value.count()
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the kernel shows which signals are caught.
+    pub fn shows_handlers(&self) -> bool {
+        self.caught_signals.is_some()
+    }
+
+    /// Whether there is a handler for the signal, or the kernel does not tell.
+    pub fn may_catch(&self, signal: Signal) -> bool {
+        self.caught_signals
+            .is_none_or(|caught| has_signal(caught, signal))
+    }
+
+    pub fn has_pending(&self, signal: Signal) -> bool {
+        has_signal(self.pending_signals, signal)
+    }
+
     pub fn blocks(&self, signal: Signal) -> bool {
-        self.blocked_signals >> (signal as u32 - 1) & 1 == 1
+        has_signal(self.blocked_signals, signal)
+    }
+
+    /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through CAP_SYS_ADMIN.
+    pub fn may_trace_but_not_administer(&self) -> bool {
+        has_bit(self.bounding_capabilities, CAP_SYS_PTRACE)
+            && !has_bit(self.bounding_capabilities, CAP_SYS_ADMIN)
     }
 
     /// The path of a `/proc/<pid>` entry that an exited main thread no longer has, such as `root`.
     pub fn entry(&self, name: &str) -> String {
         format!("{}{name}", self.task)
     }
+
+    pub(super) fn is_alive(&self) -> bool {
+        self.address_space.is_some() && !self.has_pending(Signal::SIGKILL)
+    }
+}
+
+impl Value<'_> {
+    fn words(&self) -> impl Iterator<Item = &str> {
+        std::str::from_utf8(self.0)
+            .unwrap_or_default()
+            .split_ascii_whitespace()
+    }
+
+    fn ids(&self) -> impl Iterator<Item = u32> {
+        self.words().filter_map(|word| word.parse().ok())
+    }
+
+    fn id(&self, index: usize) -> u32 {
+        self.ids().nth(index).unwrap_or(0)
+    }
+
+    fn count(&self) -> u64 {
+        self.words().next().unwrap_or_default().parse().unwrap_or(0)
+    }
+
+    /// The kernel writes sizes in kilobytes.
+    fn bytes(&self) -> u64 {
+        self.count() << 10
+    }
+
+    fn bits(&self) -> u64 {
+        u64::from_str_radix(self.words().next().unwrap_or_default(), 16).unwrap_or(0)
+    }
+}
+
+fn has_signal(set: u64, signal: Signal) -> bool {
+    has_bit(set, signal as u32 - 1)
+}
+
+fn has_bit(set: u64, bit: u32) -> bool {
+    set >> bit & 1 == 1
 }
 
 #[cfg(test)]
@@ -155,6 +187,7 @@ mod tests {
             (status.tgid, status.inner_pid, status.ids.uid),
             (70, 1, 1000)
         );
-        assert!(status.stopped && status.catches_quit && status.killed && status.has_memory);
+        assert!(status.stopped && status.may_catch(Signal::SIGQUIT));
+        assert!(status.has_pending(Signal::SIGKILL) && status.address_space == Some(12 << 10));
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, readlinkat};
 
-use super::{Dir, Entry, Identity, Process, Status};
+use super::{Dir, Entry, Identity, Process, Status, is_denied};
 use crate::error::{Doing, Error, Result};
 
 /// A process's root and ids at one moment. Whatever is opened or changed through it is done as its user.
@@ -15,22 +15,24 @@ pub struct TargetFs<'a> {
     pub process: &'a Process,
     pub status: Status,
     root: Dir,
-    /// Its root is closed to us, so `root` is ours, and good only where the mount tables agree.
-    borrowed: bool,
+    /// The process's root is closed to us. Ours stands in for it, for the paths on which the two mount tables agree.
+    is_our_root: bool,
 }
 
 impl<'a> TargetFs<'a> {
     pub fn new(process: &'a Process, status: Status) -> Result<Self> {
-        let (root, borrowed) =
-            match process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH) {
-                Err(Error::Unreachable { .. }) => (File::open("/").doing("open /")?, true),
-                root => (root?, false),
-            };
+        let theirs = process.open_guarded(&status, &status.entry("root"), OFlag::O_PATH);
+        let is_our_root = matches!(theirs, Err(Error::Unreachable { .. }));
+        let root = if is_our_root {
+            File::open("/").doing("open /")?
+        } else {
+            theirs?
+        };
         Ok(Self {
             process,
             status,
             root: Dir::new(root, "/"),
-            borrowed,
+            is_our_root,
         })
     }
 
@@ -58,16 +60,17 @@ impl<'a> TargetFs<'a> {
 
     /// The text of a thread's entry in `/proc` that is guarded like ptrace, or nothing if it cannot be read.
     pub fn task_entry(&self, tid: u32, name: &str) -> String {
-        let read = || {
-            io::read_to_string(
-                self.process
-                    .open_entry(&format!("task/{tid}/{name}"), OFlag::O_RDONLY)?,
-            )
-        };
-        match read() {
-            // Without the right, `wchan` reads 0.
-            Ok(text) if text != "0" => text,
-            _ => self.act(read).ok().and_then(Result::ok).unwrap_or_default(),
+        let path = format!("task/{tid}/{name}");
+        let read = || io::read_to_string(self.process.open_entry(&path, OFlag::O_RDONLY)?);
+        // Without the right, `wchan` reads 0.
+        if let Ok(text) = read()
+            && text != "0"
+        {
+            return text;
+        }
+        match self.act(read) {
+            Ok(Ok(text)) => text,
+            _ => String::new(),
         }
     }
 
@@ -85,9 +88,11 @@ impl<'a> TargetFs<'a> {
 
     /// Runs `look`, which must not open or change anything, as ourselves if that is enough.
     pub fn peek<T: Send>(&self, look: impl Fn() -> io::Result<T> + Send) -> Result<io::Result<T>> {
-        match look() {
-            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => self.act(look),
-            found => Ok(found),
+        let found = look();
+        if is_denied(&found) {
+            self.act(look)
+        } else {
+            Ok(found)
         }
     }
 
@@ -103,7 +108,7 @@ impl<'a> TargetFs<'a> {
         } else {
             self.working_path()?.join(path)
         };
-        if self.borrowed && !self.process.shares_path(&self.status, &path) {
+        if self.is_our_root && !self.process.shares_path(&self.status, &path) {
             return Err(Error::Unreachable { pid: self.pid() });
         }
         Ok(path)
@@ -120,16 +125,13 @@ impl<'a> TargetFs<'a> {
         let paths: Vec<_> = named
             .filter_map(|path| self.within_root(path).ok())
             .collect();
-        let writable = |path: &PathBuf| {
-            self.root
-                .resolve(path)
-                .ok()?
-                .into_dir(path)
-                .ok()
-                .filter(|dir| dir.ensure_writable().is_ok())
+        let open_writable = |path: &PathBuf| {
+            let dir = self.root.resolve(path)?.into_dir(path)?;
+            dir.ensure_writable()?;
+            io::Result::Ok(dir)
         };
         self.identity()
-            .run(|| paths.iter().filter_map(writable).collect())
+            .run(|| paths.iter().flat_map(open_writable).collect())
     }
 
     /// Opens a regular file, if the process's user can.
@@ -149,11 +151,11 @@ impl<'a> TargetFs<'a> {
     }
 
     pub fn working_dir(&self) -> Result<Dir> {
-        Ok(Dir::new(
-            self.process
-                .open_guarded(&self.status, &self.status.entry("cwd"), OFlag::O_PATH)?,
-            ".",
-        ))
+        let name = self.status.entry("cwd");
+        let dir = self
+            .process
+            .open_guarded(&self.status, &name, OFlag::O_PATH)?;
+        Ok(Dir::new(dir, "."))
     }
 
     /// The working directory as the process would name it.
@@ -169,13 +171,10 @@ impl<'a> TargetFs<'a> {
 
     /// The text of a link in `/proc/<pid>`.
     pub fn link(&self, name: &str) -> Result<PathBuf> {
-        let link = self.peek(|| {
-            Ok(readlinkat(
-                &self.process.dir,
-                self.status.entry(name).as_str(),
-            )?)
-        })?;
-        link.map(PathBuf::from)
-            .map_err(|cause| self.process.failure(name, cause))
+        let entry = self.status.entry(name);
+        match self.peek(|| Ok(readlinkat(&self.process.dir, &*entry)?))? {
+            Ok(text) => Ok(text.into()),
+            Err(cause) => Err(self.process.failure(name, cause)),
+        }
     }
 }

@@ -6,25 +6,25 @@ use std::time::Duration;
 use nix::fcntl::OFlag;
 use procfs::process::Stat;
 
-use super::{Process, Status, from_ticks, numbers_in};
+use super::dir::numbers_in;
+use super::{Process, Status, cpu_time_in};
 use crate::error::Result;
 
 impl Process {
     /// The thread ids, oldest first, fetched as they are needed.
     pub fn task_ids(&self) -> impl Iterator<Item = u32> + use<> {
         let tasks = self.open_entry("task", OFlag::O_DIRECTORY);
-        tasks.into_iter().flat_map(|dir| numbers_in(dir.into()))
+        tasks.into_iter().flat_map(numbers_in)
     }
 
     /// A thread's name as the kernel keeps it, cut at 15 bytes.
     pub fn task_name(&self, tid: u32) -> Option<String> {
-        let mut name = [0; 64];
-        let length = self
-            .open_entry(&format!("task/{tid}/comm"), OFlag::O_RDONLY)
-            .ok()?
-            .read(&mut name)
-            .ok()?;
-        Some(String::from_utf8_lossy(name[..length].strip_suffix(b"\n")?).into_owned())
+        let path = format!("task/{tid}/comm");
+        let mut file = self.open_entry(&path, OFlag::O_RDONLY).ok()?;
+        let mut buffer = [0; 64];
+        let length = file.read(&mut buffer).ok()?;
+        let name = buffer[..length].strip_suffix(b"\n")?;
+        Some(String::from_utf8_lossy(name).into_owned())
     }
 
     /// Whether a thread has this name, or a shortened form of it.
@@ -48,8 +48,7 @@ impl Process {
     }
 
     pub fn task_cpu_time(&self, tid: u32) -> Result<Duration> {
-        self.task_stat(tid)
-            .map(|stat| from_ticks(stat.utime + stat.stime))
+        Ok(cpu_time_in(&self.task_stat(tid)?))
     }
 }
 
