@@ -4,12 +4,12 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Libraries;
+use super::{CLOCK_SLACK, Libraries};
 use crate::error::{Doing, Error, Result};
 use crate::formats::perfdata::Counters;
-use crate::process::TargetFs;
+use crate::process::{MappedFile, TargetFs};
 
 /// The largest `PerfDataMemorySize` that HotSpot accepts.
 const SIZE_LIMIT: u64 = 2 << 20;
@@ -25,60 +25,52 @@ impl CounterFile {
     /// The very file that the JVM has mapped.
     pub fn mapped(target: &TargetFs, libraries: &Libraries) -> Result<Self> {
         let missing = || Error::NoCounters { pid: target.pid() };
-        let mapped = libraries
-            .counters
-            .as_ref()
-            .filter(|file| !file.deleted)
-            .ok_or_else(missing)?;
-        Ok(Self(
-            target
-                .open(&target.inner_path(&mapped.path))?
-                .map_err(|_| missing())?,
-        ))
+        let Some(mapped @ MappedFile { deleted: false, .. }) = &libraries.counters else {
+            return Err(missing());
+        };
+        let opened = target.open(&target.inner_path(&mapped.path))?;
+        Ok(Self(opened.map_err(|_| missing())?))
     }
 
-    /// A file with the JVM's pid and uid that is not a leftover. Spares reading a long memory map, but can
-    /// be misled by a JVM with the same pid in a shared directory.
+    /// A file with the JVM's pid and uid that is not a leftover. This spares reading a long memory map,
+    /// but can be misled by a JVM with the same pid in a shared directory.
     pub fn search(target: &TargetFs, temp_dirs: &[PathBuf]) -> Option<Self> {
-        let forked = SystemTime::now() - target.process.age().ok()? - Duration::from_secs(1);
-        let is_current = |file: &Self| {
-            let created = file.read().ok()?.number("sun.rt.createVmBeginTime")?;
-            let is_its_own = file.0.metadata().ok()?.uid() == target.status.ids.uid;
-            Some(
-                is_its_own
-                    && (created == 0
-                        || created as u128 >= forked.duration_since(UNIX_EPOCH).ok()?.as_millis()),
-            )
-        };
-        temp_dirs.iter().find_map(|path| {
-            let names = target
-                .dir(path)
-                .ok()?
-                .ok()?
-                .names()
-                .ok()?
-                .take(SEARCH_LIMIT);
-            names
-                .filter(|name| name.as_bytes().starts_with(DIR_PREFIX))
-                .find_map(|name| {
-                    let file = target
-                        .open(&path.join(name).join(target.status.inner_pid.to_string()))
-                        .ok()?
-                        .ok()?;
-                    Some(Self(file)).filter(|file| is_current(file) == Some(true))
-                })
-        })
+        let file_name = target.status.inner_pid.to_string();
+        for path in temp_dirs {
+            let Ok(Ok(dir)) = target.dir(path) else {
+                continue;
+            };
+            let Ok(names) = dir.names() else { continue };
+            for name in names.take(SEARCH_LIMIT) {
+                if !name.as_bytes().starts_with(DIR_PREFIX) {
+                    continue;
+                }
+                let Ok(Ok(file)) = target.open(&path.join(name).join(&file_name)) else {
+                    continue;
+                };
+                let file = Self(file);
+                if file.belongs_to(target) == Some(true) {
+                    return Some(file);
+                }
+            }
+        }
+        None
+    }
+
+    fn belongs_to(&self, target: &TargetFs) -> Option<bool> {
+        if self.0.metadata().ok()?.uid() != target.status.ids.uid {
+            return Some(false);
+        }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
+        let forked = now.saturating_sub(target.process.age().ok()? + CLOCK_SLACK);
+        // This is 0 until the JVM has started.
+        let created = self.read().ok()?.number("sun.rt.createVmBeginTime")?;
+        Some(created == 0 || created as u128 >= forked.as_millis())
     }
 
     pub fn read(&self) -> Result<Counters> {
-        let mut bytes = vec![
-            0;
-            self.0
-                .metadata()
-                .doing("read the counters")?
-                .len()
-                .min(SIZE_LIMIT) as usize
-        ];
+        let size = self.0.metadata().doing("read the counters")?.len();
+        let mut bytes = vec![0; size.min(SIZE_LIMIT) as usize];
         let length = self.0.read_at(&mut bytes, 0).doing("read the counters")?;
         bytes.truncate(length);
         Counters::parse(bytes)

@@ -6,12 +6,20 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::detect;
-use crate::error::{Error, Result};
+use super::Runtime;
+use super::runtime::catches_like_a_jvm;
+use crate::error::{Error, ErrorKind, Result};
 use crate::formats::stats::Stats;
+use crate::process::{Process, Status, TargetFs, listing};
+
+/// Even the smallest JVM has more threads than this.
+const LEAST_THREADS: u64 = 3;
+/// How many wrapper scripts may stand between a process and its JVM.
+const MOST_WRAPPERS: usize = 3;
 
 /// A running JVM, as seen without attaching.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct JvmInfo {
     /// Its pid in our pid namespace.
     pub pid: u32,
@@ -36,46 +44,86 @@ pub struct JvmInfo {
 
 /// Every HotSpot JVM that the caller can see, containers included. Sends no signal.
 pub fn list_jvms() -> Result<Vec<JvmInfo>> {
-    // Not through getpwuid, which can crash a static binary.
-    let passwd =
-        String::from_utf8_lossy(&std::fs::read("/etc/passwd").unwrap_or_default()).into_owned();
-    let users: HashMap<&str, &str> = passwd
-        .lines()
-        .rev()
-        .filter_map(|line| Some((line.split(':').nth(2)?, line.split(':').next()?)))
-        .collect();
+    let users = user_names();
     let mut jvms = Vec::new();
-    detect::each_jvm(|process, status, target, runtime| {
-        let uid = status.ids.uid.to_string();
+    each_jvm(|process, status, target, runtime| {
+        let uid = status.ids.uid;
         let stats = runtime
             .counters
             .as_ref()
             .map(Stats::from)
             .unwrap_or_default();
+        let command_line = process.command_line(status).unwrap_or_default();
         jvms.push(JvmInfo {
             pid: process.pid(),
             main: runtime.main(status),
-            version: runtime.version(target),
-            user: users
-                .get(&*uid)
-                .map_or(uid.clone(), |&name| name.to_owned()),
+            version: runtime.version(target).map(|version| version.to_string()),
+            user: users.get(&uid).cloned().unwrap_or_else(|| uid.to_string()),
             uptime_seconds: process.age().unwrap_or_default().as_secs(),
             heap_used: stats.heap_used,
             heap_max: stats.heap_max,
             container: process.container_id(),
-            arguments: process
-                .command_line(status)
-                .unwrap_or_default()
-                .into_iter()
-                .skip(1)
-                .collect(),
+            arguments: command_line.into_iter().skip(1).collect(),
         });
     })?;
     Ok(jvms)
 }
 
+/// The JVMs that a wrapper script has started, directly or through a few more wrappers.
+pub fn jvms_below(wrapper: u32) -> Vec<u32> {
+    let parent = |&pid: &u32| Some(Process::open_listed(pid).ok()?.status().ok()?.parent);
+    let mut pids = Vec::new();
+    let _ = each_jvm(|process, status, _, _| {
+        let mut ancestors = std::iter::successors(Some(status.parent), parent).take(MOST_WRAPPERS);
+        if ancestors.any(|ancestor| ancestor == wrapper) {
+            pids.push(process.pid());
+        }
+    });
+    pids
+}
+
+/// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
+fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&TargetFs>, &Runtime)) -> Result<()> {
+    // The cheapest tests come first, since most processes are not JVMs.
+    for process in listing::with_threads(LEAST_THREADS)? {
+        let Ok(status) = process.status() else {
+            continue;
+        };
+        if !catches_like_a_jvm(&status) {
+            continue;
+        }
+        let target = TargetFs::new(&process, status.clone()).ok();
+        let runtime = Runtime::inspect(&process, &status, target.as_ref());
+        let is_jvm = match runtime.ensure_hotspot(&process, &status) {
+            Ok(()) => true,
+            // It is called java, and we may not look into it.
+            Err(error) => error.kind() == ErrorKind::Permission,
+        };
+        if is_jvm {
+            visit(&process, &status, target.as_ref(), &runtime);
+        }
+    }
+    Ok(())
+}
+
+/// Reads `/etc/passwd` itself, because `getpwuid` can crash a static binary.
+fn user_names() -> HashMap<u32, String> {
+    let passwd = std::fs::read("/etc/passwd").unwrap_or_default();
+    let mut names = HashMap::new();
+    for line in String::from_utf8_lossy(&passwd).lines() {
+        let fields: Vec<_> = line.split(':').collect();
+        if let [name, _, uid, ..] = fields[..]
+            && let Ok(uid) = uid.parse()
+        {
+            names.entry(uid).or_insert_with(|| name.to_owned());
+        }
+    }
+    names
+}
+
 /// A way to name a JVM.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Target {
     /// A pid, or the id of one of its threads.
     Pid(u32),
@@ -89,11 +137,14 @@ impl Target {
             Self::Pid(pid) => return Ok(*pid),
             Self::Name(name) => name.clone(),
         };
+        let wanted = name.to_lowercase();
         let mut matches = Vec::new();
-        detect::each_jvm(|process, status, _, runtime| {
-            matches.push((process.pid(), runtime.main(status)))
+        each_jvm(|process, status, _, runtime| {
+            let main = runtime.main(status);
+            if main.to_lowercase().contains(&wanted) {
+                matches.push((process.pid(), main));
+            }
         })?;
-        matches.retain(|(_, main)| main.to_lowercase().contains(&name.to_lowercase()));
         match matches[..] {
             [] => Err(Error::NoMatch { name }),
             [(pid, _)] => Ok(pid),
@@ -112,12 +163,14 @@ impl FromStr for Target {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.bytes().all(|byte| byte.is_ascii_digit()) {
-            text.parse()
-                .map(Self::Pid)
-                .map_err(|_| Error::BadArgument(format!("'{text}' is neither a pid nor a name")))
-        } else {
-            Ok(Self::Name(text.to_owned()))
+        if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Ok(Self::Name(text.to_owned()));
+        }
+        match text.parse() {
+            Ok(pid) => Ok(Self::Pid(pid)),
+            Err(_) => Err(Error::BadArgument(format!(
+                "'{text}' is neither a pid nor a name"
+            ))),
         }
     }
 }

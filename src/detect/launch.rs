@@ -1,71 +1,79 @@
 //! Gathering a JVM's options from everywhere that it takes them.
 
 use std::io::Read;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use super::CLOCK_SLACK;
 use crate::formats::launch::{Launch, flags_file_options, words};
 use crate::process::{Process, Status, TargetFs};
 
 const OPTIONS_FILE_LIMIT: u64 = 4 << 20;
 /// The target chooses how many files it names.
 const FILES_LIMIT: usize = 16;
-/// How far a file's time and the start of a process may be out of step.
-const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
+/// The JVM's options, those that rank lowest first, and its main class and arguments.
 pub fn read(process: &Process, status: &Status, target: Option<&TargetFs>) -> Launch {
     let mut files = OptionFiles { target, opened: 0 };
     let environment = process.environment(status).unwrap_or_default();
     let variable = |name: &str| {
-        words(
-            environment
-                .iter()
-                .find_map(|entry| entry.strip_prefix(name))
-                .unwrap_or_default(),
-        )
+        let value = environment
+            .iter()
+            .find_map(|entry| entry.strip_prefix(name));
+        words(value.unwrap_or_default())
     };
 
     let mut command_line = process.command_line(status).unwrap_or_default().into_iter();
     let program = command_line.next().unwrap_or_default();
-    let mut launch = if status.name == "java" || Path::new(&program).ends_with("java") {
-        // This variable cannot name the main class, and JDK 8 starts whatever it holds.
-        let leading = Launch::parse(variable("JDK_JAVA_OPTIONS="), |path| files.text(path));
-        let mut launch = parse_command_line(process, command_line, &mut files);
-        launch.options.splice(..0, leading.options);
-        launch
+    let mut given = variable("JAVA_TOOL_OPTIONS=");
+    let mut launch;
+    if status.name == "java" || Path::new(&program).ends_with("java") {
+        // This variable cannot name the main class, so it is parsed apart from the command line.
+        given.extend(Launch::parse(variable("JDK_JAVA_OPTIONS="), |path| files.text(path)).options);
+        launch = parse_command_line(process, command_line, &mut files);
     } else {
-        // Other launchers pass on what looks like a JVM option, the JDK's own after removing -J.
-        let (options, arguments): (Vec<_>, _) =
-            command_line.partition(|word| word.starts_with("-X") || word.starts_with("-J-"));
-        let options = options
-            .iter()
-            .map(|option| option.trim_start_matches("-J").to_owned())
-            .collect();
-        Launch {
-            options,
-            main: None,
-            arguments,
-        }
-    };
+        launch = parse_other_launcher(command_line);
+    }
+    given.append(&mut launch.options);
+    given.extend(variable("_JAVA_OPTIONS="));
 
-    for option in [
-        variable("JAVA_TOOL_OPTIONS="),
-        std::mem::take(&mut launch.options),
-        variable("_JAVA_OPTIONS="),
-    ]
-    .concat()
-    {
+    for option in given {
         let included = option
             .strip_prefix("-XX:VMOptionsFile=")
             .and_then(|path| files.text(path));
         launch.options.push(option);
         launch.options.extend(words(&included.unwrap_or_default()));
     }
-    let settings = launch
-        .value("-XX:Flags=")
-        .and_then(|path| files.text(path))
-        .unwrap_or_default();
-    launch.options.splice(..0, flags_file_options(&settings));
+    if let Some(path) = launch.value("-XX:Flags=")
+        && let Some(settings) = files.text(path)
+    {
+        launch.options.splice(..0, flags_file_options(&settings));
+    }
+    launch
+}
+
+/// Where the JVM may keep its socket and counters. It ignores an alternative that it cannot use or does not know.
+pub fn temp_dirs(launch: &Launch) -> Vec<PathBuf> {
+    match launch.value("-XX:AltTempDir=") {
+        Some(alternative) if alternative.starts_with('/') => {
+            vec![alternative.into(), "/tmp".into()]
+        }
+        _ => vec!["/tmp".into()],
+    }
+}
+
+/// Other launchers pass on what looks like a JVM option, and the JDK's own tools what follows -J.
+fn parse_other_launcher(command_line: impl Iterator<Item = String>) -> Launch {
+    let mut launch = Launch::default();
+    for word in command_line {
+        if word.starts_with("-X") || word.starts_with("-J-") {
+            launch
+                .options
+                .push(word.trim_start_matches("-J").to_owned());
+        } else {
+            launch.arguments.push(word);
+        }
+    }
     launch
 }
 

@@ -1,5 +1,6 @@
 //! Telling from `/proc` alone whether a JVM is at a safepoint, and whether it is getting anywhere.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use super::VM_THREAD;
@@ -36,25 +37,16 @@ enum Activity {
 
 /// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always give `None`.
 pub fn observe(target: &TargetFs) -> Result<Safepoint> {
-    let process = target.process;
-    let Some(vm_thread) = process.task_named(VM_THREAD) else {
+    let Some(vm_thread) = target.process.task_named(VM_THREAD) else {
         return Ok(Safepoint::None);
     };
-    let mut workers = None;
-    let (before, written_before, cpu_before) = (
-        process.task_stat(vm_thread)?,
-        written(target, vm_thread),
-        process.cpu_time()?,
-    );
+    let before = Progress::of(target, vm_thread)?;
+    let workers = LazyCell::new(|| gc_workers(target.process));
     let mut seen = Vec::new();
     for _ in 0..LOOKS {
         let mut now = activity(target, vm_thread)?;
         if now == Activity::Idle {
-            let workers = workers.get_or_insert_with(|| gc_workers(process));
-            let mut activities = workers.iter().filter_map(|&tid| activity(target, tid).ok());
-            now = activities
-                .find(|&found| matches!(found, Activity::Running | Activity::Blocked))
-                .unwrap_or(now);
+            now = activity_of_workers(target, &workers);
         }
         if now == Activity::Idle && !is_collecting(target) {
             return Ok(Safepoint::None);
@@ -62,67 +54,104 @@ pub fn observe(target: &TargetFs) -> Result<Safepoint> {
         seen.push(now);
         std::thread::sleep(BETWEEN_LOOKS);
     }
-    let after = process.task_stat(vm_thread)?;
-    let has_written = written(target, vm_thread) != written_before;
-    let is_stuck = if seen.contains(&Activity::Napping) {
-        true
-    } else if seen.contains(&Activity::Running) {
-        // JDK 8 yields in a loop while it waits for threads to stop, which costs only system time.
-        let system_time = after.stime - before.stime;
-        system_time > 0 && after.utime - before.utime <= system_time && !has_written
-    } else if seen.contains(&Activity::Blocked) {
-        !has_written
-    } else {
-        // A collection whose threads all wait, for the lock of a log perhaps. A concurrent one would use CPU.
-        process.cpu_time()? == cpu_before
-    };
-    Ok(if is_stuck {
+    let after = Progress::of(target, vm_thread)?;
+    Ok(if is_stuck(&seen, &before, &after) {
         Safepoint::Stuck
     } else {
         Safepoint::Working
     })
 }
 
-fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
-    let state = target.process.task_stat(tid)?.state;
-    let place = target.task_entry(tid, "wchan");
-    Ok(match &*place {
-        _ if place.contains("nanosleep") => Activity::Napping,
-        _ if place.contains("futex") => Activity::Idle,
-        _ if state == 'R' => Activity::Running,
-        // The kernel names no place for a thread that has just woken, nor to a reader without the right.
-        "0" | ""
-            if target.process.task_stat(tid)?.state == 'R'
-                || target.task_entry(tid, "wchan").len() > 1 =>
-        {
-            Activity::Running
-        }
-        "0" | "" => Activity::Idle,
-        _ => Activity::Blocked,
-    })
+fn is_stuck(seen: &[Activity], before: &Progress, after: &Progress) -> bool {
+    if seen.contains(&Activity::Napping) {
+        return true;
+    }
+    let has_written = after.written != before.written;
+    if seen.contains(&Activity::Running) {
+        // JDK 8 yields in a loop while it waits for threads to stop, which costs only system time.
+        let system_ticks = after.system_ticks - before.system_ticks;
+        let user_ticks = after.user_ticks - before.user_ticks;
+        return system_ticks > 0 && user_ticks <= system_ticks && !has_written;
+    }
+    if seen.contains(&Activity::Blocked) {
+        return !has_written;
+    }
+    // All threads of a collection wait, for the lock of a log perhaps. A concurrent collection would use CPU.
+    after.process_time == before.process_time
 }
 
-/// The line of a thread's `io` that counts what it has written.
-fn written(target: &TargetFs, tid: u32) -> Option<String> {
-    target
-        .task_entry(tid, "io")
-        .lines()
-        .find(|line| line.starts_with("wchar"))
-        .map(str::to_owned)
+/// What the VM thread and its process have done so far.
+struct Progress {
+    user_ticks: u64,
+    system_ticks: u64,
+    /// The line of the thread's `io` that counts the bytes that it has written.
+    written: Option<String>,
+    process_time: Duration,
+}
+
+impl Progress {
+    fn of(target: &TargetFs, vm_thread: u32) -> Result<Self> {
+        let stat = target.process.task_stat(vm_thread)?;
+        let io = target.task_entry(vm_thread, "io");
+        Ok(Self {
+            user_ticks: stat.utime,
+            system_ticks: stat.stime,
+            written: io
+                .lines()
+                .find(|line| line.starts_with("wchar"))
+                .map(str::to_owned),
+            process_time: target.process.cpu_time()?,
+        })
+    }
+}
+
+fn activity_of_workers(target: &TargetFs, workers: &[u32]) -> Activity {
+    for &tid in workers {
+        if let Ok(found @ (Activity::Running | Activity::Blocked)) = activity(target, tid) {
+            return found;
+        }
+    }
+    Activity::Idle
+}
+
+fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
+    let is_running = || Ok(target.process.task_stat(tid)?.state == 'R');
+    let was_running = is_running()?;
+    let waits_in = target.task_entry(tid, "wchan");
+    if waits_in.contains("nanosleep") {
+        return Ok(Activity::Napping);
+    }
+    if waits_in.contains("futex") {
+        return Ok(Activity::Idle);
+    }
+    if was_running {
+        return Ok(Activity::Running);
+    }
+    if waits_in.len() > 1 {
+        return Ok(Activity::Blocked);
+    }
+    // The kernel names no function for a thread that has just woken, nor to a reader without the right.
+    let has_woken = is_running()? || target.task_entry(tid, "wchan").len() > 1;
+    Ok(if has_woken {
+        Activity::Running
+    } else {
+        Activity::Idle
+    })
 }
 
 fn gc_workers(process: &Process) -> Vec<u32> {
-    let is_worker = |name: String| GC_WORKERS.iter().any(|start| name.starts_with(start));
-    process
-        .task_ids()
-        .filter(|&tid| process.task_name(tid).is_some_and(is_worker))
-        .collect()
+    let is_worker = |&tid: &u32| {
+        let name = process.task_name(tid).unwrap_or_default();
+        GC_WORKERS.iter().any(|start| name.starts_with(start))
+    };
+    process.task_ids().filter(is_worker).collect()
 }
 
 fn is_collecting(target: &TargetFs) -> bool {
-    super::counters_of(target).is_some_and(|counters| {
-        counters
-            .text("sun.gc.cause")
-            .is_some_and(|cause| cause != "No GC")
-    })
+    let Some(counters) = super::counters_of(target) else {
+        return false;
+    };
+    counters
+        .text("sun.gc.cause")
+        .is_some_and(|cause| cause != "No GC")
 }
