@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::attach::{Preflight, Request};
+use super::conditions::{self, Condition, TO_CONNECT, TO_SIGNAL};
+use super::{Client, Preflight, Request};
 use crate::error::{Error, ErrorKind, Result};
-use crate::jvm::Jvm;
+use crate::process::Process;
 use crate::sys::wait::Deadline;
 
 /// A listener that is well answers in under a millisecond.
@@ -12,6 +13,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One condition for an attach.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Check {
     /// A short, stable name.
     pub name: &'static str,
@@ -20,11 +22,35 @@ pub struct Check {
 }
 
 /// Whether a JVM can be attached.
-#[derive(Debug)]
+#[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct Diagnosis {
     /// The conditions in the order in which an attach tests them. One that cannot be tested, because
     /// of an earlier failure, is left out.
     pub checks: Vec<Check>,
+}
+
+/// Tests every condition, and asks a JVM that already listens one question.
+pub fn diagnose(client: &Client) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    if diagnosis.test_all(client) == Socket::Listening {
+        diagnosis.add("socket", ask_listener(client));
+    }
+    diagnosis
+}
+
+/// Fails with the error that an attach would give. Asks the JVM nothing.
+pub fn ensure_attachable(client: &Client) -> Result<()> {
+    let mut diagnosis = Diagnosis::default();
+    diagnosis.test_all(client);
+    diagnosis.into_result()
+}
+
+#[derive(PartialEq)]
+enum Socket {
+    Listening,
+    NotListening,
+    Untested,
 }
 
 impl Diagnosis {
@@ -35,85 +61,76 @@ impl Diagnosis {
 
     /// The error that an attach would give.
     pub fn into_result(self) -> Result<()> {
-        self.checks
-            .into_iter()
-            .try_for_each(|check| check.outcome.map(drop))
+        for check in self.checks {
+            check.outcome?;
+        }
+        Ok(())
     }
 
-    /// Records a check, and tells whether there is a point in going on.
-    fn add(&mut self, name: &'static str, outcome: Result<String>) -> bool {
-        let failure = outcome.as_ref().err();
-        let is_final = failure.is_some_and(|error| {
-            error.kind() == ErrorKind::NoJvm || matches!(error, Error::OpenJ9 { .. })
-        });
-        let words = failure.map(Error::to_string);
-        if words.is_none()
-            || self
-                .checks
-                .iter()
-                .all(|check| check.outcome.as_ref().err().map(Error::to_string) != words)
-        {
-            self.checks.push(Check { name, outcome });
+    fn test_all(&mut self, client: &Client) -> Socket {
+        let preflight = match client.preflight() {
+            Ok(preflight) => preflight,
+            Err(error) => {
+                self.add("running", Err(error));
+                return Socket::Untested;
+            }
+        };
+        self.test(&preflight, &TO_CONNECT);
+        if self.is_hopeless() || conditions::running(&preflight).is_err() {
+            return Socket::Untested;
         }
-        !is_final
+        match preflight.connect(Deadline::after(ANSWER_TIMEOUT)) {
+            Ok(Some(_)) => return Socket::Listening,
+            Ok(None) => self.add(
+                "socket",
+                Ok("none yet, so the first attach sends SIGQUIT".into()),
+            ),
+            Err(error) => self.add("socket", Err(error)),
+        }
+        self.test(&preflight, &TO_SIGNAL);
+        Socket::NotListening
+    }
+
+    fn test(&mut self, preflight: &Preflight, conditions: &[Condition]) {
+        for (name, test) in conditions {
+            self.add(name, test(preflight));
+            if self.is_hopeless() {
+                break;
+            }
+        }
+    }
+
+    /// Records a check, unless it fails in the same words as an earlier one.
+    fn add(&mut self, name: &'static str, outcome: Result<String>) {
+        if let Err(error) = &outcome
+            && self
+                .failures()
+                .any(|earlier| earlier.to_string() == error.to_string())
+        {
+            return;
+        }
+        self.checks.push(Check { name, outcome });
+    }
+
+    /// Whether the process is no HotSpot JVM, so that no further check makes sense.
+    fn is_hopeless(&self) -> bool {
+        self.failures()
+            .any(|error| error.kind() == ErrorKind::NoJvm || matches!(error, Error::OpenJ9 { .. }))
+    }
+
+    fn failures(&self) -> impl Iterator<Item = &Error> {
+        self.checks
+            .iter()
+            .filter_map(|check| check.outcome.as_ref().err())
     }
 }
 
-impl Jvm {
-    /// Runs the checks that precede an attach. Writes no file, and runs no signal handler in the JVM.
-    pub fn doctor(&self) -> Diagnosis {
-        self.diagnose(true)
-    }
-
-    pub(crate) fn diagnose(&self, ask_listener: bool) -> Diagnosis {
-        let mut diagnosis = Diagnosis { checks: Vec::new() };
-        let preflight = match self.preflight() {
-            Ok(preflight) => preflight,
-            Err(error) => {
-                return Diagnosis {
-                    checks: vec![Check {
-                        name: "running",
-                        outcome: Err(error),
-                    }],
-                };
-            }
-        };
-        if !Preflight::TO_CONNECT
-            .iter()
-            .all(|(name, test)| diagnosis.add(name, test(&preflight)))
-            || preflight.running().is_err()
-        {
-            return diagnosis;
-        }
-        match preflight
-            .connect(Deadline::after(ANSWER_TIMEOUT))
-            .map(|stream| stream.is_some())
-        {
-            Ok(true) if ask_listener => drop(diagnosis.add("socket", self.ask_listener())),
-            Ok(true) => {}
-            other => {
-                diagnosis.add(
-                    "socket",
-                    other.map(|_| "none yet, so the first attach sends SIGQUIT".into()),
-                );
-                let _ = Preflight::TO_SIGNAL
-                    .iter()
-                    .all(|(name, test)| diagnosis.add(name, test(&preflight)));
-            }
-        }
-        diagnosis
-    }
-
-    fn ask_listener(&self) -> Result<String> {
-        let options = crate::Options {
-            no_signal: true,
-            ..self.client.options.clone()
-        };
-        let quiet = Self::open_with(&self.pid().into(), options)?;
-        quiet
-            .client
-            .call_within(ANSWER_TIMEOUT)
-            .bytes(&Request::new("printflag", &["MaxHeapSize"]))?;
-        Ok("the JVM listens and answers, so no signal is needed".into())
-    }
+fn ask_listener(client: &Client) -> Result<String> {
+    let mut options = client.options.clone();
+    options.no_signal = true;
+    let quiet = Client::new(Process::open(client.pid())?, options);
+    quiet
+        .call_within(ANSWER_TIMEOUT)
+        .bytes(&Request::new("printflag", &["MaxHeapSize"]))?;
+    Ok("the JVM listens and answers, so no signal is needed".into())
 }

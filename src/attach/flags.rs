@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use crate::attach::Call;
+use super::Call;
 use crate::error::{Error, Result};
 use crate::formats::flags::{self, Flag, FlagValue};
 use crate::formats::size::parse_size;
-use crate::jvm::Jvm;
 
 /// A flag before and after it was set.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct FlagChange {
     /// The flag's name.
     pub name: String,
@@ -19,28 +19,36 @@ pub struct FlagChange {
     pub new: FlagValue,
 }
 
-impl Jvm {
-    /// The value of one flag. Its type is inferred from the text; [`Jvm::flags`] has the declared one.
+impl Call<'_> {
     pub fn flag(&self, name: &str) -> Result<FlagValue> {
-        self.client.call().brief().flag(name)
+        let reply = match self.text("printflag", &[name]) {
+            Ok(reply) => reply,
+            // From JDK 26 on, the listing has locked flags that `printflag` denies.
+            Err(Error::Refused { .. }) => {
+                let listed = self.flags().unwrap_or_default();
+                return Ok(find(&listed, name)?.value.clone());
+            }
+            Err(error) => return Err(error),
+        };
+        let cut = Error::CutShort {
+            pid: self.client.pid(),
+            reason: "it is not a whole flag",
+        };
+        FlagValue::from_option(name, &reply).ok_or(cut)
     }
 
-    /// Every flag that is not locked, by name.
     pub fn flags(&self) -> Result<Vec<Flag>> {
-        self.client
-            .call_within(crate::attach::REPLY_TIMEOUT)
-            .flags()
+        Ok(flags::parse_listing(
+            &self.text("jcmd", &["VM.flags -all"])?,
+        ))
     }
 
-    /// Sets a flag and reads it back. Takes `true` and `false`, and sizes such as `32m`, on every JDK.
     pub fn set_flag(&self, name: &str, value: &str) -> Result<FlagChange> {
-        let call = self.client.call_within(crate::attach::REPLY_TIMEOUT);
-        let current = |flags: &[Flag]| Flag::find(flags, name).cloned();
         let refused = |reason| Error::Refused {
             operation: "setflag".into(),
             reason,
         };
-        let flag = current(&call.flags()?)?;
+        let flag = find(&self.flags()?, name)?.clone();
         if !flag.writable {
             return Err(refused(format!(
                 "flag '{name}' cannot be changed while the JVM runs; `printflag --writable` lists those that can"
@@ -48,13 +56,13 @@ impl Jvm {
         }
         // The JVM reads as much of a number as it likes, so it gets only values that we have checked.
         let wanted = parse_value(&flag, value)?;
-        let sent = if let FlagValue::Bool(on) = wanted {
-            u8::from(on).to_string()
-        } else {
-            wanted.to_string()
+        let sent = match wanted {
+            // JDK 8 takes only 1 and 0.
+            FlagValue::Bool(on) => u8::from(on).to_string(),
+            _ => wanted.to_string(),
         };
-        call.text("setflag", &[name, &sent])?;
-        let new = call.flag(name)?;
+        self.text("setflag", &[name, &sent])?;
+        let new = self.flag(name)?;
         if new.to_string() != wanted.to_string() {
             return Err(refused(format!("{name} reads back as {new}, not {wanted}")));
         }
@@ -66,91 +74,69 @@ impl Jvm {
     }
 }
 
-impl Flag {
-    /// Picks a flag by name. The error suggests the nearest name.
-    pub fn find<'a>(flags: &'a [Flag], name: &str) -> Result<&'a Flag> {
-        flags
-            .iter()
-            .find(|flag| flag.name == name)
-            .ok_or_else(|| unknown(name, flags))
+/// Picks a flag by name. The error suggests the nearest name.
+pub fn find<'a>(flags: &'a [Flag], name: &str) -> Result<&'a Flag> {
+    match flags.iter().find(|flag| flag.name == name) {
+        Some(flag) => Ok(flag),
+        None => Err(Error::UnknownFlag {
+            name: name.to_owned(),
+            similar: nearest_name(flags, name),
+        }),
     }
 }
 
-impl Call<'_> {
-    pub(crate) fn flag(&self, name: &str) -> Result<FlagValue> {
-        match self.text("printflag", &[name]) {
-            Ok(reply) => FlagValue::from_option(name, &reply).ok_or(Error::CutShort {
-                pid: self.client.process.pid(),
-                reason: "it is not a whole flag",
-            }),
-            // From JDK 26 on, the listing has locked flags that `printflag` denies.
-            Err(Error::Refused { .. }) => Ok(Flag::find(&self.flags().unwrap_or_default(), name)?
-                .value
-                .clone()),
-            Err(error) => Err(error),
-        }
-    }
-
-    pub(crate) fn flags(&self) -> Result<Vec<Flag>> {
-        Ok(flags::parse_listing(
-            &self.text("jcmd", &["VM.flags -all"])?,
-        ))
-    }
-}
-
-fn unknown(name: &str, flags: &[Flag]) -> Error {
+fn nearest_name(flags: &[Flag], name: &str) -> Option<String> {
     let typed = name
         .trim_start_matches("-XX:")
         .trim_start_matches(['+', '-'])
         .to_lowercase();
-    let distances = flags.iter().map(|flag| {
+    let mut candidates = Vec::new();
+    for flag in flags {
         let known = flag.name.to_lowercase();
         let distance = strsim::osa_distance(&typed, &known);
-        (distance <= 1 + typed.len() / 5 || typed.len() > 4 && known.contains(&typed))
-            .then_some((distance, &flag.name))
-    });
-    Error::UnknownFlag {
-        name: name.to_owned(),
-        similar: distances.flatten().min().map(|(_, name)| name.clone()),
+        let is_misspelt = distance <= 1 + typed.len() / 5;
+        let is_part = typed.len() > 4 && known.contains(&typed);
+        if is_misspelt || is_part {
+            candidates.push((distance, &flag.name));
+        }
     }
+    let (_, nearest) = candidates.into_iter().min()?;
+    Some(nearest.clone())
 }
 
 fn parse_value(flag: &Flag, text: &str) -> Result<FlagValue> {
-    let (value, expected) = match flag.value {
-        FlagValue::Text(_) => return Ok(FlagValue::Text(text.to_owned())),
-        FlagValue::Bool(_) => match &*text.to_ascii_lowercase() {
-            "true" | "1" => return Ok(FlagValue::Bool(true)),
-            "false" | "0" => return Ok(FlagValue::Bool(false)),
-            _ => (None, "true or false".to_owned()),
-        },
-        FlagValue::Double(_) => (
-            text.parse()
-                .ok()
-                .filter(|number: &f64| number.is_finite())
-                .map(FlagValue::Double),
-            "a number".to_owned(),
-        ),
-        FlagValue::Integer(_) => {
-            let (min, max): (i128, i128) = match &*flag.type_name {
-                "int" => (i32::MIN.into(), i32::MAX.into()),
-                "uint" => (0, u32::MAX.into()),
-                "intx" => (i64::MIN.into(), i64::MAX.into()),
-                _ => (0, u64::MAX.into()),
-            };
-            let number = parse_size(text).filter(|number| (min..=max).contains(number));
-            (
-                number.map(FlagValue::Integer),
-                format!(
-                    "a whole number that fits its type ({}), such as 40 or 32m",
-                    flag.type_name
-                ),
-            )
-        }
-    };
-    value.ok_or_else(|| {
-        Error::BadArgument(format!(
+    let wrong = |expected: &str| {
+        Err(Error::BadArgument(format!(
             "'{text}' is no value for {}, which takes {expected}",
             flag.name
-        ))
-    })
+        )))
+    };
+    match flag.value {
+        FlagValue::Text(_) => Ok(FlagValue::Text(text.to_owned())),
+        FlagValue::Bool(_) => match &*text.to_ascii_lowercase() {
+            "true" | "1" => Ok(FlagValue::Bool(true)),
+            "false" | "0" => Ok(FlagValue::Bool(false)),
+            _ => wrong("true or false"),
+        },
+        FlagValue::Double(_) => match text.parse::<f64>() {
+            Ok(number) if number.is_finite() => Ok(FlagValue::Double(number)),
+            _ => wrong("a number"),
+        },
+        FlagValue::Integer(_) => match parse_size(text) {
+            Some(number) if fits(number, &flag.type_name) => Ok(FlagValue::Integer(number)),
+            _ => wrong(&format!(
+                "a whole number that fits its type ({}), such as 40 or 32m",
+                flag.type_name
+            )),
+        },
+    }
+}
+
+fn fits(number: i128, type_name: &str) -> bool {
+    match type_name {
+        "int" => i32::try_from(number).is_ok(),
+        "uint" => u32::try_from(number).is_ok(),
+        "intx" => i64::try_from(number).is_ok(),
+        _ => u64::try_from(number).is_ok(),
+    }
 }

@@ -57,15 +57,18 @@ pub fn clear_marked(target: &TargetFs, socket_dir: &Dir) {
     }
 }
 
-/// Removes the abandoned scratch directories of the JVM's user from `parent`, and tells whether others remain.
+/// Removes the abandoned scratch directories of the JVM's user from `parent`, and tells whether
+/// one for this JVM is in use.
 pub fn clear(target: &TargetFs, parent: &Dir) -> bool {
     let clear_all = || {
         let mut is_in_use = false;
         for name in parent.names()?.take(MOST_NAMES) {
-            if let Some(name) = scratch_name(&name) {
-                is_in_use |=
-                    remove_if_abandoned(parent, name, target.status.ids.uid).unwrap_or(false);
-            }
+            let Some(name) = scratch_name(&name) else {
+                continue;
+            };
+            let has_stayed =
+                remove_if_abandoned(parent, name, target.status.ids.uid).unwrap_or(false);
+            is_in_use |= has_stayed && name.starts_with(&prefix(target));
         }
         Ok(is_in_use)
     };
@@ -93,9 +96,8 @@ fn remove_if_abandoned(parent: &Dir, name: &str, uid: u32) -> io::Result<bool> {
         return Ok(false);
     }
     let is_new = metadata.modified()?.elapsed().is_ok_and(|age| age < NEW);
-    if is_new && !name.ends_with(GONE) && parent.subdir(name)?.is_empty()?
-        || dir.try_lock().is_err()
-    {
+    let may_be_unfinished = is_new && !name.ends_with(GONE) && parent.subdir(name)?.is_empty()?;
+    if may_be_unfinished || dir.try_lock().is_err() {
         return Ok(true);
     }
     removal(parent, name)?.run(true);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use nix::fcntl::OFlag;
+use nix::sys::signal::Signal;
 
 use super::{Preflight, socket};
 use crate::detect::safepoint::{self, Safepoint};
@@ -11,6 +11,8 @@ use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
 use crate::formats::stats::Stats;
 use crate::process::{Process, TargetFs};
+use crate::snapshot::JavaVersion;
+use crate::sys::wait::Deadline;
 
 /// One for the socket, and one for a connection.
 const DESCRIPTORS: u64 = 2;
@@ -38,85 +40,48 @@ pub fn ensure_can_load_classes(process: &Process) -> Result<()> {
 
 /// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with a thread dump.
 pub fn ensure_restartable(preflight: &Preflight) -> Result<()> {
-    let target = preflight.target_fs()?;
-    let Some(version) = preflight.runtime().version(Some(target)) else {
+    let Some(version) = preflight.version() else {
         return Ok(());
     };
-    if !restarts_listener(&version) && is_listening(target) && !has_socket_file(preflight)? {
-        return Err(Error::SocketLost {
-            pid: target.pid(),
-            version,
-        });
+    if restarts_listener(&version) || !is_listening(preflight.target_fs()?) {
+        return Ok(());
     }
-    Ok(())
+    // Another client's handshake may be starting the listener at this very moment.
+    std::thread::sleep(QUIET);
+    if preflight.connect(Deadline::after(QUIET))?.is_some() {
+        return Ok(());
+    }
+    Err(Error::SocketLost {
+        pid: preflight.pid(),
+        version: version.to_string(),
+    })
 }
 
-/// Whether this version has JDK-8225690. One without an update number gets the benefit of the doubt.
-fn restarts_listener(version: &str) -> bool {
-    let numbers: Vec<u32> = version
-        .split(['.', '_', '-', '+'])
-        .map_while(|part| part.parse().ok())
-        .collect();
-    match numbers[..] {
-        [1, 8, 0, update, ..] => update >= 322,
-        [11, 0, update, ..] => update >= 5,
-        [13, 0, update, ..] => update >= 4,
-        [9..=13, ..] => false,
-        _ => true,
+/// Whether this version has JDK-8225690.
+fn restarts_listener(version: &JavaVersion) -> bool {
+    let update = version.update();
+    match version.feature() {
+        // A JDK 8 that is known only by its layout gets the benefit of the doubt.
+        8 => update.is_none_or(|update| update >= 322),
+        11 => update >= Some(5),
+        13 => update >= Some(4),
+        feature => feature > 13,
     }
 }
 
 fn is_listening(target: &TargetFs) -> bool {
-    let process = target.process;
-    if process.task_named(detect::VM_THREAD).is_some() {
-        return process.task_named(LISTENER_THREAD).is_some();
+    let names_threads = target.process.task_named(detect::VM_THREAD).is_some();
+    if names_threads {
+        target.process.task_named(LISTENER_THREAD).is_some()
+    } else {
+        open_sockets(target) > 0
     }
-    // Old JDK 8 builds do not name their threads.
-    open_sockets(target) > 0
 }
 
-/// How many descriptors the JVM has of its attach socket and of connections that it has accepted there. The kernel
-/// remembers the name under which the socket was bound.
+/// How many descriptors the JVM has of its attach socket and of the connections to it. It binds the
+/// socket under a temporary name (attachListener_posix.cpp).
 fn open_sockets(target: &TargetFs) -> usize {
-    let sockets = target
-        .process
-        .read(&target.status.entry("net/unix"))
-        .unwrap_or_default();
-    let bound_name = format!("/{}.tmp", socket::name(target));
-    let sockets = String::from_utf8_lossy(&sockets);
-    let bound = sockets.lines().filter(|line| line.ends_with(&bound_name));
-    bound
-        .filter(|line| {
-            line.split_whitespace()
-                .nth(6)
-                .is_some_and(|inode| has_socket(target, inode))
-        })
-        .count()
-}
-
-fn has_socket(target: &TargetFs, inode: &str) -> bool {
-    let Ok(dir) = target.process.open_guarded(
-        &target.status,
-        &target.status.entry("fd"),
-        OFlag::O_DIRECTORY,
-    ) else {
-        return false;
-    };
-    let wanted = format!("socket:[{inode}]");
-    let mut names = crate::sys::directory::Names::new(dir.into());
-    names.any(|name| {
-        target
-            .link(&format!("fd/{}", name.display()))
-            .is_ok_and(|link| link == *wanted)
-    })
-}
-
-/// Another client's handshake may be starting the listener at this very moment.
-fn has_socket_file(preflight: &Preflight) -> Result<bool> {
-    std::thread::sleep(QUIET);
-    Ok(preflight
-        .connect(crate::sys::wait::Deadline::after(QUIET))?
-        .is_some())
+    target.sockets_bound_to(&format!("/{}.tmp", socket::name(target)))
 }
 
 /// Whether a JVM that names its threads has no listener. The thread ends at its first failure.
@@ -144,7 +109,9 @@ fn has_handled_signal(process: &Process) -> Result<bool> {
     let before = process.task_status(dispatcher)?;
     for _ in 0..2 {
         let target = TargetFs::current(process)?;
-        if target.status.has_quit_pending || safepoint::observe(&target)? != Safepoint::None {
+        if target.status.has_pending(Signal::SIGQUIT)
+            || safepoint::observe(&target)? != Safepoint::None
+        {
             return Ok(false);
         }
         std::thread::sleep(QUIET);
@@ -170,6 +137,7 @@ pub fn why_unanswered(process: &Process) -> Result<String> {
             format!("it is busy at a safepoint, and {obstacle}")
         }
         (Safepoint::None, Some(obstacle)) => obstacle,
+        // Without the names of its threads, a safepoint cannot be seen.
         (Safepoint::None, None) if process.task_named(SIGNAL_THREAD).is_none() => {
             "it may be stuck before a safepoint".into()
         }
@@ -188,19 +156,23 @@ fn obstacle(target: &TargetFs) -> Option<String> {
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");
-    let is_full =
-        used >= max / 10 * 9 || used >= max / 2 && stats.full_gcs > Some(0) && !was_asked_for;
-    is_full.then(|| {
-        format!(
-            "its heap is full, with {} of {} in use",
-            ByteSize(used),
-            ByteSize(max)
-        )
-    })
+    let has_been_compacted = stats.full_gcs > Some(0) && !was_asked_for;
+    let is_full = used >= max / 10 * 9 || used >= max / 2 && has_been_compacted;
+    if !is_full {
+        return None;
+    }
+    let (used, max) = (ByteSize(used), ByteSize(max));
+    Some(format!("its heap is full, with {used} of {max} in use"))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn restarts(version: &str) -> bool {
+        restarts_listener(&JavaVersion::parse(version).unwrap())
+    }
+
     #[test]
     fn old_builds_do_not_restart_their_listener() {
         for version in [
@@ -212,10 +184,10 @@ mod tests {
             "12.0.2",
             "13.0.2",
         ] {
-            assert!(!super::restarts_listener(version), "{version}");
+            assert!(!restarts(version), "{version}");
         }
         for version in ["1.8", "1.8.0_472", "11.0.30-internal", "17.0.1", "28-ea"] {
-            assert!(super::restarts_listener(version), "{version}");
+            assert!(restarts(version), "{version}");
         }
     }
 }

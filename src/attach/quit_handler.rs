@@ -95,19 +95,20 @@ fn find_handler(target: &TargetFs) -> Option<u64> {
 fn thread_to_ask(target: &TargetFs) -> Option<u32> {
     let process = target.process;
     let takes_both = |&tid: &u32| {
-        let status = process.task_status(tid);
-        status.is_ok_and(|status| {
-            status.catches_quit
-                && !status.blocks(Signal::SIGQUIT)
-                && !status.blocks(handler::HARMLESS)
-        })
+        let Ok(status) = process.task_status(tid) else {
+            return false;
+        };
+        status.may_catch(Signal::SIGQUIT)
+            && !status.blocks(Signal::SIGQUIT)
+            && !status.blocks(handler::HARMLESS)
     };
-    match process.task_named(VM_THREAD) {
-        Some(tid) => Some(tid).filter(takes_both),
-        None => process
-            .task_ids()
-            .filter(takes_both)
-            .filter(|&tid| target.task_entry(tid, "wchan").contains("futex"))
-            .last(),
+    if let Some(vm_thread) = process.task_named(VM_THREAD) {
+        return takes_both(&vm_thread).then_some(vm_thread);
     }
+    let waits_on_futex = |&tid: &u32| target.task_entry(tid, "wchan").contains("futex");
+    process
+        .task_ids()
+        .filter(takes_both)
+        .filter(waits_on_futex)
+        .last()
 }

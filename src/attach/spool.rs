@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
+use super::reply::CHUNK_BYTES;
 use crate::error::{Doing, Error, Result};
+use crate::sys::thread::join;
 
-const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_IN_MEMORY: usize = 128;
 
 enum Chunk {
@@ -36,46 +37,67 @@ pub fn decouple<T>(
     out: &mut (impl Write + Send + ?Sized),
     produce: impl FnOnce(&mut Spool) -> Result<T>,
 ) -> Result<T> {
-    let ((queue, queued), (give_back, spent)) = (channel(), channel());
-    let write = move || {
-        queued.iter().try_for_each(|chunk| match chunk {
-            Chunk::InMemory(bytes) => out.write_all(&bytes).map(|()| _ = give_back.send(bytes)),
+    let (queue, queued) = channel();
+    let (give_back, spent) = channel();
+    thread::scope(|scope| {
+        let write = move || write_chunks(queued, give_back, out);
+        let writer = thread::Builder::new()
+            .spawn_scoped(scope, write)
+            .doing("start a thread")?;
+        let mut spool = Spool {
+            queue,
+            spent,
+            buffers: 0,
+            file: None,
+            file_length: 0,
+        };
+        let produced = produce(&mut spool);
+        // Closing the queue ends the writer.
+        drop(spool);
+        join(writer).map_err(Error::Output)?;
+        produced
+    })
+}
+
+fn write_chunks(
+    queued: Receiver<Chunk>,
+    give_back: Sender<Vec<u8>>,
+    out: &mut (impl Write + ?Sized),
+) -> io::Result<()> {
+    for chunk in queued {
+        match chunk {
+            Chunk::InMemory(bytes) => {
+                out.write_all(&bytes)?;
+                let _ = give_back.send(bytes);
+            }
             Chunk::OnDisk {
                 file,
                 offset,
                 length,
             } => {
                 let mut bytes = vec![0; length];
-                file.read_exact_at(&mut bytes, offset)
-                    .and_then(|()| out.write_all(&bytes))
+                file.read_exact_at(&mut bytes, offset)?;
+                out.write_all(&bytes)?;
             }
-        })
-    };
-    thread::scope(|scope| {
-        let writer = thread::Builder::new()
-            .spawn_scoped(scope, write)
-            .doing("start a thread")?;
-        let produced = produce(&mut Spool {
-            queue,
-            spent,
-            buffers: 0,
-            file: None,
-            file_length: 0,
-        });
-        writer
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            .map_err(Error::Output)?;
-        produced
-    })
+        }
+    }
+    Ok(())
 }
 
 impl Spool {
-    fn in_memory(&mut self, spent: Option<Vec<u8>>, bytes: &[u8]) -> Chunk {
-        self.buffers += usize::from(spent.is_none());
-        let mut buffer = spent.unwrap_or_default();
-        bytes.clone_into(&mut buffer);
-        Chunk::InMemory(buffer)
+    fn store(&mut self, bytes: &[u8]) -> Chunk {
+        if let Ok(mut buffer) = self.spent.try_recv() {
+            bytes.clone_into(&mut buffer);
+            return Chunk::InMemory(buffer);
+        }
+        // With no room on disk, memory is still better than a blocked JVM or a lost reply.
+        if self.buffers >= CHUNKS_IN_MEMORY
+            && let Ok(chunk) = self.on_disk(bytes)
+        {
+            return chunk;
+        }
+        self.buffers += 1;
+        Chunk::InMemory(bytes.to_vec())
     }
 
     fn on_disk(&mut self, bytes: &[u8]) -> io::Result<Chunk> {
@@ -97,17 +119,12 @@ impl Spool {
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let bytes = &bytes[..bytes.len().min(CHUNK_BYTES)];
-        let chunk = match self.spent.try_recv().ok() {
-            // With no room on disk, memory is still better than a blocked JVM or a lost reply.
-            None if self.buffers >= CHUNKS_IN_MEMORY => self
-                .on_disk(bytes)
-                .unwrap_or_else(|_| self.in_memory(None, bytes)),
-            spent => self.in_memory(spent, bytes),
-        };
+        let chunk = self.store(bytes);
+        // The writer has ended if `out` has failed.
         self.queue
             .send(chunk)
-            .map(|()| bytes.len())
-            .map_err(|_| io::ErrorKind::BrokenPipe.into())
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::error::{Error, Result};
+use crate::snapshot::JavaVersion;
 
 pub const GET_VERSION: &[u8] = b"1\0getversion\0options\0\0\0";
 
@@ -19,13 +20,9 @@ pub struct Protocol {
 
 impl Protocol {
     /// What a JVM of this Java version offers, if it is too old to be worth asking.
-    pub fn of_version(version: &str) -> Option<Self> {
-        let feature: u32 = version
-            .split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()?;
-        (feature < 24).then(Self::default)
+    pub fn of_version(version: &JavaVersion) -> Option<Self> {
+        // Protocol 2 came with JDK 24.
+        (version.feature() < 24).then(Self::default)
     }
 
     /// Reads the reply to `getversion`, which a JVM before 24 does not know.
@@ -44,16 +41,13 @@ impl Protocol {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            f,
-            "protocol {}{}",
-            1 + u8::from(self.version_2),
-            if self.streaming {
-                " with streaming"
-            } else {
-                ""
-            }
-        )
+        let version = if self.version_2 { 2 } else { 1 };
+        let streaming = if self.streaming {
+            " with streaming"
+        } else {
+            ""
+        };
+        write!(f, "protocol {version}{streaming}")
     }
 }
 
@@ -83,11 +77,6 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Whether the reply may rightly take any length of time.
-    pub fn is_open_ended(&self) -> bool {
-        matches!(self.name, "dumpheap" | "inspectheap" | "load" | "jcmd")
-    }
-
     /// Whether the JVM serves it with Java code, for which it may have to open files.
     pub fn runs_java(&self) -> bool {
         let title = self.title();
@@ -112,12 +101,8 @@ impl<'a> Request<'a> {
 
     /// Refuses what no JVM could take, so that none is bothered for it.
     pub fn ensure_sendable(&self) -> Result<()> {
-        if self
-            .arguments
-            .iter()
-            .chain([&self.name])
-            .any(|text| text.contains('\0'))
-        {
+        let has_nul = |text: &&str| text.contains('\0');
+        if has_nul(&self.name) || self.arguments.iter().any(has_nul) {
             return Err(Error::BadArgument(
                 "an argument cannot contain a NUL character".into(),
             ));
@@ -133,25 +118,30 @@ impl<'a> Request<'a> {
             ""
         };
         let body = format!("{}{options}\0{}\0", self.name, self.arguments.join("\0"));
-        match (protocol.version_2, self.over_v1_limit()) {
-            (true, _) if body.len() > V2_REQUEST_LIMIT => Err(Error::TooLong {
-                bytes: body.len(),
-                limit: V2_REQUEST_LIMIT,
-            }),
-            (true, _) => Ok(format!("2\0{}\0{body}", body.len()).into_bytes()),
-            (false, Some((bytes, limit))) => Err(Error::TooLong { bytes, limit }),
-            (false, None) => Ok(format!("1\0{body}").into_bytes()),
+        if protocol.version_2 {
+            let bytes = body.len();
+            if bytes > V2_REQUEST_LIMIT {
+                return Err(Error::TooLong {
+                    bytes,
+                    limit: V2_REQUEST_LIMIT,
+                });
+            }
+            return Ok(format!("2\0{bytes}\0{body}").into_bytes());
         }
+        if let Some((bytes, limit)) = self.over_v1_limit() {
+            return Err(Error::TooLong { bytes, limit });
+        }
+        Ok(format!("1\0{body}").into_bytes())
     }
 
+    /// The length of a word that is too long for protocol 1, and its limit.
     fn over_v1_limit(&self) -> Option<(usize, usize)> {
-        let arguments = self
-            .arguments
-            .map(|argument| (argument.len(), V1_ARGUMENT_LIMIT));
-        arguments
-            .into_iter()
-            .chain([(self.name.len(), V1_NAME_LIMIT)])
-            .find(|(bytes, limit)| bytes > limit)
+        for argument in self.arguments {
+            if argument.len() > V1_ARGUMENT_LIMIT {
+                return Some((argument.len(), V1_ARGUMENT_LIMIT));
+            }
+        }
+        (self.name.len() > V1_NAME_LIMIT).then_some((self.name.len(), V1_NAME_LIMIT))
     }
 }
 

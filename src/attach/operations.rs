@@ -1,0 +1,101 @@
+//! The operations that are one request and one reply.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use super::capabilities::Capabilities;
+use super::{Call, Request};
+use crate::error::{Error, Result};
+use crate::formats::flags::FlagValue;
+use crate::formats::histogram::Histogram;
+use crate::formats::{heap_info, properties};
+
+/// Which objects a heap dump or histogram covers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Objects {
+    /// Those that survive a full GC, which the JVM runs first.
+    #[default]
+    Live,
+    /// Garbage too, with no GC.
+    All,
+}
+
+impl Objects {
+    pub(crate) fn argument(self) -> &'static str {
+        match self {
+            Self::Live => "-live",
+            Self::All => "-all",
+        }
+    }
+}
+
+/// What a thread dump includes besides the stacks.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct ThreadDumpOptions {
+    /// The owners of `java.util.concurrent` locks. The JVM walks its heap to find them.
+    pub locks: bool,
+    /// Each thread's allocation and class counts, on JDK 11 and later.
+    pub extended: bool,
+    /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`. That
+    /// command can crash JDK 25, so there the call fails instead.
+    pub virtual_threads: bool,
+}
+
+impl Call<'_> {
+    /// The request for an ordinary thread dump.
+    pub fn thread_dump_request(&self, options: ThreadDumpOptions) -> Result<Request<'static>> {
+        let argument = match (options.locks, options.extended) {
+            (false, false) => "",
+            (false, true) => "-e",
+            // JDK 8 knows only a plain "-l".
+            (true, true) if Capabilities::of(self).has_extended_dumps()? => "-l -e",
+            (true, _) => "-l",
+        };
+        Ok(Request::new("threaddump", &[argument]))
+    }
+
+    pub fn write_histogram(&self, objects: Objects, out: &mut (impl Write + Send)) -> Result<()> {
+        self.stream(&Request::new("inspectheap", &[objects.argument()]), out)
+    }
+
+    pub fn histogram(&self, objects: Objects) -> Result<Histogram> {
+        Ok(Histogram::parse(
+            &self.text("inspectheap", &[objects.argument()])?,
+        ))
+    }
+
+    pub fn properties(&self) -> Result<BTreeMap<String, String>> {
+        Ok(properties::parse(&self.text("properties", &[])?))
+    }
+
+    pub fn agent_properties(&self) -> Result<BTreeMap<String, String>> {
+        Ok(properties::parse(&self.text("agentProperties", &[])?))
+    }
+
+    pub fn data_dump(&self) -> Result<()> {
+        if self.flag("ReduceSignalUsage")? == FlagValue::Bool(true) {
+            let reason = "a JVM that runs with -Xrs ignores it".into();
+            return Err(Error::Refused {
+                operation: "datadump".into(),
+                reason,
+            });
+        }
+        self.text("datadump", &[])?;
+        Ok(())
+    }
+
+    /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
+    pub fn heap_used(&self) -> Result<u64> {
+        let info = match self.brief().text("jcmd", &["GC.heap_info"]) {
+            // Old JDK 8 builds lack the command.
+            Err(Error::Refused { .. }) => String::new(),
+            info => info?,
+        };
+        match heap_info::heap_used(&info) {
+            Some(used) => Ok(used),
+            None => Ok(self.client.process.status()?.private_memory),
+        }
+    }
+}
