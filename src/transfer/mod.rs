@@ -1,5 +1,9 @@
-//! Files on their way into and out of the JVM.
+//! Files on their way into and out of the JVM, whose file system need not be ours.
 
 pub mod agent;
+mod all_threads;
 pub mod heap;
-pub mod scratch;
+mod places;
+mod scratch;
+
+pub use all_threads::dump_all_threads;

@@ -5,6 +5,7 @@ mod stage;
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -12,9 +13,7 @@ use nix::sys::statvfs::{FsFlags, fstatvfs};
 
 use crate::attach::Call;
 use crate::error::{Error, Result};
-use crate::jvm::Jvm;
 use crate::process::TargetFs;
-use crate::sys::wait::HeldSignals;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
@@ -22,117 +21,109 @@ enum Kind {
     Native,
 }
 
-impl Jvm {
-    /// Loads a `.jar` or `.so` agent from the caller's file system, or else from the JVM's.
-    ///
-    /// The file is checked first, and copied in if the JVM cannot read it. Gives the path that the JVM loaded.
-    pub fn load_agent(&self, agent: &Path, options: &str) -> Result<PathBuf> {
-        let bad = |cause| Error::BadFile {
-            path: agent.to_owned(),
-            cause,
-        };
-        let call = self.client.call();
-        // Once the JVM answers, it is past its start, and its root and user are settled.
-        call.negotiate(None)?;
-        let target = self.target_fs()?;
-        let (file, path) = locate(&target, agent).map_err(bad)?;
-        let kind = check::agent(&file, &target).map_err(bad)?;
+/// Checks an agent, copies it in if the JVM cannot read it, and loads it. Gives the path that the JVM loaded.
+pub fn load_file(call: &Call, agent: &Path, options: &str) -> Result<PathBuf> {
+    let bad = |cause| Error::BadFile {
+        path: agent.to_owned(),
+        cause,
+    };
+    // Once the JVM answers, it is past its start, and its root and user are settled.
+    call.negotiate()?;
+    let preflight = call.client.preflight()?;
+    let target = preflight.target_fs()?;
+    let (file, path) = locate(target, agent).map_err(bad)?;
+    let kind = check::agent(&file, target).map_err(bad)?;
 
-        let _held = HeldSignals::begin()?;
-        let mut copy = None;
-        let path = match path
-            .and_then(|path| Some((as_the_jvm_opens(&target, &path, &file, kind)?, path)))
-        {
-            Some((theirs, path)) if kind == Kind::Native && is_noexec(&theirs) => {
-                return Err(Error::AgentFailed {
-                    path,
-                    reason: "it is on a file system that is mounted noexec".into(),
-                });
-            }
-            Some((_, path)) => path,
-            None => copy
-                .insert(stage::copy_in(self, &target, &file, agent, kind)?)
-                .path(),
-        };
-        let name = path.to_string_lossy();
-        let outcome = match kind {
-            Kind::Native => load(&call, agent, [&name, "true", options]),
-            Kind::Jar if options.is_empty() => load(&call, agent, ["instrument", "false", &name]),
-            Kind::Jar => load(
-                &call,
-                agent,
-                ["instrument", "false", &format!("{name}={options}")],
-            ),
-        };
-        // After a timeout the JVM may still come to load the copy.
-        if let Some(copy) =
-            copy.filter(|_| !matches!(outcome, Ok(()) | Err(Error::ReplyTimeout { .. })))
-        {
-            copy.remove(&target);
+    if let Some(path) = path
+        && let Some(theirs) = as_the_jvm_opens(target, &path, &file, kind)
+    {
+        if kind == Kind::Native && is_noexec(&theirs) {
+            let reason = "it is on a file system that is mounted noexec".into();
+            return Err(Error::AgentFailed { path, reason });
         }
-        outcome.map(|()| path)
+        load_path(call, agent, &path, kind, options)?;
+        return Ok(path);
     }
 
-    /// Loads the agent `libNAME.so` from the JDK or the JVM's library path.
-    pub fn load_library(&self, name: &str, options: &str) -> Result<()> {
-        load(
-            &self.client.call(),
-            Path::new(name),
-            [name, "false", options],
-        )
+    let _untidy = call.client.options.cancel.until_tidy();
+    let copy = stage::copy_in(&preflight, &file, agent, kind)?;
+    let path = copy.path();
+    if let Err(error) = load_path(call, agent, &path, kind, options) {
+        // After a timeout the JVM may still come to load the copy.
+        if !matches!(error, Error::ReplyTimeout { .. }) {
+            copy.remove(target);
+        }
+        return Err(error);
+    }
+    Ok(path)
+}
+
+/// Loads `libNAME.so` from the JDK or the JVM's library path.
+pub fn load_library(call: &Call, name: &str, options: &str) -> Result<()> {
+    load(call, Path::new(name), [name, "false", options])
+}
+
+fn load_path(call: &Call, agent: &Path, path: &Path, kind: Kind, options: &str) -> Result<()> {
+    let path = path.to_string_lossy();
+    // A Java agent is an option of the native agent called "instrument".
+    match kind {
+        Kind::Native => load(call, agent, [&path, "true", options]),
+        Kind::Jar if options.is_empty() => load(call, agent, ["instrument", "false", &path]),
+        Kind::Jar => load(
+            call,
+            agent,
+            ["instrument", "false", &format!("{path}={options}")],
+        ),
     }
 }
 
+/// The arguments are a library, whether that is a path, and its options.
 fn load(call: &Call, agent: &Path, arguments: [&str; 3]) -> Result<()> {
     match call.text("load", &arguments) {
+        Ok(_) => Ok(()),
         Err(Error::Refused { reason, .. }) => Err(Error::AgentFailed {
             path: agent.to_owned(),
             reason,
         }),
-        outcome => outcome.map(drop),
+        Err(error) => Err(error),
     }
 }
 
-/// Opens the agent, and gives the absolute path under which the JVM may know it.
+/// Opens the agent in our file system or else in the JVM's, and gives the absolute path under which
+/// the JVM may know it.
 fn locate(target: &TargetFs, agent: &Path) -> io::Result<(File, Option<PathBuf>)> {
-    match File::options()
+    // Opening a FIFO must not wait.
+    let ours = File::options()
         .read(true)
         .custom_flags(libc::O_NONBLOCK)
-        .open(agent)
-    {
-        Ok(file) if file.metadata()?.is_file() => Ok((file, agent.canonicalize().ok())),
-        Ok(_) => Err(io::Error::other("it is not a regular file")),
-        Err(ours) => {
-            let path = target.working_path().unwrap_or_default().join(agent);
-            Ok((
-                target
-                    .open(&path)
-                    .ok()
-                    .and_then(io::Result::ok)
-                    .ok_or(ours)?,
-                Some(path),
-            ))
-        }
+        .open(agent);
+    let our_failure = match ours {
+        Ok(file) if file.metadata()?.is_file() => return Ok((file, agent.canonicalize().ok())),
+        Ok(_) => return Err(io::Error::other("it is not a regular file")),
+        Err(cause) => cause,
+    };
+    let path = target.working_path().unwrap_or_default().join(agent);
+    match target.open(&path) {
+        Ok(Ok(file)) => Ok((file, Some(path))),
+        _ => Err(our_failure),
     }
 }
 
 /// The agent, if the JVM can read this very file under `path` and can be told that path.
 fn as_the_jvm_opens(target: &TargetFs, path: &Path, ours: &File, kind: Kind) -> Option<File> {
+    // The JVM takes the first "=" for the start of a Java agent's options.
+    if path.to_str()?.contains('=') && kind == Kind::Jar {
+        return None;
+    }
     let identity = |file: &File| {
         file.metadata()
             .ok()
             .map(|metadata| (metadata.dev(), metadata.ino()))
     };
-    // The JVM takes the first "=" for the start of a Java agent's options.
-    path.to_str()
-        .filter(|path| kind == Kind::Native || !path.contains('='))?;
-    target
-        .open(path)
-        .ok()?
-        .ok()
-        .filter(|theirs| identity(theirs) == identity(ours))
+    let theirs = target.open(path).ok()?.ok()?;
+    (identity(&theirs) == identity(ours)).then_some(theirs)
 }
 
-fn is_noexec(file: impl std::os::fd::AsFd) -> bool {
+fn is_noexec(file: impl AsFd) -> bool {
     fstatvfs(file).is_ok_and(|found| found.flags().contains(FsFlags::ST_NOEXEC))
 }

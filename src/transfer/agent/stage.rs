@@ -1,23 +1,24 @@
-//! Copying an agent into the JVM's file system.
+//! Copying an agent into a JVM that cannot read it where it is.
 //!
-//! The copy stays, because a JVM reads classes from a jar as it needs them. Its path follows from its content,
-//! so loading an agent again reuses the copy, and for a native agent also its state.
+//! The copy stays, because the JVM may read from it later. Its directory is named for its content, so
+//! that the next load of the same agent uses it again.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{OFlag, renameat};
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
+use nix::unistd::{UnlinkatFlags, geteuid, unlinkat};
 use sha2::{Digest, Sha256};
 
 use super::{Kind, is_noexec};
+use crate::attach::Preflight;
 use crate::error::{Error, Result, plain};
-use crate::jvm::Jvm;
 use crate::process::{Dir, TargetFs};
-use crate::transfer::scratch::{no_writable_dir, random_name};
+use crate::transfer::places;
+use crate::transfer::scratch::random_name;
 
 pub struct Copy {
     parent: Dir,
@@ -27,38 +28,34 @@ pub struct Copy {
     is_new: bool,
 }
 
-pub fn copy_in(
-    jvm: &Jvm,
-    target: &TargetFs,
-    file: &File,
-    agent: &Path,
-    kind: Kind,
-) -> Result<Copy> {
+pub fn copy_in(preflight: &Preflight, file: &File, agent: &Path, kind: Kind) -> Result<Copy> {
+    let target = preflight.target_fs()?;
     let hash = hash(file).map_err(|cause| Error::BadFile {
         path: agent.to_owned(),
         cause,
     })?;
     let dir_name = format!(".rattach-agent-{}-{}", target.status.ids.uid, &hash[..32]);
+    // The JVM takes the first "=" in a Java agent's path for the start of its options.
     let name = agent
         .file_name()
         .unwrap_or_default()
         .to_string_lossy()
         .replace('=', "_");
-    let mut failure = None;
-    for parent in jvm
-        .writable_dirs(target)?
-        .into_iter()
-        .filter(|dir| !dir.path.to_string_lossy().contains('='))
-    {
+    let mut first_failure = None;
+    for parent in places::writable_dirs(preflight)? {
+        if parent.path.to_string_lossy().contains('=') {
+            continue;
+        }
         let mut copy = Copy {
             parent,
             dir_name: dir_name.clone(),
             name: name.clone(),
             is_new: false,
         };
-        let outcome = match kind == Kind::Native && is_noexec(&copy.parent) {
-            true => Err(io::Error::other("it is mounted noexec")),
-            false => copy.write(target, file, &hash),
+        let outcome = if kind == Kind::Native && is_noexec(&copy.parent) {
+            Err(io::Error::other("it is mounted noexec"))
+        } else {
+            target.act(|| copy.write(file, &hash))?
         };
         let Err(cause) = outcome else { return Ok(copy) };
         let reason = format!(
@@ -66,13 +63,13 @@ pub fn copy_in(
             copy.parent.path.display(),
             plain(&cause)
         );
-        failure.get_or_insert(Error::AgentFailed {
+        first_failure.get_or_insert(Error::AgentFailed {
             path: agent.to_owned(),
             reason,
         });
         copy.remove(target);
     }
-    Err(failure.unwrap_or_else(|| no_writable_dir(target)))
+    Err(first_failure.unwrap_or(places::none_is_writable(target.pid())))
 }
 
 impl Copy {
@@ -82,63 +79,69 @@ impl Copy {
 
     /// Removes the copy, unless an earlier load made it.
     pub fn remove(self, target: &TargetFs) {
-        if self.is_new {
-            let _ = target.act(|| {
-                let _ = self.parent.subdir(&self.dir_name)?.remove(&self.name);
-                Ok(unlinkat(
-                    &self.parent,
-                    &*self.dir_name,
-                    UnlinkatFlags::RemoveDir,
-                )?)
-            });
+        if !self.is_new {
+            return;
         }
+        let _ = target.act(|| {
+            let _ = self.parent.subdir(&self.dir_name)?.remove(&self.name);
+            Ok(unlinkat(
+                &self.parent,
+                &*self.dir_name,
+                UnlinkatFlags::RemoveDir,
+            )?)
+        });
     }
 
-    fn write(&mut self, target: &TargetFs, mut file: &File, wanted: &str) -> io::Result<()> {
-        let work = || {
-            self.is_new = mkdirat(&self.parent, &*self.dir_name, Mode::S_IRWXU).is_ok();
-            let entry = self.parent.entry(&self.dir_name)?;
-            let is_private = |metadata: &std::fs::Metadata| {
-                metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o022 == 0
-            };
-            if !entry.metadata.is_dir() || !is_private(&entry.metadata) {
-                return Err(io::Error::other(format!(
-                    "{} is {} that others could change",
-                    self.dir_name,
-                    entry.describe()
-                )));
-            }
-            let dir = entry.into_dir(Path::new(""))?;
-            let size = file.metadata()?.len();
-            let earlier = dir
-                .entry(&self.name)
-                .ok()
-                .filter(|entry| is_private(&entry.metadata) && entry.metadata.len() == size);
-            if earlier.is_some_and(|entry| {
-                entry
-                    .open()
-                    .and_then(|copy| hash(&copy))
-                    .is_ok_and(|found| found == wanted)
-            }) {
-                return Ok(());
-            }
-            let part = random_name(".part-");
-            let mut out = dir.open(&part, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
-            let written = file
-                .rewind()
-                .and_then(|()| io::copy(&mut file.take(size), &mut out));
-            written
-                .and_then(|_| Ok(renameat(&dir, &*part, &dir, &*self.name)?))
-                .inspect_err(|_| drop(dir.remove(&part)))
-        };
-        target.act(work).map_err(io::Error::other)?
+    /// Writes the copy unless it is there already. Call it as the JVM's user.
+    fn write(&mut self, file: &File, hash: &str) -> io::Result<()> {
+        self.is_new = mkdirat(&self.parent, &*self.dir_name, Mode::S_IRWXU).is_ok();
+        let entry = self.parent.entry(&self.dir_name)?;
+        if !entry.metadata.is_dir() || !is_private(&entry.metadata) {
+            return Err(io::Error::other(format!(
+                "{} is {} that others could change",
+                self.dir_name,
+                entry.describe()
+            )));
+        }
+        let dir = entry.into_dir(Path::new(""))?;
+        let size = file.metadata()?.len();
+        if self.is_in(&dir, size, hash).unwrap_or(false) {
+            return Ok(());
+        }
+        let part = random_name(".part-");
+        let out = dir.open(&part, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL)?;
+        let written = copy_whole(file, size, out)
+            .and_then(|()| Ok(renameat(&dir, &*part, &dir, &*self.name)?));
+        if written.is_err() {
+            let _ = dir.remove(&part);
+        }
+        written
     }
+
+    fn is_in(&self, dir: &Dir, size: u64, wanted_hash: &str) -> io::Result<bool> {
+        let entry = dir.entry(&self.name)?;
+        Ok(is_private(&entry.metadata)
+            && entry.metadata.len() == size
+            && hash(&entry.open()?)? == wanted_hash)
+    }
+}
+
+/// Whether only the calling thread's user can change a file.
+fn is_private(metadata: &Metadata) -> bool {
+    metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}
+
+fn copy_whole(mut file: &File, size: u64, mut out: File) -> io::Result<()> {
+    file.rewind()?;
+    io::copy(&mut file.take(size), &mut out)?;
+    Ok(())
 }
 
 fn hash(mut file: &File) -> io::Result<String> {
     file.rewind()?;
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
     let mut file = file.take(file.metadata()?.len());
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 64 << 10];
     while let length @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..length]);
     }

@@ -1,18 +1,16 @@
-//! A heap dump through a file in the JVM's file system. JDK 8 can write to nothing else, and the pause of any JDK
-//! then depends on nothing that happens to us.
+//! A heap dump through a file in the JVM's file system. JDK 8 can write to nothing else, and the
+//! pause of any JDK then depends on nothing that happens to us.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
-
-use super::{Dump, room};
-use crate::attach::verdict;
-use crate::attach::{Request, leftovers};
+use super::{Dump, TICK, check_and_rewind, room};
+use crate::attach::{Preflight, Request, leftovers, verdict};
 use crate::error::{Doing, Error, Result};
 use crate::process::{Dir, TargetFs};
-use crate::transfer::scratch::{TICK, volumes};
+use crate::transfer::places;
+use crate::transfer::scratch::Scratch;
 
 const NAME: &str = "heap.hprof";
 /// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if that is less.
@@ -22,113 +20,113 @@ impl Dump<'_> {
     /// Gives the dump as an open file that no longer has a name. `why` tells why it is not piped, and
     /// `destination` is our directory that it is bound for.
     pub(super) fn stage(&self, why: &'static str, destination: &Path) -> Result<File> {
-        let target = self.jvm.target_fs()?;
-        let parent = self.staging_dir(&target, why, destination)?;
-        self.jvm.client.options.step(format_args!(
+        let preflight = self.call.client.preflight()?;
+        let target = preflight.target_fs()?;
+        let parent = self.staging_dir(&preflight, why, destination)?;
+        preflight.options.step(format_args!(
             "the JVM writes a file in {}: {why}",
             parent.path.display()
         ));
-        let scratch = self.jvm.scratch_in(&target, &parent)?;
+        let scratch = Scratch::create(&preflight, &parent)?;
         let path = scratch.path(NAME);
         let request = Request::new("dumpheap", &[&path, self.objects.argument()]);
         let entry = || target.peek(|| scratch.dir.entry(NAME));
         let mut pending = self.call.submit(&request)?;
         pending.wait(TICK, || {
-            self.progress(
-                "dumping",
-                entry()?.map_or(0, |entry| entry.metadata.len()),
-                self.heap_used,
-            );
+            let written = entry()?.map_or(0, |entry| entry.metadata.len());
+            self.progress("dumping", written, self.heap_used);
             Ok(())
         })?;
-        verdict::body(target.pid(), &request, pending.reply()?)?;
+        verdict::body(&request, pending.reply()?)?;
         let entry = entry()?;
         let file = target.act(|| entry?.open())?.doing("open the heap dump")?;
         scratch.remove_unused();
-        super::checked(&file)?;
+        check_and_rewind(&file)?;
         Ok(file)
     }
 
-    /// A directory with room, on disk if possible: a file in memory counts against a container's limit.
-    fn staging_dir(&self, target: &TargetFs, why: &'static str, destination: &Path) -> Result<Dir> {
+    /// A directory with room, on disk if possible, because a file in memory counts against a container's limit.
+    fn staging_dir(
+        &self,
+        preflight: &Preflight,
+        why: &'static str,
+        destination: &Path,
+    ) -> Result<Dir> {
+        let target = preflight.target_fs()?;
         // References take twice the room in a dump, and class data comes on top.
-        let size = (self.heap_used / 2)
+        let mut needed = (self.heap_used / 2)
             .saturating_mul(3)
             .saturating_add(2 << 20);
-        // A JVM that writes parts holds the heap twice while it merges them.
-        let needed = if self.has_parts() {
-            size.saturating_mul(2)
-        } else {
-            size
-        };
-        let headroom = target.memory_headroom().unwrap_or(u64::MAX);
-        let mut places = Vec::new();
-        for dir in self.spare_dirs(target, destination)? {
+        if self.support.in_parts {
+            // The JVM holds the heap twice while it merges the parts.
+            needed = needed.saturating_mul(2);
+        }
+        let mut dirs = self.spare_dirs(preflight, destination)?;
+        dirs.sort_by_key(|dir| room::is_in_memory(dir));
+        let mut most_free = 0;
+        for dir in dirs {
             leftovers::clear(target, &dir);
-            let Ok(file_system) = dir.file_system() else {
-                continue;
-            };
-            let reserve = (file_system
-                .blocks()
-                .saturating_mul(file_system.fragment_size())
-                / 20)
-                .min(MOST_RESERVE);
-            let free = room::free(&file_system).saturating_sub(reserve);
-            let is_in_memory =
-                fstatfs(&dir).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC);
-            places.push((
-                is_in_memory,
-                if is_in_memory {
-                    free.min(headroom)
-                } else {
-                    free
-                },
-                dir,
-            ));
+            let free = spare_bytes(target, &dir);
+            if free >= needed {
+                return Ok(dir);
+            }
+            most_free = most_free.max(free);
         }
-        places.sort_by_key(|(is_in_memory, ..)| *is_in_memory);
-        let most_free = places.iter().map(|(_, free, _)| *free).max().unwrap_or(0);
-        match places.into_iter().find(|(_, free, _)| *free >= needed) {
-            Some((.., dir)) => Ok(dir),
-            None => Err(Error::NoStagingRoom {
-                pid: target.pid(),
-                why,
-                needed,
-                free: most_free,
-            }),
-        }
+        Err(Error::NoStagingRoom {
+            pid: target.pid(),
+            why,
+            needed,
+            free: most_free,
+        })
     }
 
     /// The JVM's directories that are meant for such a file. A volume with anything in it may be a database's.
-    fn spare_dirs(&self, target: &TargetFs, destination: &Path) -> Result<Vec<Dir>> {
+    fn spare_dirs(&self, preflight: &Preflight, destination: &Path) -> Result<Vec<Dir>> {
+        let target = preflight.target_fs()?;
         let mut paths = Vec::new();
-        let configured = PathBuf::from(self.call.brief().flag("HeapDumpPath")?.to_string());
-        if !configured.as_os_str().is_empty() {
-            // The flag names a directory or a file.
-            let configured = target.working_path().unwrap_or_default().join(configured);
-            let is_dir = target.dir(&configured).is_ok_and(|dir| dir.is_ok());
-            paths.extend(
-                configured
-                    .ancestors()
-                    .nth(usize::from(!is_dir))
-                    .map(Path::to_owned),
-            );
+        paths.extend(self.configured_dir(target)?);
+        paths.extend(places::temp_paths(preflight));
+        if let Ok(destination) = destination.canonicalize()
+            && is_shared(target, &destination)
+        {
+            paths.push(destination);
         }
-        paths.extend(self.jvm.temp_paths()?);
-        paths.extend(
-            destination
-                .canonicalize()
-                .ok()
-                .filter(|path| is_shared(target, path)),
-        );
         let mut dirs = target.writable_dirs(&paths)?;
-        for volume in target.writable_dirs(&volumes(target))? {
+        for volume in target.writable_dirs(&places::volumes(target))? {
             if target.act(|| volume.is_empty())?.unwrap_or(false) {
                 dirs.push(volume);
             }
         }
         Ok(dirs)
     }
+
+    /// The directory of `HeapDumpPath`, which may name a directory or a file.
+    fn configured_dir(&self, target: &TargetFs) -> Result<Option<PathBuf>> {
+        let configured = self.call.brief().flag("HeapDumpPath")?.to_string();
+        if configured.is_empty() {
+            return Ok(None);
+        }
+        let mut path = target.working_path().unwrap_or_default().join(configured);
+        if !matches!(target.dir(&path), Ok(Ok(_))) {
+            path.pop();
+        }
+        Ok(Some(path))
+    }
+}
+
+/// How much may be written to a directory without putting the application at risk.
+fn spare_bytes(target: &TargetFs, dir: &Dir) -> u64 {
+    let Ok(file_system) = dir.file_system() else {
+        return 0;
+    };
+    let size = file_system
+        .blocks()
+        .saturating_mul(file_system.fragment_size());
+    let spare = room::free(&file_system).saturating_sub((size / 20).min(MOST_RESERVE));
+    if room::is_in_memory(dir) {
+        return spare.min(target.memory_headroom().unwrap_or(u64::MAX));
+    }
+    spare
 }
 
 /// Whether a path is the same directory for the JVM as for us.
