@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::attach::Call;
+use super::Inspector;
+use super::threads::PlainDump;
+use crate::attach::{Call, flags};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::flags::{Flag, FlagValue};
-use crate::jvm::Jvm;
 use crate::snapshot::Snapshot;
 
 /// How long the JVM has to answer before its memory is tried.
@@ -21,77 +22,70 @@ pub struct Answer<T> {
     pub from_memory: bool,
 }
 
-impl Jvm {
-    /// The threads of [`Jvm::threads`], or else of [`Jvm::forced_threads`].
+impl Inspector {
     pub fn threads_by_any_means(&self) -> Result<Answer<Snapshot>> {
         self.ask_or_read(
-            |call| Ok(call.plain_dump()?.snapshot),
+            |call| Ok(PlainDump::take(call)?.snapshot),
             || self.forced_threads(),
         )
     }
 
-    /// The flags of [`Jvm::flags`], or else of [`Jvm::forced_flags`].
     pub fn flags_by_any_means(&self) -> Result<Answer<Vec<Flag>>> {
         self.ask_or_read(Call::flags, || self.forced_flags())
     }
 
-    /// The values of some flags, as [`Jvm::flag`] gives them, or else from memory.
     pub fn flag_values_by_any_means(&self, names: &[String]) -> Result<Answer<Vec<FlagValue>>> {
         let ask = |call: &Call| names.iter().map(|name| call.flag(name)).collect();
         let read = || {
-            let flags = self.forced_flags()?;
+            let all = self.forced_flags()?;
             names
                 .iter()
-                .map(|name| Ok(Flag::find(&flags, name)?.value.clone()))
+                .map(|name| Ok(flags::find(&all, name)?.value.clone()))
                 .collect()
         };
         self.ask_or_read(ask, read)
     }
 
     /// Asks the JVM, and reads its memory if attach is impossible or goes unanswered.
-    pub(crate) fn ask_or_read<'a, T>(
+    pub(super) fn ask_or_read<'a, T>(
         &'a self,
         ask: impl Fn(&Call<'a>) -> Result<T>,
         read: impl FnOnce() -> Result<T>,
     ) -> Result<Answer<T>> {
-        let error = match ask(&self.client.call_within(PATIENCE)) {
+        let asked = |value| Answer {
+            value,
+            from_memory: false,
+        };
+        let attach = match ask(&self.client.call_within(PATIENCE)) {
+            Ok(value) => return Ok(asked(value)),
+            Err(error) => error,
+        };
+        // With `no_signal` the caller has said to use a socket or fail.
+        if !attach.memory_would_answer() || matches!(attach, Error::NoSocket { .. }) {
+            return Err(attach);
+        }
+        let memory = match read() {
             Ok(value) => {
+                self.note_memory_was_read(&attach);
                 return Ok(Answer {
                     value,
-                    from_memory: false,
+                    from_memory: true,
                 });
             }
-            // The caller has said to use a socket or fail.
-            Err(error @ Error::NoSocket { .. }) => return Err(error),
-            Err(error) if error.memory_would_answer() => error,
-            Err(error) => return Err(error),
+            Err(unknown @ Error::UnknownFlag { .. }) => return Err(unknown),
+            Err(error) => error,
         };
-        match read() {
-            Ok(value) => {
-                self.note_memory_was_read(&error);
-                Ok(Answer {
-                    value,
-                    from_memory: true,
-                })
-            }
-            Err(unknown @ Error::UnknownFlag { .. }) => Err(unknown),
+        if attach.kind() == ErrorKind::Timeout && self.client.options.timeout.is_none() {
             // Only the JVM can answer, so it gets all the time that it would have had.
-            Err(_)
-                if error.kind() == ErrorKind::Timeout && self.client.options.timeout.is_none() =>
-            {
-                Ok(Answer {
-                    value: ask(&self.client.call().brief())?,
-                    from_memory: false,
-                })
-            }
-            Err(memory) => Err(Error::NoWayIn {
-                attach: Box::new(error),
-                memory: Box::new(memory),
-            }),
+            return ask(&self.client.call()).map(asked);
         }
+        Err(Error::NoWayIn {
+            attach: Box::new(attach),
+            memory: Box::new(memory),
+        })
     }
 
-    pub(crate) fn note_memory_was_read(&self, why: &Error) {
+    pub fn note_memory_was_read(&self, why: &Error) {
         self.client
             .options
             .note(format_args!("{why}; read its memory instead"));

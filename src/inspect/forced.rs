@@ -1,54 +1,20 @@
 //! Answers from the JVM's memory, for when it cannot give them itself.
 
 use std::io::{self, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError};
 
+use super::Inspector;
 use crate::analysis::{self, Deadlock};
 use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
-use crate::jvm::Jvm;
-pub(crate) use crate::memory::LockOwner;
-use crate::memory::{Dump, LiveSource, Reader};
+use crate::memory::{Dump, LiveSource, LockOwner, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
 
-impl Jvm {
-    /// Writes a thread dump in the JVM's own layout, read from its memory.
-    ///
-    /// Sends no signal and writes nothing to the JVM's memory. A thread that is running Java code is stopped, alone,
-    /// for as long as it takes to copy its stack. A short-lived child process does that, and raises no SIGCHLD.
-    pub fn forced_thread_dump(&self, out: impl Write) -> Result<()> {
-        self.forced.thread_dump(&self.client, out)
-    }
-
-    /// A [forced thread dump](Jvm::forced_thread_dump), parsed.
-    pub fn forced_threads(&self) -> Result<Snapshot> {
-        self.forced.threads(&self.client)
-    }
-
-    /// The same as [`Jvm::flags`], read from the JVM's memory.
-    pub fn forced_flags(&self) -> Result<Vec<Flag>> {
-        self.forced.flags(&self.client)
-    }
-
-    /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
-    pub(crate) fn lock_owners(&self) -> Result<Vec<LockOwner>> {
-        self.forced.lock_owners(&self.client)
-    }
-}
-
-/// Keeps the reader of one JVM's memory between calls. It is opened by the first of them.
-#[derive(Debug, Default)]
-pub struct Forced {
-    /// A call takes the reader out and puts it back. A second call at the same time opens its own,
-    /// so that it does not spend its timeout on waiting.
-    idle: Mutex<Option<Reader>>,
-}
-
-impl Forced {
-    pub fn thread_dump(&self, client: &Client, mut out: impl Write) -> Result<()> {
-        let dump = self.dump(client)?;
+impl Inspector {
+    pub fn forced_thread_dump(&self, mut out: impl Write) -> Result<()> {
+        let dump = self.dump()?;
         let mut deadlocks = Vec::new();
         if dump.has_contention() {
             deadlocks = analysis::find_deadlocks(&dump.to_snapshot());
@@ -57,21 +23,22 @@ impl Forced {
         write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)
     }
 
-    pub fn threads(&self, client: &Client) -> Result<Snapshot> {
-        Ok(self.dump(client)?.to_snapshot())
+    pub fn forced_threads(&self) -> Result<Snapshot> {
+        Ok(self.dump()?.to_snapshot())
     }
 
-    pub fn flags(&self, client: &Client) -> Result<Vec<Flag>> {
-        self.read(client, Reader::flags)
+    pub fn forced_flags(&self) -> Result<Vec<Flag>> {
+        self.read(Reader::flags)
     }
 
-    pub fn lock_owners(&self, client: &Client) -> Result<Vec<LockOwner>> {
-        self.read(client, Reader::lock_owners)
+    /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
+    pub fn lock_owners(&self) -> Result<Vec<LockOwner>> {
+        self.read(Reader::lock_owners)
     }
 
-    fn dump(&self, client: &Client) -> Result<Dump> {
-        let dump = self.read(client, Reader::thread_dump)?;
-        client.options.step(format_args!(
+    fn dump(&self) -> Result<Dump> {
+        let dump = self.read(Reader::thread_dump)?;
+        self.client.options.step(format_args!(
             "read the stacks; no thread stood for more than {} µs",
             dump.longest_stop.as_micros()
         ));
@@ -79,28 +46,26 @@ impl Forced {
     }
 
     /// Makes one reading. A reader that fails is dropped, so the next call starts afresh.
-    fn read<T>(
-        &self,
-        client: &Client,
-        read: impl FnOnce(&mut Reader, Deadline) -> Result<T>,
-    ) -> Result<T> {
-        let deadline = Deadline::after(client.options.timeout.unwrap_or(REPLY_TIMEOUT));
-        let explain = |error| unless_no_hotspot(client, error);
-        let mut reader = self.take_or_open(client, deadline).map_err(explain)?;
+    fn read<T>(&self, read: impl FnOnce(&mut Reader, Deadline) -> Result<T>) -> Result<T> {
+        let deadline = Deadline::after(self.client.options.timeout.unwrap_or(REPLY_TIMEOUT));
+        let explain = |error| unless_no_hotspot(&self.client, error);
+        let mut reader = self.take_or_open(deadline).map_err(explain)?;
         let found = read(&mut reader, deadline).map_err(explain)?;
         *self.idle() = Some(reader);
         Ok(found)
     }
 
-    fn take_or_open(&self, client: &Client, deadline: Deadline) -> Result<Reader> {
+    fn take_or_open(&self, deadline: Deadline) -> Result<Reader> {
         if let Some(reader) = self.idle().take() {
             return Ok(reader);
         }
-        Reader::open(LiveSource::open(client.process.clone())?, deadline)
+        Reader::open(LiveSource::open(self.client.process.clone())?, deadline)
     }
 
     fn idle(&self) -> MutexGuard<'_, Option<Reader>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle_reader
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

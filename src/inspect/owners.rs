@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
+use super::Inspector;
 use super::threads::PlainDump;
 use crate::analysis::find_deadlocks;
 use crate::attach::Call;
 use crate::error::{Error, Result};
-use crate::jvm::Jvm;
 use crate::snapshot::{Lock, LockRelation, Snapshot, Thread};
 
 /// The most heap in use that a JVM walks in under 50 ms, at the 2 ms a megabyte of small objects on a busy machine.
@@ -19,21 +19,17 @@ const BRIEF_WALK_BYTES: u64 = 24 << 20;
 /// For each thread's id, the lines that name the locks which it owns.
 type Owned = BTreeMap<u64, BTreeSet<String>>;
 
-impl Jvm {
+impl Inspector {
     /// The dump with the owners of the locks that its threads wait for, or as it is if they cannot be had cheaply.
-    pub(crate) fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
-        if !dump
-            .snapshot
-            .threads
-            .iter()
-            .any(|thread| awaited_lock(thread).is_some())
-        {
+    pub fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
+        let threads = &dump.snapshot.threads;
+        if threads.iter().all(|thread| awaited_lock(thread).is_none()) {
             return dump;
         }
-        let found = self.owners_from_memory(&dump).or_else(|unreadable| {
-            call.ensure_brief_heap_walk().map_err(|_| unreadable)?;
-            call.text("threaddump", &["-l"]).map(PlainDump::parse)
-        });
+        let mut found = self.with_owners_from_memory(&dump);
+        if found.is_err() && ensure_brief_heap_walk(call).is_ok() {
+            found = call.text("threaddump", &["-l"]).map(PlainDump::parse);
+        }
         found.unwrap_or_else(|error| {
             self.client.options.note(format_args!(
                 "the owners of java.util.concurrent locks are left out: {error}"
@@ -42,59 +38,54 @@ impl Jvm {
         })
     }
 
-    fn owners_from_memory(&self, dump: &PlainDump) -> Result<PlainDump> {
-        let by_id: HashMap<_, _> = dump
-            .snapshot
-            .threads
-            .iter()
-            .map(|thread| (thread.id, thread))
-            .collect();
-        let mut owners: HashMap<(&str, &str), Option<u64>> = HashMap::default();
-        for found in self.lock_owners()? {
-            let awaited = by_id
-                .get(&Some(found.waiter))
-                .and_then(|waiter| awaited_lock(waiter));
-            if let Some(lock) = awaited.filter(|lock| *lock.class == found.class) {
-                // Waiters that disagree have moved on since the dump.
-                let owner = owners
-                    .entry((&lock.id, &lock.class))
-                    .or_insert(Some(found.owner));
-                *owner = owner.filter(|&owner| owner == found.owner);
-            }
-        }
-        let mut owned = Owned::new();
-        for ((lock, class), owner) in owners {
-            if let Some(owner) = owner {
-                owned
-                    .entry(owner)
-                    .or_default()
-                    .insert(format!("\t- <{lock}> (a {class})\n"));
-            }
-        }
+    fn with_owners_from_memory(&self, dump: &PlainDump) -> Result<PlainDump> {
+        let mut owned = self.owned_locks(&dump.snapshot)?;
         let completed = PlainDump::parse(insert_owned(dump, &owned));
 
         // Memory was read after the dump. The JVM has itself reported every true cycle of locks.
         let certain = threads_in_cycles(&dump.snapshot);
-        let doubtful: Vec<_> = threads_in_cycles(&completed.snapshot)
-            .difference(&certain)
-            .copied()
-            .collect();
+        let doubtful = &threads_in_cycles(&completed.snapshot) - &certain;
         if doubtful.is_empty() {
             return Ok(completed);
         }
         owned.retain(|owner, _| !doubtful.contains(owner));
         Ok(PlainDump::parse(insert_owned(dump, &owned)))
     }
+
+    fn owned_locks(&self, snapshot: &Snapshot) -> Result<Owned> {
+        let by_id: HashMap<_, _> = snapshot
+            .threads
+            .iter()
+            .map(|thread| (thread.id, thread))
+            .collect();
+        let mut owners_by_line: HashMap<String, BTreeSet<u64>> = HashMap::default();
+        for found in self.lock_owners()? {
+            if let Some(waiter) = by_id.get(&Some(found.waiter))
+                && let Some(lock) = awaited_lock(waiter)
+                && *lock.class == found.class
+            {
+                let line = format!("\t- <{}> (a {})\n", lock.id, lock.class);
+                owners_by_line.entry(line).or_default().insert(found.owner);
+            }
+        }
+        let mut owned = Owned::new();
+        for (line, owners) in owners_by_line {
+            // Waiters that disagree about the owner have moved on since the dump.
+            if let [owner] = Vec::from_iter(owners)[..] {
+                owned.entry(owner).or_default().insert(line);
+            }
+        }
+        Ok(owned)
+    }
 }
 
-impl Call<'_> {
-    /// Fails unless a walk over the heap, as for a histogram, would be a pause that nobody notices.
-    pub(crate) fn ensure_brief_heap_walk(&self) -> Result<()> {
-        match self.heap_used()? {
-            ..=BRIEF_WALK_BYTES => Ok(()),
-            heap_used => Err(Error::WouldPause { heap_used }),
-        }
+/// Fails unless a walk over the heap, as for a histogram, would be a pause that nobody notices.
+pub fn ensure_brief_heap_walk(call: &Call) -> Result<()> {
+    let heap_used = call.heap_used()?;
+    if heap_used > BRIEF_WALK_BYTES {
+        return Err(Error::WouldPause { heap_used });
     }
+    Ok(())
 }
 
 fn awaited_lock(thread: &Thread) -> Option<&Lock> {
@@ -116,22 +107,27 @@ fn threads_in_cycles(snapshot: &Snapshot) -> BTreeSet<u64> {
 /// in any case, which tells a reader that owners were looked for.
 fn insert_owned(dump: &PlainDump, owned: &Owned) -> String {
     let mut text = String::with_capacity(dump.text.len());
-    let (mut open, mut is_first) = (None, true);
+    let mut current_thread = None;
+    let mut is_first = true;
     for line in dump.text.split_inclusive('\n') {
         text += line;
         if let Some(id) = id_in_header(line) {
-            open = Some(id);
-        } else if line == "\n"
-            && let Some(id) = open.take()
-            && (std::mem::take(&mut is_first) || owned.contains_key(&id))
-        {
-            text += "   Locked ownable synchronizers:\n";
-            match owned.get(&id) {
-                Some(lines) => text.extend(lines.iter().map(String::as_str)),
-                None => text += "\t- None\n",
-            }
-            text += "\n";
+            current_thread = Some(id);
         }
+        // An empty line ends a stack.
+        if line != "\n" {
+            continue;
+        }
+        let Some(id) = current_thread.take() else {
+            continue;
+        };
+        let lines = match owned.get(&id) {
+            Some(lines) => lines.iter().map(String::as_str).collect(),
+            None if is_first => "\t- None\n".to_owned(),
+            None => continue,
+        };
+        text += &format!("   Locked ownable synchronizers:\n{lines}\n");
+        is_first = false;
     }
     text
 }

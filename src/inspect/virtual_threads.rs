@@ -1,174 +1,121 @@
 //! Virtual threads, which only `Thread.dump_to_file` lists.
+//!
+//! That command looks at one thread after another while they run, and so can show a cycle of locks that
+//! never was. A cycle counts only once it has stood still through several dumps.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
 use crate::analysis::find_deadlocks;
-use crate::attach::{Call, Request};
-use crate::attach::{jcmd, verdict};
-use crate::error::{Error, Result};
-use crate::formats::thread_dump;
-use crate::jvm::Jvm;
+use crate::attach::Call;
+use crate::attach::capabilities::Capabilities;
+use crate::error::Result;
+use crate::formats::{self, thread_dump};
 use crate::snapshot::{LockRelation, Snapshot};
+use crate::transfer::dump_all_threads;
 
 /// In how many dumps in a row a cycle must stand, unchanged, to be a deadlock.
 const CONFIRMATIONS: usize = 3;
 const MOST_DUMPS: usize = 6;
+/// Virtual threads came as a preview in this version.
+const FIRST_JAVA: u32 = 19;
+const WAIT_LINES: [&str; 2] = ["- parking to wait for", "- waiting to lock"];
 
-/// One thread's part in a cycle: its id, and the lock that it waits for.
-type Wait = (Option<u64>, Box<str>);
+/// For each thread of a cycle, its id and the lock that it waits for.
+type Cycle = BTreeSet<(Option<u64>, Box<str>)>;
 
-impl Jvm {
-    /// Adds the virtual threads to an ordinary dump, if the JVM has any to list.
-    pub(crate) fn add_virtual_threads(&self, call: &Call, ordinary: &mut Snapshot) -> Result<()> {
-        if ordinary.java_version().is_some_and(|version| version < 19)
-            || !call.has_virtual_threads()?
-        {
-            return Ok(());
-        }
-        let take = || {
-            Ok((
-                thread_dump::parse_written(|parser| self.all_threads(call, parser))?,
-                (),
-            ))
-        };
-        let (mut whole, (), doubtful) = confirm(ordinary, take)?;
-        for thread in whole
-            .threads
-            .iter_mut()
-            .filter(|thread| thread.id.is_some_and(|id| doubtful.contains(&id)))
-        {
+/// The last of the dumps that were taken.
+struct Confirmed {
+    /// The ordinary dump with the virtual threads added.
+    whole: Snapshot,
+    /// The threads of the cycles that have not stood still.
+    doubtful: BTreeSet<u64>,
+}
+
+/// Adds the virtual threads to an ordinary dump, if the JVM has any to list.
+pub fn add(call: &Call, ordinary: &mut Snapshot) -> Result<()> {
+    let is_too_old = ordinary
+        .version()
+        .is_some_and(|version| version.feature() < FIRST_JAVA);
+    if is_too_old || !Capabilities::of(call).lists_virtual_threads()? {
+        return Ok(());
+    }
+    let take = || thread_dump::parse_written(|parser| dump_all_threads(call, parser));
+    let Confirmed {
+        mut whole,
+        doubtful,
+    } = confirm(ordinary, take)?;
+    for thread in &mut whole.threads {
+        if thread.id.is_some_and(|id| doubtful.contains(&id)) {
             thread
                 .locks
                 .retain(|lock| lock.relation == LockRelation::Holds);
         }
-        *ordinary = whole;
-        Ok(())
     }
-
-    /// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to `ordinary`.
-    pub(crate) fn virtual_threads_text(&self, call: &Call, ordinary: &Snapshot) -> Result<String> {
-        let take = || {
-            let mut bytes = Vec::new();
-            self.all_threads(call, &mut bytes)?;
-            Ok((thread_dump::parse_one(&bytes), bytes))
-        };
-        let (_, bytes, doubtful) = confirm(ordinary, take)?;
-        let (mut kept, mut is_doubtful) = (String::new(), false);
-        for line in crate::formats::text(&bytes).split_inclusive('\n') {
-            if let Some((id, _)) = line
-                .strip_prefix('#')
-                .and_then(|header| header.split_once(" \""))
-            {
-                is_doubtful = id.parse().is_ok_and(|id| doubtful.contains(&id));
-            }
-            let is_wait = ["- parking to wait for", "- waiting to lock"]
-                .iter()
-                .any(|start| line.trim_start().starts_with(start));
-            if !(is_doubtful && is_wait) {
-                kept += line;
-            }
-        }
-        Ok(kept)
-    }
-
-    /// The plain format, because a control character in a thread's name aborts the JSON one.
-    pub(crate) fn all_threads(&self, call: &Call, mut sink: impl Write) -> Result<()> {
-        let (scratch, fifos) = self.fifos(&self.target_fs()?, &["threads".into()])?;
-        let line = jcmd::line(
-            "Thread.dump_to_file",
-            &["-overwrite", "-format=plain", &scratch.path("threads")],
-        )?;
-        let request = Request::new("jcmd", &[&line]);
-        let mut pending = call.submit(&request)?;
-        // The application runs while this command writes, so we can read the FIFO ourselves.
-        let copied = pending.copy_meanwhile(&fifos[0], &mut sink);
-        let answered = copied.and_then(|()| verdict::body(self.pid(), &request, pending.reply()?));
-        match answered {
-            Ok(_) => scratch.remove_unused(),
-            Err(_) => drop(scratch),
-        }
-        answered.map(drop)
-    }
+    *ordinary = whole;
+    Ok(())
 }
 
-/// The command looks at one thread after another while they run, and so can show a cycle that never was. This takes
-/// dumps until one has only cycles that have stood still. If none does, it names the threads of the doubtful ones.
-fn confirm<T>(
-    ordinary: &Snapshot,
-    take: impl Fn() -> Result<(Snapshot, T)>,
-) -> Result<(Snapshot, T, BTreeSet<u64>)> {
+/// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to `ordinary`.
+pub fn text(call: &Call, ordinary: &Snapshot) -> Result<String> {
+    Capabilities::of(call).ensure_lists_virtual_threads()?;
+    let mut bytes = Vec::new();
+    let take = || {
+        bytes.clear();
+        dump_all_threads(call, &mut bytes)?;
+        Ok(thread_dump::parse_one(&bytes))
+    };
+    let doubtful = confirm(ordinary, take)?.doubtful;
+
+    let mut kept = String::new();
+    let mut is_doubtful = false;
+    for line in formats::text(&bytes).split_inclusive('\n') {
+        if let Some((id, _)) = line
+            .strip_prefix('#')
+            .and_then(|header| header.split_once(" \""))
+        {
+            is_doubtful = id.parse().is_ok_and(|id| doubtful.contains(&id));
+        }
+        let is_wait = WAIT_LINES
+            .iter()
+            .any(|start| line.trim_start().starts_with(start));
+        if !(is_doubtful && is_wait) {
+            kept += line;
+        }
+    }
+    Ok(kept)
+}
+
+/// Takes dumps until one has only cycles that have stood still, or there have been enough.
+fn confirm(ordinary: &Snapshot, mut take: impl FnMut() -> Result<Snapshot>) -> Result<Confirmed> {
     let certain = cycles(ordinary);
-    let mut earlier: Vec<Vec<BTreeSet<Wait>>> = Vec::new();
+    let mut history: Vec<Vec<Cycle>> = Vec::new();
     loop {
-        let (all, text) = take()?;
         let mut whole = ordinary.clone();
-        whole.add_virtual_threads(all);
+        whole.add_virtual_threads(take()?);
         let found = cycles(&whole);
-        let has_stood = |cycle: &BTreeSet<Wait>| {
-            1 + earlier
+        history.push(found.clone());
+        let mut doubtful = BTreeSet::new();
+        for cycle in found {
+            let times_seen = history
                 .iter()
                 .rev()
-                .take_while(|cycles| cycles.contains(cycle))
-                .count()
-                >= CONFIRMATIONS
-        };
-        let doubtful = found
-            .iter()
-            .filter(|cycle| !certain.contains(cycle) && !has_stood(cycle));
-        let doubtful: BTreeSet<u64> = doubtful
-            .flatten()
-            .filter_map(|(thread, _)| *thread)
-            .collect();
-        earlier.push(found);
-        if doubtful.is_empty() || earlier.len() == MOST_DUMPS {
-            return Ok((whole, text, doubtful));
+                .take_while(|cycles| cycles.contains(&cycle))
+                .count();
+            if times_seen < CONFIRMATIONS && !certain.contains(&cycle) {
+                doubtful.extend(cycle.into_iter().filter_map(|(thread, _)| thread));
+            }
+        }
+        if doubtful.is_empty() || history.len() == MOST_DUMPS {
+            return Ok(Confirmed { whole, doubtful });
         }
     }
 }
 
-fn cycles(snapshot: &Snapshot) -> Vec<BTreeSet<Wait>> {
-    let deadlocks = find_deadlocks(snapshot).into_iter();
-    deadlocks
-        .map(|deadlock| {
-            deadlock
-                .waits
-                .into_iter()
-                .map(|wait| (wait.thread_id, wait.lock.id))
-                .collect()
-        })
-        .collect()
-}
-
-impl Call<'_> {
-    /// Whether the JVM has a command that lists its virtual threads. Fails if that command can crash it.
-    pub(crate) fn has_virtual_threads(&self) -> Result<bool> {
-        match self.text("jcmd", &["help Thread.dump_to_file"]) {
-            Err(Error::Refused { .. }) => return Ok(false),
-            help => help?,
-        };
-        let reply = self.text("jcmd", &["VM.version"])?;
-        let version = reply
-            .lines()
-            .next()
-            .and_then(|line| line.rsplit(' ').next())
-            .unwrap_or_default();
-        if crashes_listing_virtual_threads(version) {
-            return Err(Error::UnsafeVirtualDump {
-                pid: self.client.process.pid(),
-                version: version.to_owned(),
-            });
-        }
-        Ok(true)
+fn cycles(snapshot: &Snapshot) -> Vec<Cycle> {
+    let mut cycles = Vec::new();
+    for deadlock in find_deadlocks(snapshot) {
+        let waits = deadlock.waits.into_iter();
+        cycles.push(waits.map(|wait| (wait.thread_id, wait.lock.id)).collect());
     }
-}
-
-/// JDK 25 walks the stack of a virtual thread that is being mounted (JDK-8364343). The fix came late in the early
-/// access of 26. A version that cannot be read is not trusted either.
-fn crashes_listing_virtual_threads(version: &str) -> bool {
-    let feature = version
-        .split(|c: char| !c.is_ascii_digit())
-        .next()
-        .unwrap_or_default();
-    matches!(feature, "" | "25") || version.starts_with("26-ea")
+    cycles
 }

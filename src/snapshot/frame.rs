@@ -21,8 +21,8 @@ pub(super) static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::def
 /// A stack frame, such as `java.lang.Thread.run(java.base@21/Thread.java:1583)`.
 ///
 /// A frame is cheap to clone and to hash. It is serialised as the dump printed it, and `Display`
-/// leaves out the module. Two frames are equal if they were printed alike.
-#[derive(Clone)]
+/// leaves out the module.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Frame(Arc<Parts>);
 
 /// Where in its source a [`Frame`] is.
@@ -42,10 +42,11 @@ pub enum Location<'a> {
     },
 }
 
-/// A frame's text, and where each part of it lies.
+/// A frame's text, and where each part of it lies. The hash comes first, to be compared first.
+#[derive(PartialEq, Eq)]
 struct Parts {
     hash: u64,
-    text: Arc<str>,
+    text: Box<str>,
     class: Span,
     method_name: Span,
     module: Span,
@@ -57,7 +58,7 @@ struct Parts {
 }
 
 /// A range in half the space, because a dump can have millions of distinct frames.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Span {
     start: u32,
     end: u32,
@@ -89,16 +90,10 @@ impl Frame {
     /// Reads a frame in HotSpot's notation, `a.B.c(module/B.java:1)`, or in that of
     /// `StackTraceElement`, `loader/module/a.B.c(B.java:1)`. A part that is missing is empty.
     pub fn parse(text: &str) -> Self {
-        Self::parse_shared(text.into())
+        Self::with_layout(text.into(), Layout::of(text))
     }
 
-    /// Like [`Frame::parse`], for a caller that keeps the text too.
-    pub(crate) fn parse_shared(text: Arc<str>) -> Self {
-        let layout = Layout::of(&text);
-        Self::with_layout(text, layout)
-    }
-
-    fn with_layout(text: Arc<str>, layout: Layout) -> Self {
+    fn with_layout(text: Box<str>, layout: Layout) -> Self {
         let location = &text[layout.location.clone()];
         let (file, line) = file_and_line(location);
         let method = &text[layout.class.start..layout.method_name.end];
@@ -204,15 +199,6 @@ impl From<Range<usize>> for Span {
         }
     }
 }
-
-impl PartialEq for Frame {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0.text == other.0.text
-    }
-}
-
-impl Eq for Frame {}
 
 impl Hash for Frame {
     fn hash<H: Hasher>(&self, state: &mut H) {

@@ -1,6 +1,7 @@
 //! The one model of a thread dump, whether it came from a JVM, a file or memory.
 
 mod frame;
+mod hot_thread;
 mod layout;
 mod lock;
 mod stack;
@@ -12,6 +13,7 @@ mod version;
 use foldhash::{HashMap, HashSet};
 
 pub use frame::{Frame, Location};
+pub use hot_thread::HotThread;
 pub use lock::{Lock, LockRelation};
 pub use stack::Stack;
 pub use thread::{Thread, ThreadKind, ThreadState};
