@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
+use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
@@ -13,12 +14,13 @@ use super::gather::Evidence;
 use crate::analysis::Analyzer;
 use crate::error::{Error, Result};
 use crate::formats::dump_files::{THREADS_FILE, VIRTUAL_THREADS_FILE};
-use crate::formats::perfdata::Counter;
+use crate::formats::flags::Flag;
+use crate::formats::perfdata::{Counter, Counters};
 use crate::formats::stats::Stats;
 use crate::formats::thread_dump::parse_one;
-use crate::inspect::cpu::{HotThread, name_threads};
+use crate::inspect::cpu::name_threads;
 use crate::options::Options;
-use crate::report::{Report, escape_controls};
+use crate::report::{Report, escape_controls, hot_threads};
 use crate::transfer::heap::copy_dump;
 
 const TAR_BLOCK: u64 = 512;
@@ -28,7 +30,21 @@ struct Archive<'a, W: Write> {
     dir: &'a str,
 }
 
-/// Writes the bundle over whatever `file` holds. Only the heap dump takes long enough to heed Ctrl-C.
+/// The directory that a bundle unpacks into: its own name without the extension.
+pub fn directory_name(bundle: &Path) -> String {
+    let name = bundle.file_name().unwrap_or_default().to_string_lossy();
+    match name
+        .split(".tar")
+        .next()
+        .unwrap_or_default()
+        .trim_matches('.')
+    {
+        "" => "bundle".into(),
+        stem => stem.into(),
+    }
+}
+
+/// Writes the bundle over whatever `file` holds. Only the heap dump takes long enough to be cancelled.
 pub fn write(
     evidence: &mut Evidence,
     options: CollectOptions,
@@ -36,17 +52,13 @@ pub fn write(
     mut file: &File,
     progress: &Options,
 ) -> Result<()> {
-    file.set_len(0)
-        .and_then(|()| file.rewind())
-        .map_err(Error::Output)?;
+    file.set_len(0).map_err(Error::Output)?;
+    file.rewind().map_err(Error::Output)?;
     let level = if evidence.heap.is_some() {
         Compression::fast()
     } else {
         Compression::default()
     };
-    let dir = Some(dir.trim_matches('.'))
-        .filter(|dir| !dir.is_empty())
-        .unwrap_or("bundle");
     let mut archive = Archive {
         tar: tar::Builder::new(GzEncoder::new(BufWriter::new(file), level)),
         dir,
@@ -57,11 +69,9 @@ pub fn write(
     if let Some(heap) = &evidence.heap {
         archive.heap(heap, progress)?;
     }
-    archive
-        .tar
-        .into_inner()
-        .and_then(|packed| packed.finish()?.flush())
-        .map_err(Error::Output)
+    let packed = archive.tar.into_inner().map_err(Error::Output)?;
+    let mut buffered = packed.finish().map_err(Error::Output)?;
+    buffered.flush().map_err(Error::Output)
 }
 
 impl<W: Write> Archive<'_, W> {
@@ -81,26 +91,27 @@ impl<W: Write> Archive<'_, W> {
         self.threads(evidence)?;
         self.settings(evidence)?;
         if let Some(counters) = &evidence.counters {
-            self.text("gc.json", &format!("{:#}\n", json!(Stats::from(counters))))?;
-            // The text counters are copies of the command line.
-            let numbers = counters.iter().filter_map(|(name, value)| {
-                if let Counter::Number(number) = value {
-                    Some(format!("{name}={number}"))
-                } else {
-                    None
-                }
-            });
-            self.lines("counters.txt", numbers)?;
+            self.counters(counters)?;
         }
-        for (name, text) in evidence
-            .figures
-            .iter()
-            .map(|(name, text)| (*name, text))
-            .chain(evidence.vm_info.iter().map(|info| ("vm-info", info)))
-        {
+        for (name, text) in &evidence.figures {
             self.text(&format!("{name}.txt"), text)?;
         }
+        if let Some(info) = &evidence.vm_info {
+            self.text("vm-info.txt", info)?;
+        }
         Ok(())
+    }
+
+    fn counters(&mut self, counters: &Counters) -> io::Result<()> {
+        self.text("gc.json", &format!("{:#}\n", json!(Stats::from(counters))))?;
+        let mut numbers = Vec::new();
+        for (name, value) in counters.iter() {
+            // The text counters are copies of the command line.
+            if let Counter::Number(number) = value {
+                numbers.push(format!("{name}={number}"));
+            }
+        }
+        self.lines("counters.txt", numbers)
     }
 
     fn heap(&mut self, heap: &File, progress: &Options) -> Result<()> {
@@ -122,10 +133,8 @@ impl<W: Write> Archive<'_, W> {
         for (number, dump) in (1..).zip(&evidence.dumps) {
             self.text(&format!("{THREADS_FILE}{number}.txt"), dump)?;
             let mut snapshot = parse_one(dump.as_bytes());
-            if let Some(all) = evidence
-                .virtual_threads
-                .as_ref()
-                .filter(|_| number == evidence.dumps.len())
+            if number == evidence.dumps.len()
+                && let Some(all) = &evidence.virtual_threads
             {
                 self.text(VIRTUAL_THREADS_FILE, all)?;
                 snapshot.add_virtual_threads(parse_one(all.as_bytes()));
@@ -135,7 +144,7 @@ impl<W: Write> Archive<'_, W> {
         let analysis = analyzer.finish();
         if let Some(hot) = &mut evidence.hot_threads {
             name_threads(hot, &analysis.last);
-            self.text("hot-threads.txt", &HotThread::table(hot))?;
+            self.text("hot-threads.txt", &hot_threads::table(hot))?;
         }
         if analysis.dumps > 0 {
             let report = Report::new(&analysis);
@@ -152,42 +161,37 @@ impl<W: Write> Archive<'_, W> {
 
     fn settings(&mut self, evidence: &Evidence) -> io::Result<()> {
         let launch = &evidence.launch;
+        let options = launch.options.iter();
         self.lines(
             "command-line.txt",
-            launch
-                .options
-                .iter()
-                .chain([&evidence.main])
-                .chain(&launch.arguments)
-                .cloned(),
+            options.chain([&evidence.main]).chain(&launch.arguments),
         )?;
-        self.lines("environment.txt", evidence.environment.iter().cloned())?;
+        self.lines("environment.txt", &evidence.environment)?;
         if let Some(flags) = &evidence.flags {
-            self.lines(
-                "flags.txt",
-                flags
-                    .iter()
-                    .map(|flag| format!("{} ({})", flag.value.as_option(&flag.name), flag.origin)),
-            )?;
+            let line =
+                |flag: &Flag| format!("{} ({})", flag.value.as_option(&flag.name), flag.origin);
+            self.lines("flags.txt", flags.iter().map(line))?;
         }
         if let Some(properties) = &evidence.properties {
-            self.lines(
-                "properties.txt",
-                properties
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}")),
-            )?;
+            let lines = properties
+                .iter()
+                .map(|(key, value)| format!("{key}={value}"));
+            self.lines("properties.txt", lines)?;
         }
         Ok(())
     }
 
-    fn lines(&mut self, name: &str, lines: impl Iterator<Item = String>) -> io::Result<()> {
-        self.text(
-            name,
-            &lines
-                .map(|line| escape_controls(&line, &[]) + "\n")
-                .collect::<String>(),
-        )
+    fn lines(
+        &mut self,
+        name: &str,
+        lines: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> io::Result<()> {
+        let mut text = String::new();
+        for line in lines {
+            text += &escape_controls(line.as_ref(), &[]);
+            text.push('\n');
+        }
+        self.text(name, &text)
     }
 
     fn text(&mut self, name: &str, text: &str) -> io::Result<()> {

@@ -1,21 +1,22 @@
 //! One bundle of evidence for a ticket.
 
 mod bundle;
+mod cgroups;
 mod gather;
 mod redact;
+mod sequence;
 
 use std::path::Path;
 
-use serde::Serialize;
+pub use sequence::{Outcome, Step};
 
 use crate::error::{Error, Result};
-use crate::jvm::Jvm;
+use crate::inspect::Inspector;
 use crate::sys::pending_file::PendingFile;
-use crate::sys::wait::HeldSignals;
-use gather::Evidence;
 
 /// What goes into a bundle.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct CollectOptions {
     /// Add a heap dump. It holds every secret that the JVM does, and cannot be redacted.
     pub heap: bool,
@@ -29,6 +30,7 @@ pub struct CollectOptions {
 
 /// A bundle that has been written.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Bundle {
     /// Its size.
     pub bytes: u64,
@@ -36,69 +38,33 @@ pub struct Bundle {
     pub steps: Vec<Step>,
     /// Whether it has a thread dump.
     pub has_stacks: bool,
-    /// Why it is not all that it should be: the JVM died, a signal came, or no stacks could be had.
+    /// Why it is not all that it should be: the JVM died, the call was cancelled, or no stacks could be had.
     pub shortfall: Option<Error>,
 }
 
-/// One step of a collection, as the manifest records it.
-#[derive(Clone, Debug, Serialize)]
-pub struct Step {
-    /// What it gathers.
-    pub name: String,
-    /// How it went.
-    pub outcome: Outcome,
-    /// How long it took.
-    pub millis: u64,
-    /// Why it failed or was skipped.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-}
-
-/// How a [`Step`] went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Outcome {
-    /// Its result is in the bundle.
-    Ok,
-    /// It was tried in vain.
-    Failed,
-    /// This JVM does not have it, or it was not worth trying.
-    Skipped,
-}
-
-impl Jvm {
-    /// Writes a `.tar.gz` of mode 0600 with thread dumps, their analysis, flags, properties and more. Forces no GC,
-    /// and walks the heap only if that is brief or was asked for.
-    ///
-    /// The timeout in the options bounds each step. A step that fails does not stop the others. The JVM's
-    /// death or a fatal signal does, and what has been gathered is still written.
-    pub fn collect(&self, path: &Path, options: CollectOptions) -> Result<Bundle> {
-        self.ensure_hotspot()?;
-        self.target_fs()?.identity().run(|| ())?;
-        let _held = HeldSignals::begin()?;
-        let output = PendingFile::create(path, false)?;
-        let mut evidence = gather::gather(self, options, output.dir())?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let dir = name.split(".tar").next().unwrap_or_default();
-        if !options.keep_secrets {
-            // All that is derived comes from the redacted text.
-            redact::redact(&mut evidence);
-        }
-        let write = |evidence: &mut Evidence| {
-            bundle::write(evidence, options, dir, output.file(), &self.client.options)
-        };
-        match write(&mut evidence) {
-            Err(Error::Interrupted) => {
-                evidence.abandon_heap();
-                write(&mut evidence)?;
-            }
-            written => written?,
-        }
-        Ok(Bundle {
-            bytes: output.commit()?,
-            has_stacks: !evidence.dumps.is_empty(),
-            steps: evidence.steps,
-            shortfall: evidence.shortfall,
-        })
+pub fn collect(inspector: &Inspector, path: &Path, options: CollectOptions) -> Result<Bundle> {
+    let client = &inspector.client;
+    client.ensure_hotspot()?;
+    // A caller who cannot act as the JVM's user would get an empty bundle.
+    client.target_fs()?.identity().run(|| ())?;
+    let _untidy = client.options.cancel.until_tidy();
+    let output = PendingFile::create(path, false)?;
+    let mut evidence = gather::gather(inspector, options, output.dir())?;
+    if !options.keep_secrets {
+        // The analysis and the page are made later, and so from the redacted text.
+        redact::redact(&mut evidence);
     }
+    let dir = bundle::directory_name(path);
+    let mut written = bundle::write(&mut evidence, options, &dir, output.file(), &client.options);
+    if let Err(Error::Interrupted) = written {
+        evidence.abandon_heap();
+        written = bundle::write(&mut evidence, options, &dir, output.file(), &client.options);
+    }
+    written?;
+    Ok(Bundle {
+        bytes: output.commit()?,
+        has_stacks: !evidence.dumps.is_empty(),
+        steps: evidence.steps,
+        shortfall: evidence.shortfall,
+    })
 }

@@ -5,16 +5,15 @@
 use std::time::Duration;
 
 use crate::analysis::find_deadlocks;
-use crate::attach::{Pending, Request};
+use crate::attach::{Call, Pending, Request};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
-use crate::jvm::Jvm;
+use crate::inspect::Inspector;
 use crate::sys::wait::Deadline;
 
 /// A first attach may take this long however short the interval is.
 const LEAST_HANDSHAKE: Duration = Duration::from_millis(500);
-const UNANSWERED: &str = "it is stuck at or before a safepoint";
 
 pub enum Beat {
     /// With the number of deadlocks, if the heartbeat was a thread dump.
@@ -26,7 +25,7 @@ pub enum Beat {
 }
 
 pub struct Heartbeat<'a> {
-    jvm: &'a Jvm,
+    inspector: &'a Inspector,
     wants_dumps: bool,
     /// A dump needs the protocol, and asking for that would be a second question.
     takes_dumps: bool,
@@ -36,9 +35,9 @@ pub struct Heartbeat<'a> {
 }
 
 impl<'a> Heartbeat<'a> {
-    pub fn new(jvm: &'a Jvm, wants_dumps: bool) -> Self {
+    pub fn new(inspector: &'a Inspector, wants_dumps: bool) -> Self {
         Self {
-            jvm,
+            inspector,
             wants_dumps,
             takes_dumps: false,
             outstanding: None,
@@ -51,98 +50,114 @@ impl<'a> Heartbeat<'a> {
         if matches!(self.unattachable, Some(Error::ForeignHandler { .. })) {
             return self.look_from_outside();
         }
-        match self.try_beat(interval) {
-            Err(Error::Died { pid }) => Err(Error::Exited { pid }),
+        match self.ask(interval) {
+            Ok(beat) => {
+                self.unattachable = None;
+                Ok(beat)
+            }
+            Err(error) => self.interpret(error),
+        }
+    }
+
+    fn ask(&mut self, interval: Deadline) -> Result<Beat> {
+        let pending = match self.outstanding.take() {
+            Some(pending) => pending,
+            None if self.takes_dumps => self
+                .call(interval)
+                .submit(&Request::new("threaddump", &[]))?,
+            None => self
+                .call(interval)
+                .submit(&Request::new("printflag", &["MaxHeapSize"]))?,
+        };
+        if !pending.arrives_within(interval.left().unwrap_or_default())? {
+            let was_taken = pending.was_taken();
+            self.outstanding = Some(pending);
+            self.inspector.client.target_fs()?.ensure_running()?;
+            return if was_taken {
+                Ok(stuck())
+            } else {
+                self.behind_another()
+            };
+        }
+        let body = pending
+            .with_limit(time_for_request(interval))
+            .reply()?
+            .into_bytes()?;
+        let mut deadlocks = None;
+        if self.takes_dumps {
+            deadlocks = Some(find_deadlocks(&thread_dump::parse_one(&body)).len());
+        }
+        self.takes_dumps = self.wants_dumps && self.call(interval).negotiate().is_ok();
+        Ok(Beat::Answered { deadlocks })
+    }
+
+    /// What a question that has failed tells of the JVM.
+    fn interpret(&mut self, error: Error) -> Result<Beat> {
+        use Error::*;
+        match error {
+            Died { pid } => Err(Exited { pid }),
             // Other clients have filled its queue.
-            Err(Error::ListenerTimeout { .. }) => self.behind_another(),
-            Err(Error::HandshakeTimeout { cause, .. }) => Ok(Beat::Missed(cause)),
-            Err(Error::ReplyTimeout { .. }) => Ok(Beat::Missed(UNANSWERED.into())),
-            Err(
-                error @ (Error::Stopped { .. }
-                | Error::Frozen { .. }
-                | Error::NotReady { .. }
-                | Error::CutShort { .. }),
-            ) => Ok(Beat::Missed(error.to_string())),
-            Err(error)
-                if error.memory_would_answer() && !matches!(error, Error::NoSocket { .. }) =>
-            {
+            ListenerTimeout { .. } => self.behind_another(),
+            HandshakeTimeout { cause, .. } => Ok(Beat::Missed(cause)),
+            ReplyTimeout { .. } => Ok(stuck()),
+            Stopped { .. } | Frozen { .. } | NotReady { .. } | CutShort { .. } => {
+                Ok(Beat::Missed(error.to_string()))
+            }
+            // With `no_signal` the caller has said to use a socket or fail.
+            NoSocket { .. } => Err(error),
+            _ if error.memory_would_answer() => {
                 if self.unattachable.is_none() {
-                    self.jvm.client.options.note(format_args!(
+                    let options = &self.inspector.client.options;
+                    options.note(format_args!(
                         "{error}; watching it from outside, and reading its memory instead"
                     ));
                 }
                 self.unattachable = Some(error);
                 self.look_from_outside()
             }
-            outcome => {
-                self.unattachable = None;
-                outcome
-            }
+            _ => Err(error),
         }
     }
 
     /// A heartbeat for a JVM that cannot be asked.
     fn look_from_outside(&self) -> Result<Beat> {
-        let target = self.jvm.target_fs()?;
+        let target = self.inspector.client.target_fs()?;
         if let Err(halted) = target.ensure_running() {
             return Ok(Beat::Missed(halted.to_string()));
         }
         if safepoint::observe(&target)? != Safepoint::None {
-            return Ok(Beat::Missed(UNANSWERED.into()));
+            return Ok(stuck());
         }
-        let dump = self
-            .wants_dumps
-            .then(|| self.jvm.forced_threads().ok())
-            .flatten();
-        Ok(Beat::Answered {
-            deadlocks: dump
-                .filter(|dump| dump.coverage.monitors)
-                .map(|dump| find_deadlocks(&dump).len()),
-        })
-    }
-
-    fn try_beat(&mut self, interval: Deadline) -> Result<Beat> {
-        let left = || interval.left().unwrap_or_default();
-        let call = || self.jvm.client.call_within(left().max(LEAST_HANDSHAKE));
-        let request = if self.takes_dumps {
-            Request::new("threaddump", &[])
-        } else {
-            Request::new("printflag", &["MaxHeapSize"])
-        };
-        let pending = self
-            .outstanding
-            .take()
-            .map_or_else(|| call().submit(&request), Ok)?;
-        if !pending.arrives_within(left())? {
-            let was_taken = pending.was_taken();
-            self.outstanding = Some(pending);
-            self.jvm.target_fs()?.ensure_running()?;
-            return if was_taken {
-                Ok(Beat::Missed(UNANSWERED.into()))
-            } else {
-                self.behind_another()
-            };
+        let mut deadlocks = None;
+        if self.wants_dumps
+            && let Ok(dump) = self.inspector.forced_threads()
+            && dump.coverage.monitors
+        {
+            deadlocks = Some(find_deadlocks(&dump).len());
         }
-        let body = pending
-            .with_limit(left().max(LEAST_HANDSHAKE))
-            .reply()?
-            .into_bytes()?;
-        let deadlocks = self
-            .takes_dumps
-            .then(|| find_deadlocks(&thread_dump::parse_one(&body)).len());
-        self.takes_dumps = self.wants_dumps && call().negotiate(None).is_ok();
         Ok(Beat::Answered { deadlocks })
     }
 
-    /// The listener is serving someone else. That is a hang only if their request, or any other, is stuck at or
-    /// before its safepoint.
+    /// The listener is serving someone else. That is a hang only if their request, or any other, is
+    /// stuck at or before its safepoint.
     fn behind_another(&self) -> Result<Beat> {
-        Ok(
-            if safepoint::observe(&self.jvm.target_fs()?)? == Safepoint::Stuck {
-                Beat::Missed(UNANSWERED.into())
-            } else {
-                Beat::Busy
-            },
-        )
+        match safepoint::observe(&self.inspector.client.target_fs()?)? {
+            Safepoint::Stuck => Ok(stuck()),
+            _ => Ok(Beat::Busy),
+        }
     }
+
+    fn call(&self, interval: Deadline) -> Call<'a> {
+        self.inspector
+            .client
+            .call_within(time_for_request(interval))
+    }
+}
+
+fn time_for_request(interval: Deadline) -> Duration {
+    interval.left().unwrap_or_default().max(LEAST_HANDSHAKE)
+}
+
+fn stuck() -> Beat {
+    Beat::Missed("it is stuck at or before a safepoint".into())
 }

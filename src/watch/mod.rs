@@ -1,18 +1,26 @@
 //! A failure detector for one JVM.
 
+mod alarm;
 mod gauges;
+mod health;
 mod heartbeat;
 
 use std::time::Duration;
 
+pub use health::{Change, Health};
+
+use crate::analysis::count;
+use crate::attach::{Client, doctor};
 use crate::error::{Error, Result};
-use crate::jvm::Jvm;
+use crate::inspect::Inspector;
 use crate::sys::wait::Deadline;
+use alarm::Alarm;
 use gauges::{CpuGauge, HeapGauge};
 use heartbeat::{Beat, Heartbeat};
 
 /// What to watch for.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct WatchOptions {
     /// The time between observations, and so the time that a heartbeat has.
     pub interval: Duration,
@@ -38,174 +46,61 @@ impl Default for WatchOptions {
     }
 }
 
-/// A change in what a [`Watcher`] knows.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The new state.
-    pub state: Health,
-    /// What was seen.
-    pub message: String,
-}
-
-/// A state that a watched JVM has entered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Health {
-    /// It has missed a heartbeat.
-    Suspect,
-    /// It has missed enough in a row.
-    Hung,
-    /// Its listener is serving someone else, which is no hang.
-    Busy,
-    /// It answers again.
-    Recovered,
-    /// It uses too much CPU.
-    Cpu,
-    /// Too much of its heap survives collections.
-    Heap,
-    /// It has a deadlock.
-    Deadlock,
-    /// It is back under one of those lines.
-    Cleared,
-}
-
-impl Health {
-    /// One lowercase word for it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Suspect => "suspect",
-            Self::Hung => "hung",
-            Self::Busy => "busy",
-            Self::Recovered => "recovered",
-            Self::Cpu => "cpu",
-            Self::Heap => "heap",
-            Self::Deadlock => "deadlock",
-            Self::Cleared => "cleared",
-        }
-    }
-
-    /// Whether this begins an episode that is worth evidence.
-    pub fn is_alarm(self) -> bool {
-        matches!(self, Self::Hung | Self::Cpu | Self::Heap | Self::Deadlock)
-    }
-}
-
 /// Observes a JVM, one interval at a time.
 pub struct Watcher<'a> {
-    jvm: &'a Jvm,
+    client: &'a Client,
     options: WatchOptions,
     heartbeat: Heartbeat<'a>,
+    /// How many heartbeats in a row have been missed.
     missed: u32,
     is_busy: bool,
-    cpu: Option<(CpuGauge, Alarm)>,
-    heap: Option<(HeapGauge, Alarm)>,
+    cpu: Option<CpuGauge<'a>>,
+    heap: Option<HeapGauge>,
     deadlock: Alarm,
 }
 
-impl Jvm {
-    /// Starts to watch. Fails if the JVM lacks something that the options need, or can be neither attached nor read.
-    pub fn watch(&self, options: WatchOptions) -> Result<Watcher<'_>> {
-        self.ensure_hotspot()?;
-        if let Err(memory) = self.forced_threads() {
-            match self.diagnose(false).into_result() {
-                Err(
-                    attach @ (Error::Disabled { .. }
-                    | Error::ReducedSignals { .. }
-                    | Error::SocketLost { .. }),
-                ) => {
-                    return Err(Error::NoWayIn {
-                        attach: Box::new(attach),
-                        memory: Box::new(memory),
-                    });
-                }
-                _ => self.client.options.note(format_args!(
-                    "if it hangs, its bundle will have no stacks: {memory}"
-                )),
-            }
-        }
-        Ok(Watcher {
-            jvm: self,
+impl<'a> Watcher<'a> {
+    pub(crate) fn start(inspector: &'a Inspector, options: WatchOptions) -> Result<Self> {
+        let client = &inspector.client;
+        client.ensure_hotspot()?;
+        ensure_some_way_in(inspector)?;
+        let mut watcher = Self {
+            client,
             options,
-            heartbeat: Heartbeat::new(self, options.deadlock),
+            heartbeat: Heartbeat::new(inspector, options.deadlock),
             missed: 0,
             is_busy: false,
-            cpu: options
-                .cpu
-                .map(|_| CpuGauge::new(self))
-                .transpose()?
-                .map(|gauge| (gauge, Alarm::default())),
-            heap: options
-                .heap
-                .map(|_| HeapGauge::new(self))
-                .transpose()?
-                .map(|gauge| (gauge, Alarm::default())),
-            deadlock: Alarm::default(),
-        })
+            cpu: None,
+            heap: None,
+            deadlock: Alarm::new(Health::Deadlock, options.misses),
+        };
+        if let Some(limit) = options.cpu {
+            watcher.cpu = Some(CpuGauge::new(&client.process, limit, options.misses)?);
+        }
+        if let Some(limit) = options.heap {
+            watcher.heap = Some(HeapGauge::new(
+                client.counter_file()?,
+                limit,
+                options.misses,
+            ));
+        }
+        Ok(watcher)
     }
-}
 
-impl Watcher<'_> {
     /// Takes one interval, and tells what has changed. Fails when the JVM has exited, or is closed to us.
     pub fn observe(&mut self) -> Result<Vec<Change>> {
         let interval = Deadline::after(self.options.interval);
-        let mut changes = Vec::new();
-        match self.heartbeat.beat(interval)? {
-            Beat::Answered { deadlocks } => {
-                if std::mem::take(&mut self.missed) > 0 || self.is_busy {
-                    changes.push(Change {
-                        state: Health::Recovered,
-                        message: "it answers again".into(),
-                    });
-                }
-                self.is_busy = false;
-                let describe = |found: usize| crate::analysis::count(found, "deadlock");
-                changes.extend(deadlocks.and_then(|found| {
-                    self.deadlock
-                        .observe(found > 0, self.options.misses, Health::Deadlock, || {
-                            describe(found)
-                        })
-                }));
-            }
-            Beat::Busy if std::mem::replace(&mut self.is_busy, true) => {}
-            Beat::Busy => changes.push(Change {
-                state: Health::Busy,
-                message: "its listener is serving another client".into(),
-            }),
-            Beat::Missed(why) => {
-                self.missed = self.missed.saturating_add(1);
-                changes.extend((self.missed == 1).then(|| Change {
-                    state: Health::Suspect,
-                    message: why.clone(),
-                }));
-                let message = format!(
-                    "{} missed in a row: {why}",
-                    crate::analysis::count(self.missed as usize, "heartbeat")
-                );
-                changes.extend((self.missed == self.options.misses).then_some(Change {
-                    state: Health::Hung,
-                    message,
-                }));
-            }
+        let mut changes = match self.heartbeat.beat(interval)? {
+            Beat::Answered { deadlocks } => self.on_answer(deadlocks),
+            Beat::Busy => self.on_busy(),
+            Beat::Missed(why) => self.on_miss(why),
+        };
+        self.client.sleep(interval.left().unwrap_or_default())?;
+        if let Some(gauge) = &mut self.cpu {
+            changes.extend(gauge.observe()?);
         }
-        self.jvm.sleep(interval.left().unwrap_or_default())?;
-
-        if let (Some((gauge, alarm)), Some(line)) = (&mut self.cpu, self.options.cpu) {
-            let percent = gauge.read(self.jvm)?;
-            changes.extend(alarm.observe(
-                percent >= line,
-                self.options.misses,
-                Health::Cpu,
-                || format!("CPU use is {percent:.0}% of a core"),
-            ));
-        }
-        if let (Some((gauge, alarm)), Some(line)) = (&mut self.heap, self.options.heap)
-            && let Some(percent) = gauge.read()
-        {
-            changes.extend(alarm.observe(
-                percent >= line,
-                self.options.misses,
-                Health::Heap,
-                || format!("the heap is {percent:.0}% full after GC"),
-            ));
+        if let Some(gauge) = &mut self.heap {
+            changes.extend(gauge.observe());
         }
         Ok(changes)
     }
@@ -214,37 +109,72 @@ impl Watcher<'_> {
     pub fn is_silent(&self) -> bool {
         self.missed > 0 || self.is_busy
     }
-}
 
-/// It takes as many observations in a row to end an episode as to begin one, so that a dip does not split it.
-#[derive(Default)]
-struct Alarm {
-    is_raised: bool,
-    contrary: u32,
-}
-
-impl Alarm {
-    fn observe(
-        &mut self,
-        is_over: bool,
-        needed: u32,
-        state: Health,
-        message: impl FnOnce() -> String,
-    ) -> Option<Change> {
-        self.contrary = if is_over == self.is_raised {
-            0
-        } else {
-            self.contrary + 1
-        };
-        (self.contrary >= needed.max(1)).then(|| {
-            *self = Self {
-                is_raised: is_over,
-                contrary: 0,
-            };
-            Change {
-                state: if is_over { state } else { Health::Cleared },
-                message: message(),
-            }
-        })
+    fn on_answer(&mut self, deadlocks: Option<usize>) -> Vec<Change> {
+        let mut changes = Vec::new();
+        if self.is_silent() {
+            changes.push(Change {
+                state: Health::Recovered,
+                message: "it answers again".into(),
+            });
+        }
+        self.missed = 0;
+        self.is_busy = false;
+        if let Some(found) = deadlocks {
+            changes.extend(self.deadlock.observe(found > 0, count(found, "deadlock")));
+        }
+        changes
     }
+
+    fn on_busy(&mut self) -> Vec<Change> {
+        if self.is_busy {
+            return Vec::new();
+        }
+        self.is_busy = true;
+        vec![Change {
+            state: Health::Busy,
+            message: "its listener is serving another client".into(),
+        }]
+    }
+
+    fn on_miss(&mut self, why: String) -> Vec<Change> {
+        self.missed = self.missed.saturating_add(1);
+        let mut changes = Vec::new();
+        if self.missed == 1 {
+            changes.push(Change {
+                state: Health::Suspect,
+                message: why.clone(),
+            });
+        }
+        if self.missed == self.options.misses {
+            let missed = count(self.missed as usize, "heartbeat");
+            changes.push(Change {
+                state: Health::Hung,
+                message: format!("{missed} missed in a row: {why}"),
+            });
+        }
+        changes
+    }
+}
+
+/// Fails if the JVM can never be asked and cannot be read. Warns if it can only be asked.
+fn ensure_some_way_in(inspector: &Inspector) -> Result<()> {
+    let Err(memory) = inspector.forced_threads() else {
+        return Ok(());
+    };
+    if let Err(attach) = doctor::ensure_attachable(&inspector.client)
+        && matches!(
+            attach,
+            Error::Disabled { .. } | Error::ReducedSignals { .. } | Error::SocketLost { .. }
+        )
+    {
+        return Err(Error::NoWayIn {
+            attach: Box::new(attach),
+            memory: Box::new(memory),
+        });
+    }
+    inspector.client.options.note(format_args!(
+        "if it hangs, its bundle will have no stacks: {memory}"
+    ));
+    Ok(())
 }

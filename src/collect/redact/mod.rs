@@ -116,7 +116,7 @@ fn mask_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inspect::cpu::HotThread;
+    use crate::snapshot::HotThread;
 
     #[test]
     fn of_the_names_that_the_kernel_has_cut_only_the_jvms_own_stay() {
