@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 /// The result of every fallible call in this library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. `Display` names the cause and [`Error::hint`] the remedy.
+/// What went wrong. `Display` names the cause.
 ///
 /// Messages may quote the target, so escape them before they reach a terminal.
 #[derive(Debug, thiserror::Error)]
@@ -206,6 +206,7 @@ pub enum Error {
 /// The classes of failure that a script can act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// The JVM refused, or the operation failed in it.
     Failed,
@@ -221,7 +222,7 @@ pub enum ErrorKind {
     Timeout,
     /// Output was lost: a write failed, or the JVM died or cut its reply.
     LostOutput,
-    /// A signal asked the program to end.
+    /// The call was [cancelled](crate::Cancel).
     Interrupted,
 }
 
@@ -281,109 +282,17 @@ impl Error {
         }
     }
 
-    /// What the user can do about it, where there is a remedy.
-    pub fn hint(&self) -> Option<String> {
-        let force = "`threaddump --force` and `printflag --force` read its memory instead";
-        match (self.remedy(), self.memory_would_answer()) {
-            (Some(remedy), true) => Some(format!("{remedy}; {force}")),
-            (None, true) => Some(force.into()),
-            (remedy, false) => remedy,
-        }
-    }
-
     /// Whether this is a live HotSpot JVM that cannot answer, so that only its memory can.
     pub fn memory_would_answer(&self) -> bool {
         use Error::*;
-        matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable)
-            && !matches!(
-                self,
-                OpenJ9 { .. }
-                    | NoCounters { .. }
-                    | UnsafeVirtualDump { .. }
-                    | NoSpareDescriptor { .. }
-            )
-            && !matches!(
-                self,
-                UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. }
-            )
-    }
-
-    fn remedy(&self) -> Option<String> {
-        use Error::*;
-        Some(match self {
-            NotJvm { children, .. } if !children.is_empty() => {
-                let pids: Vec<_> = children.iter().map(u32::to_string).collect();
-                format!("it has a JVM child: use pid {}", pids.join(" or "))
-            }
-            NoMatch { .. } if crate::process::are_others_hidden() => {
-                "/proc is mounted with hidepid, so run as root or as the JVM's user".into()
-            }
-            NoWayIn { attach, memory } => return attach.remedy().or_else(|| memory.remedy()),
-            NoStacks { cause, .. } => return cause.remedy(),
-            Hidden { .. } => "run as root, or as the JVM's user".into(),
-            NoSpareThread { .. } | NoSpareDescriptor { .. } => "raise that limit".into(),
-            NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
-                "`rattach ps` lists the running JVMs".into()
-            }
-            Ambiguous { .. } => "give a pid, or more of the name".into(),
-            WrongUser {
-                theirs: (uid, gid), ..
-            } => format!("run as root, or as uid {uid} and gid {gid}"),
-            Unreachable { .. } => {
-                "run as root with that capability (docker: --cap-add SYS_PTRACE)".into()
-            }
-            PtraceDenied { .. } => {
-                "run as root with that capability (docker: --cap-add SYS_PTRACE), \
-                or as the JVM's user where kernel.yama.ptrace_scope is 0"
-                    .into()
-            }
-            OpenJ9 { .. } => "use the jcmd that comes with OpenJ9".into(),
-            Stopped { pid } => format!("resume it with `kill -CONT {pid}`"),
-            Frozen { .. } => "thaw it, for instance with `docker unpause`".into(),
-            Disabled { .. } | ReducedSignals { .. } => "restart it without that option".into(),
-            ForeignHandler { .. } => "start the JVM with -XX:+StartAttachListener".into(),
-            UnknownHandler { .. } => {
-                "add --signal if you know that it leaves SIGQUIT to the JVM".into()
-            }
-            NotReady { .. } => "if it is starting, use --wait".into(),
-            NoSocket { .. } => {
-                "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into()
-            }
-            UnusableTemp { .. } => {
-                "give the JVM a writable directory there, with free inodes".into()
-            }
-            Obstructed { .. } => "remove that file".into(),
-            ForeignSocket { .. } => {
-                "two JVMs with the same pid share that directory: give each its own".into()
-            }
-            UnsafeVirtualDump { .. } => {
-                "a plain `threaddump` is safe, and shows those that are running; \
-                `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
-                    .into()
-            }
-            NoStagingRoom { .. } => {
-                "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
-            }
-            NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
-            HandshakeTimeout {
-                trigger: Some(trigger),
-                ..
-            } => {
-                format!(
-                    "{} stays, so that the signal does no harm when it recovers",
-                    trigger.display()
-                )
-            }
-            ListenerTimeout { .. } | ReplyTimeout { .. } => {
-                "it may be busy with another request or stuck before a safepoint".into()
-            }
-            UnknownFlag {
-                similar: Some(name),
-                ..
-            } => format!("did you mean {name}?"),
-            Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
-            _ => return None,
-        })
+        match self {
+            OpenJ9 { .. } => false,
+            // The JVM can still be asked other things.
+            NoCounters { .. } | UnsafeVirtualDump { .. } | NoSpareDescriptor { .. } => false,
+            // Its memory has been tried.
+            UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. } => false,
+            _ => matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable),
+        }
     }
 }
 

@@ -9,18 +9,46 @@
 //! # Ok::<(), rattach::Error>(())
 //! ```
 //!
-//! Start at [`Jvm`]. A process is signalled only once it is proved to be a JVM that is ready for it, and
-//! `Ok` means that the operation worked, whatever status the JVM sent.
+//! Start at [`Jvm`]. A process is signalled only once it is proved to be a JVM that is ready for it,
+//! and `Ok` means that the operation worked, whatever status the JVM sent.
+//!
+//! Options may gain fields, so start from their defaults:
+//!
+//! ```no_run
+//! let mut options = rattach::Options::default();
+//! options.timeout = Some(std::time::Duration::from_secs(5));
+//! let cancel = options.cancel.clone(); // Any thread may call `cancel.cancel()`.
+//! let jvm = rattach::Jvm::open_with(&"Kafka".parse()?, options)?;
+//! # Ok::<(), rattach::Error>(())
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `html` | The report as a page |
+//! | `bundle` | `Jvm::collect`, and reading its bundles |
+//! | `cli` | The `rattach` command |
+//!
+//! All three are on by default.
 //!
 //! # Effects on the calling process
 //!
-//! The library never prints or exits, and may be called from several threads for several JVMs.
+//! The library never prints, and may be called from several threads for several JVMs. It installs no
+//! signal handler unless you call [`Cancel::on_fatal_signals`], and leaves every thread's ids and
+//! signal mask as it found them. These are all its effects:
 //!
-//! - Work as another user happens on a short-lived thread, so the caller's threads keep their ids.
-//!   Meanwhile the process is not dumpable; the flag is restored afterwards.
-//! - While there is something to tidy up, the calling thread holds back fatal signals: see [`HeldSignals`].
-//! - A heap dump or virtual thread dump forks children, which read the dump and tidy up if the caller is killed.
-//!   So does the check of a JVM that is near its user's limit on threads.
+//! | When | Effect |
+//! |---|---|
+//! | The JVM runs as another user | Short-lived threads take that user's ids. Meanwhile the process is not dumpable; the flag is restored afterwards |
+//! | The JVM is in a rootless container | Short-lived children that share our memory do the same. A SIGKILL for one of them aborts the process |
+//! | A stack is copied from a running thread, or the JVM's SIGQUIT handler is checked | A short-lived child that shares our memory traces that thread |
+//! | A reply is long | A thread writes it to your writer, by way of an unnamed file in `$TMPDIR` if that is slow |
+//! | A heap dump, or a dump of virtual threads | Forked children read it and tidy up. If the process dies, they outlive it for a moment |
+//! | A first attach to a JVM that may be near a limit on threads | A forked child tries whether the kernel would start more |
+//!
+//! Every child is reaped before the call returns. The forked ones raise SIGCHLD, and close all
+//! descriptors but their own. A write to a JVM that has hung up raises SIGPIPE, which Rust programs ignore.
 
 // Some crate-private items serve only the CLI or bundles. The full build finds the dead ones.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -55,6 +83,7 @@ pub use analysis::{
 };
 pub use attach::doctor::{Check, Diagnosis};
 pub use attach::flags::FlagChange;
+pub use attach::operations::{Objects, ThreadDumpOptions};
 #[cfg(feature = "bundle")]
 pub use collect::{Bundle, CollectOptions, Outcome, Step};
 pub use detect::discover::{JvmInfo, Target, list_jvms};
@@ -64,18 +93,14 @@ pub use formats::flags::{Flag, FlagValue};
 pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
-pub use inspect::cpu::HotThread;
 pub use inspect::fallback::Answer;
-pub use inspect::threads::ThreadDumpOptions;
-pub use jvm::{Jvm, Objects, RawReply};
+pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};
-pub use process::are_others_hidden;
 pub use report::{FoldedStacks, Report};
 pub use snapshot::{
-    Coverage, Frame, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack, Thread,
+    Coverage, Frame, HotThread, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack, Thread,
     ThreadKind, ThreadState,
 };
-pub use sys::pending_file::PendingFile;
-pub use sys::wait::HeldSignals;
+pub use sys::cancel::Cancel;
 pub use transfer::heap::HeapDumpOptions;
 pub use watch::{Change, Health, WatchOptions, Watcher};

@@ -34,10 +34,8 @@ fn cost_of_the_command(jdk: &Jdk, app: &App) {
 
 fn growth_over_heartbeats(app: &App) {
     let jvm = Jvm::open(app.pid).unwrap();
-    let options = WatchOptions {
-        interval: Duration::from_micros(200),
-        ..Default::default()
-    };
+    let mut options = WatchOptions::default();
+    options.interval = Duration::from_micros(200);
     let mut watcher = jvm.watch(options).unwrap();
     let own = Process::myself().unwrap();
     let memory = || own.status().unwrap().rssanon.unwrap() as i64;

@@ -71,7 +71,7 @@ impl From<&Error> for Failure {
         Self {
             kind: error.kind(),
             message: error.to_string(),
-            hint: error.hint(),
+            hint: super::hints::hint(error),
         }
     }
 }

@@ -7,7 +7,8 @@ use super::console::write_stderr;
 use super::context::socket_dir;
 use super::failure::{Failure, is_closed_pipe};
 use super::output::Output;
-use crate::{Error, ErrorKind, Jvm, Options};
+use crate::attach::{Client, Request, verdict};
+use crate::{Cancel, Error, ErrorKind, Options};
 
 const USAGE: &str = concat!(
     "jattach (rattach ",
@@ -34,7 +35,9 @@ pub fn main(words: &[OsString]) -> u8 {
         write_stderr(&format!("{pid} is not a valid process ID\n"));
         return FAILED;
     };
-    match run(pid, operation, arguments) {
+    let outcome = run(pid, operation, arguments);
+    Cancel::end_process_if_signalled();
+    match outcome {
         Ok(code) => code,
         Err(error) => {
             report(pid, &error);
@@ -46,25 +49,25 @@ pub fn main(words: &[OsString]) -> u8 {
 fn run(pid: u32, operation: &str, arguments: &[&str]) -> crate::Result<u8> {
     let options = Options {
         socket_dir: socket_dir(),
+        cancel: Cancel::on_fatal_signals(),
         ..Options::default()
     };
-    let jvm = Jvm::open_with(&pid.into(), options)?;
+    let client = Client::open(&pid.into(), options)?;
+    let call = match operation {
+        "dumpheap" | "inspectheap" | "load" | "jcmd" => client.open_ended_call(),
+        _ => client.call(),
+    };
     let [first, second, third] = protocol_arguments(operation, arguments);
-    let reply = jvm.raw_request(operation, [&first, &second, &third])?;
+    let mut reply = call.send(&Request::new(operation, &[&first, &second, &third]))?;
 
     let mut out = Output::stdout().map_err(Error::Output)?;
-    let mut code = reply.status();
+    let mut code = reply.status;
     writeln!(out, "Connected to remote JVM\nJVM response code = {code}").map_err(Error::Output)?;
     if operation == "load" {
-        let mut body = Vec::new();
-        reply.copy_to(&mut body)?;
+        let body = reply.into_bytes()?;
         out.write_all(&body).map_err(Error::Output)?;
         if code == 0 {
-            code = crate::formats::text(&body)
-                .trim()
-                .trim_start_matches("return code: ")
-                .parse()
-                .unwrap_or(-1);
+            code = verdict::agent_code(&crate::formats::text(&body)).unwrap_or(-1);
         }
     } else {
         reply.copy_to(&mut out)?;

@@ -9,6 +9,7 @@ mod commands;
 mod console;
 mod context;
 mod failure;
+mod hints;
 mod jattach;
 mod output;
 mod printer;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::Cancel;
 use args::Cli;
 pub use args::definition;
 use console::Console;
@@ -53,6 +55,7 @@ fn run(words: Vec<OsString>) -> Result<()> {
     };
     let outcome = cli.command.run(&context, &mut printer);
     let flushed = printer.finish();
+    Cancel::end_process_if_signalled();
     outcome?;
     Ok(flushed?)
 }

@@ -1,31 +1,32 @@
-//! The public face: one typed method for each operation.
+//! The library's face: one thin method for each operation.
 
-mod operations;
+mod files;
+mod flags;
+mod threads;
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
-pub use operations::{Objects, RawReply};
-
-use crate::attach::{Call, Client, Preflight, Request, verdict};
+use crate::attach::doctor::{self, Diagnosis};
+use crate::attach::operations::Objects;
+use crate::attach::{Client, await_attachable};
 use crate::detect::discover::Target;
-use crate::detect::{CounterFile, Libraries};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
+use crate::formats::histogram::Histogram;
 use crate::formats::perfdata::Counters;
 use crate::formats::stats::Stats;
-use crate::inspect::forced::Forced;
-use crate::options::{LongWait, Options};
-use crate::process::{Process, TargetFs};
-use crate::sys::wait::{self, Deadline};
+use crate::inspect::Inspector;
+use crate::options::Options;
+use crate::watch::{WatchOptions, Watcher};
 
 /// A running JVM.
 ///
-/// The handle stays with one process even if its pid is reused. It keeps no connection, and may be shared
-/// between threads. `Ok` from any method means that the operation worked and that its output is whole.
+/// The handle stays with one process even if its pid is reused. It keeps no connection, and may be
+/// shared between threads. `Ok` from any method means that the operation worked and that its output is whole.
 #[derive(Debug)]
 pub struct Jvm {
-    pub(crate) client: Client,
-    pub(crate) forced: Forced,
+    pub(crate) inspector: Inspector,
 }
 
 impl Jvm {
@@ -36,78 +37,36 @@ impl Jvm {
 
     /// Like [`Jvm::open`], with options.
     pub fn open_with(target: &Target, options: Options) -> Result<Self> {
-        Ok(Self {
-            client: Client::new(Process::open(target.resolve()?)?, options),
-            forced: Forced::default(),
-        })
+        let inspector = Inspector::new(Client::open(target, options)?);
+        Ok(Self { inspector })
     }
 
     /// Waits up to `limit` for the target to appear and become attachable.
     ///
     /// A process that exists is returned even if it never does, and the first operation then says why.
     pub fn wait_for(target: &Target, options: Options, limit: Duration) -> Result<Self> {
-        let (deadline, mut long_wait) = (Deadline::after(limit), LongWait::default());
-        loop {
-            let found = Self::open_with(target, options.clone());
-            let may_change = match &found {
-                Ok(jvm) => jvm.diagnose(false).into_result().is_err_and(|error| {
-                    use Error::*;
-                    !matches!(
-                        error,
-                        Disabled { .. }
-                            | OpenJ9 { .. }
-                            | ForeignHandler { .. }
-                            | UnknownHandler { .. }
-                    ) && matches!(error.kind(), ErrorKind::NoJvm | ErrorKind::Unattachable)
-                }),
-                Err(error) => matches!(error, Error::NoProcess { .. } | Error::NoMatch { .. }),
-            };
-            if !may_change || deadline.passed() {
-                return found;
-            }
-            long_wait.mention(
-                &options,
-                deadline.waited(),
-                format_args!("{target} to become attachable"),
-            );
-            // A search by name reads all of /proc, so a long wait slows down.
-            wait::pause(
-                deadline.at_most(
-                    (deadline.waited() / 8)
-                        .clamp(Duration::from_millis(10), Duration::from_millis(250)),
-                ),
-            )?;
-        }
+        let inspector = Inspector::new(await_attachable(target, &options, limit)?);
+        Ok(Self { inspector })
     }
 
     /// The process id, in our pid namespace.
     pub fn pid(&self) -> u32 {
-        self.process().pid()
+        self.client().pid()
     }
 
     /// The main class or jar, or the program that embeds the JVM.
     pub fn main(&self) -> Result<String> {
-        let preflight = self.preflight()?;
-        Ok(preflight.runtime().main(&preflight.status))
+        Ok(self.client().preflight()?.main())
     }
 
-    /// Fails unless the process is a HotSpot JVM. Does not attach.
-    pub fn ensure_hotspot(&self) -> Result<()> {
-        self.client.ensure_hotspot()
+    /// Runs the checks that precede an attach. Writes no file, and runs no signal handler in the JVM.
+    pub fn doctor(&self) -> Diagnosis {
+        doctor::diagnose(self.client())
     }
 
     /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.
     pub fn counters(&self) -> Result<Counters> {
-        self.counter_file()?.read()
-    }
-
-    pub(crate) fn counter_file(&self) -> Result<CounterFile> {
-        let find = || {
-            let target = self.target_fs()?;
-            CounterFile::mapped(&target, &Libraries::of(self.process(), &target.status)?)
-        };
-        // A process that is no JVM is called that, and one that is about to be gets its moment.
-        find().or_else(|_| self.ensure_hotspot().and_then(|()| find()))
+        self.client().counter_file()?.read()
     }
 
     /// Heap, GC, class and thread figures from the [counters](Jvm::counters).
@@ -115,55 +74,53 @@ impl Jvm {
         Ok(Stats::from(&self.counters()?))
     }
 
+    /// Writes the class histogram as the JVM prints it.
+    pub fn inspect_heap(&self, objects: Objects, mut out: impl Write + Send) -> Result<()> {
+        self.client()
+            .open_ended_call()
+            .write_histogram(objects, &mut out)
+    }
+
+    /// The class histogram.
+    pub fn histogram(&self, objects: Objects) -> Result<Histogram> {
+        self.client().open_ended_call().histogram(objects)
+    }
+
+    /// The system properties.
+    pub fn properties(&self) -> Result<BTreeMap<String, String>> {
+        self.client().call().properties()
+    }
+
+    /// The properties that the JVM keeps for tools, such as its command line and JMX address.
+    pub fn agent_properties(&self) -> Result<BTreeMap<String, String>> {
+        self.client().call().agent_properties()
+    }
+
+    /// Runs a diagnostic command and writes its output. Paths are the JVM's.
+    ///
+    /// `command` goes as it is, so it may be a whole line. Each of `arguments` arrives as one word.
+    pub fn jcmd(
+        &self,
+        command: &str,
+        arguments: &[&str],
+        mut out: impl Write + Send,
+    ) -> Result<()> {
+        self.client()
+            .open_ended_call()
+            .jcmd(command, arguments, &mut out)
+    }
+
+    /// Starts to watch. Fails if the JVM lacks something that the options need, or can be neither attached nor read.
+    pub fn watch(&self, options: WatchOptions) -> Result<Watcher<'_>> {
+        Watcher::start(&self.inspector, options)
+    }
+
     /// Sleeps for `length`, and fails as soon as the JVM exits.
     pub fn sleep(&self, length: Duration) -> Result<()> {
-        self.process().sleep_unless_exited(length)
+        self.client().sleep(length)
     }
 
-    pub(crate) fn process(&self) -> &Process {
-        &self.client.process
-    }
-
-    pub(crate) fn target_fs(&self) -> Result<TargetFs<'_>> {
-        TargetFs::current(self.process())
-    }
-
-    pub(crate) fn preflight(&self) -> Result<Preflight<'_>> {
-        Preflight::new(self.process(), &self.client.options)
-    }
-}
-
-impl Call<'_> {
-    /// Runs a request and writes its result to `out`. A short reply that reports a failure is not written.
-    pub(crate) fn stream(
-        &self,
-        request: &Request,
-        out: &mut (impl Write + Send + ?Sized),
-    ) -> Result<()> {
-        let mut reply = self.send(request)?;
-        let judge = |status, head: &[u8], tail: &[u8]| {
-            verdict::judge(self.client.process.pid(), request, status, head, tail)
-        };
-        if reply.status != 0 {
-            let status = reply.status;
-            return reply
-                .into_bytes()
-                .and_then(|body| judge(status, &body, &body));
-        }
-        if reply.ended
-            && let Err(refusal @ Error::Refused { .. }) = judge(0, &reply.head, &reply.head)
-        {
-            return reply.ensure_whole(0).and(Err(refusal));
-        }
-        let tail = reply.copy_to(out)?;
-        judge(0, &reply.head, &tail)
-    }
-
-    pub(crate) fn bytes(&self, request: &Request) -> Result<Vec<u8>> {
-        verdict::body(self.client.process.pid(), request, self.send(request)?)
-    }
-
-    pub(crate) fn text(&self, name: &str, arguments: &[&str]) -> Result<String> {
-        Ok(crate::formats::text(&self.bytes(&Request::new(name, arguments))?).into_owned())
+    pub(crate) fn client(&self) -> &Client {
+        &self.inspector.client
     }
 }

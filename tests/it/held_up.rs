@@ -40,7 +40,11 @@ fn killed_with_all_its_children(app: App) {
     app.play("gc");
 
     assert_ne!(app.leftovers(), [""; 0]);
-    app.rattach("printflag MaxHeapSize").ok();
+    // Another test's client may be removing the directory at this moment.
+    until("the next call to tidy up", || {
+        app.rattach("printflag MaxHeapSize").ok();
+        app.leftovers().is_empty()
+    });
     app.assert_unharmed();
     assert!(!app.sandbox.path("heap.hprof").exists());
 }

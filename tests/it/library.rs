@@ -24,6 +24,26 @@ fn typed_methods_give_typed_answers() {
     assert_eq!(jvm.flags().unwrap_err().kind(), ErrorKind::NoJvm);
 }
 
+#[test]
+fn another_thread_cancels_a_call_that_waits() {
+    let app = Jdk::default().java().stallable().start("stall");
+    let options = rattach::Options::default();
+    let cancel = options.cancel.clone();
+    let jvm = Jvm::open_with(&app.pid.into(), options).unwrap();
+    let path = app.sandbox.path("heap.hprof");
+    let outcome = std::thread::scope(|scope| {
+        let dump = scope.spawn(|| jvm.dump_heap(&path, Default::default()));
+        app.await_pending_safepoint();
+        cancel.cancel();
+        dump.join().unwrap()
+    });
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Interrupted);
+    assert_eq!(jvm.flags().unwrap_err().kind(), ErrorKind::Interrupted);
+    app.release();
+    app.assert_attaches("");
+    assert!(!path.exists());
+}
+
 mod as_root {
     use super::*;
 

@@ -200,12 +200,9 @@ fn the_default_heartbeat_causes_no_safepoint(jdk: Jdk) {
     let jvm = rattach::Jvm::open(app.pid).unwrap();
     let safepoints = || jvm.counters().unwrap().number("sun.rt.safepoints").unwrap();
     let before = safepoints();
-    let mut watcher = jvm
-        .watch(rattach::WatchOptions {
-            interval: Duration::from_millis(5),
-            ..Default::default()
-        })
-        .unwrap();
+    let mut options = rattach::WatchOptions::default();
+    options.interval = Duration::from_millis(5);
+    let mut watcher = jvm.watch(options).unwrap();
     for _ in 0..100 {
         watcher.observe().unwrap();
     }

@@ -10,7 +10,7 @@ use super::files;
 use crate::cli::Context;
 use crate::cli::output::Output;
 use crate::cli::printer::Printable;
-use crate::{CollectOptions, Error, HeldSignals, Outcome, Step};
+use crate::{CollectOptions, Error, Outcome, Step};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,9 +38,6 @@ pub struct Collected {
     steps: Vec<Step>,
     #[serde(skip)]
     shortfall: Option<Error>,
-    /// After Ctrl-C the path of what was gathered is still printed.
-    #[serde(skip)]
-    _held: HeldSignals,
 }
 
 impl Args {
@@ -60,7 +57,6 @@ impl Args {
             keep_secrets: self.no_redact,
             ..CollectOptions::default()
         };
-        let held = HeldSignals::begin()?;
         let bundle = jvm.collect(&path, options)?;
         context.console.clear_progress();
         note_gaps(context, &bundle.steps);
@@ -69,7 +65,6 @@ impl Args {
             bytes: bundle.bytes,
             steps: bundle.steps,
             shortfall: bundle.shortfall,
-            _held: held,
         })
     }
 }

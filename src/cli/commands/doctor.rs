@@ -42,7 +42,7 @@ pub fn run(context: &Context) -> Result<Examined> {
 fn row(check: &Check) -> Row {
     let (detail, hint) = match &check.outcome {
         Ok(found) => (found.clone(), None),
-        Err(error) => (error.to_string(), error.hint()),
+        Err(error) => (error.to_string(), crate::cli::hints::hint(error)),
     };
     Row {
         name: check.name,

@@ -51,7 +51,11 @@ impl Args {
     }
 
     pub fn look_up_values(&self, context: &Context) -> Result<Values> {
-        let values = context.jvm()?.flag_values_by_any_means(&self.names)?.value;
+        let values = context
+            .jvm()?
+            .inspector
+            .flag_values_by_any_means(&self.names)?
+            .value;
         let mut lines = Vec::new();
         for (name, value) in self.names.iter().zip(&values) {
             lines.push(line(name, value, self.value));
@@ -78,7 +82,7 @@ impl Args {
         if !self.names.is_empty() {
             let mut named = Vec::new();
             for name in &self.names {
-                named.push(Flag::find(&flags, name)?.clone());
+                named.push(crate::attach::flags::find(&flags, name)?.clone());
             }
             flags = named;
         }

@@ -31,7 +31,7 @@ impl Args {
             bail!(Usage::new("ps takes no target", "run `rattach ps`"));
         }
         let jvms = crate::list_jvms()?;
-        if crate::are_others_hidden() {
+        if crate::process::listing::are_others_hidden() {
             let note = "/proc is mounted with hidepid, so other users' JVMs are missing";
             context.console.note(note);
         }

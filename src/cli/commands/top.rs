@@ -41,7 +41,7 @@ impl Args {
     pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let jvm = context.jvm()?;
         // A wrong target should not cost an interval.
-        jvm.ensure_hotspot()?;
+        jvm.client().ensure_hotspot()?;
         let mut from_memory = self.force;
         for round in 0..self.count.get() {
             let mut threads = jvm.hot_threads(self.interval, || {
@@ -74,6 +74,6 @@ impl Printable for Round {
         if !self.is_first {
             writeln!(out)?;
         }
-        write!(out, "{}", HotThread::table(&self.threads))
+        write!(out, "{}", crate::report::hot_threads::table(&self.threads))
     }
 }

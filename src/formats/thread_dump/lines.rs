@@ -73,18 +73,21 @@ impl Prefix {
         let mut at = 0;
         while let Some(&expected) = self.shape.get(at) {
             // A time or a counter may have any digits, and any padding before them.
-            let rest = &self.shape[at..];
-            let (in_shape, in_line) = match expected {
-                b'0'..=b'9' if !self.names_replica(at) => (digits(rest), digits(line)),
-                b' ' => (spaces(rest), spaces(line)),
-                _ if line.first() == Some(&expected) => (1, 1),
-                _ => return None,
+            let is_in_run = match expected {
+                b'0'..=b'9' if !self.names_replica(at) => u8::is_ascii_digit,
+                b' ' => u8::is_ascii_whitespace,
+                _ => {
+                    line = line.strip_prefix(&[expected])?;
+                    at += 1;
+                    continue;
+                }
             };
-            if in_line == 0 {
+            let length = run_length(line, is_in_run);
+            if length == 0 {
                 return None;
             }
-            at += in_shape;
-            line = &line[in_line..];
+            line = &line[length..];
+            at += run_length(&self.shape[at..], is_in_run);
         }
         Some(line.strip_prefix(b" ").unwrap_or(line))
     }
@@ -95,17 +98,8 @@ impl Prefix {
     }
 }
 
-/// How many digits the bytes begin with.
-#[inline(always)]
-fn digits(bytes: &[u8]) -> usize {
-    let end = bytes.iter().position(|byte| !byte.is_ascii_digit());
-    end.unwrap_or(bytes.len())
-}
-
-/// How much white space the bytes begin with.
-#[inline(always)]
-fn spaces(bytes: &[u8]) -> usize {
-    bytes.len() - bytes.trim_ascii_start().len()
+fn run_length(bytes: &[u8], is_in_run: fn(&u8) -> bool) -> usize {
+    bytes.iter().take_while(|byte| is_in_run(byte)).count()
 }
 
 /// Removes indentation, which syslog writes as `#011`.

@@ -114,10 +114,7 @@ impl<'a> StackLine<'a> {
 
     /// Reads what follows a dash: a lock, or a frame from a debugger.
     fn item(item: &str) -> Self {
-        // Looking for one character first spares most locks the setup of a substring search.
-        if item.contains('@')
-            && let Some((call, place)) = item.split_once(" @bci=")
-        {
+        if let Some((call, place)) = item.split_once(" @bci=") {
             return Self::debugger_frame(call, place);
         }
         for (words, relation) in RELATIONS {
@@ -179,25 +176,16 @@ impl LockLine {
         if !is_hex_number(id) {
             return None;
         }
+        let owner = rest
+            .split_once("owned by ")
+            .or_else(|| rest.split_once("owner "));
         Some(Self {
             relation,
             id: id.into(),
             class: dotted(class),
-            owner: owner_in(rest),
+            owner: owner.and_then(|(_, owner)| Owner::parse(owner)),
         })
     }
-}
-
-/// The owner that is named after a lock, if any is.
-fn owner_in(text: &str) -> Option<Owner> {
-    // Few locks have one, and `contains` is much faster than `split_once`.
-    if !text.contains("owne") {
-        return None;
-    }
-    let (_, owner) = text
-        .split_once("owned by ")
-        .or_else(|| text.split_once("owner "))?;
-    Owner::parse(owner)
 }
 
 fn is_hex_number(text: &str) -> bool {

@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 
 use crate::cli::Context;
 use crate::cli::failure::Usage;
-use crate::{Analyzer, Error, FoldedStacks, PendingFile, Report, Snapshot};
+use crate::sys::pending_file::PendingFile;
+use crate::{Analyzer, Error, FoldedStacks, Report, Snapshot};
 use result::Analyzed;
 
 #[derive(clap::Args)]

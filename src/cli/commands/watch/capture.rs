@@ -11,7 +11,8 @@ use anyhow::{Result, bail};
 use super::log::Entry;
 use crate::cli::Printer;
 use crate::cli::commands::files::default_name;
-use crate::{CollectOptions, Error, Health, Jvm, PendingFile};
+use crate::sys::pending_file::PendingFile;
+use crate::{CollectOptions, Error, Health, Jvm};
 
 pub struct Captures<'a> {
     dir: &'a Path,
@@ -85,6 +86,7 @@ impl<'a> Captures<'a> {
             }
         };
         printer.print(entry.reason(alarm))?;
+        crate::Cancel::end_process_if_signalled();
 
         if let Some(hook) = self.hook
             && let Err(error) = run_hook(hook, jvm, alarm, &path)

@@ -1,5 +1,7 @@
 //! Keeping each distinct frame, stack and class name of a dump once.
 
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -13,7 +15,7 @@ pub type FrameId = u32;
 #[derive(Default)]
 pub struct Interner {
     frames: Vec<Frame>,
-    frame_ids: HashMap<Arc<[u8]>, FrameId>,
+    frame_ids: HashMap<FrameText, FrameId>,
     stacks: HashMap<Box<[FrameId]>, Stack>,
     classes: HashSet<Arc<str>>,
 }
@@ -24,7 +26,7 @@ impl Interner {
     }
 
     /// Takes bytes, so that a line that has been seen before need not be decoded.
-    #[inline(always)]
+    #[inline]
     pub fn known_frame(&self, text: &[u8]) -> Option<FrameId> {
         self.frame_ids.get(text).copied()
     }
@@ -32,9 +34,9 @@ impl Interner {
     pub fn new_frame(&mut self, text: &str, usage: &mut Usage) -> FrameId {
         usage.keep_frame(text);
         let id = self.frames.len() as FrameId;
-        let text = Arc::<str>::from(text);
-        self.frame_ids.insert(text.clone().into(), id);
-        self.frames.push(Frame::parse_shared(text));
+        let frame = Frame::parse(text);
+        self.frame_ids.insert(FrameText(frame.clone()), id);
+        self.frames.push(frame);
         id
     }
 
@@ -56,5 +58,21 @@ impl Interner {
         let class = Arc::<str>::from(name);
         self.classes.insert(class.clone());
         class
+    }
+}
+
+/// A frame as a key that is looked up by its bytes.
+#[derive(PartialEq, Eq)]
+struct FrameText(Frame);
+
+impl Borrow<[u8]> for FrameText {
+    fn borrow(&self) -> &[u8] {
+        self.0.as_str().as_bytes()
+    }
+}
+
+impl Hash for FrameText {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_str().as_bytes().hash(state);
     }
 }

@@ -1,0 +1,91 @@
+//! What a user of the command line can do about a failure.
+
+use crate::error::Error;
+use crate::process::listing::are_others_hidden;
+
+const FORCE: &str = "`threaddump --force` and `printflag --force` read its memory instead";
+
+pub fn hint(error: &Error) -> Option<String> {
+    let remedy = remedy(error);
+    if !error.memory_would_answer() {
+        return remedy;
+    }
+    match remedy {
+        Some(remedy) => Some(format!("{remedy}; {FORCE}")),
+        None => Some(FORCE.into()),
+    }
+}
+
+fn remedy(error: &Error) -> Option<String> {
+    use Error::*;
+    Some(match error {
+        NotJvm { children, .. } if !children.is_empty() => {
+            let pids: Vec<_> = children.iter().map(u32::to_string).collect();
+            format!("it has a JVM child: use pid {}", pids.join(" or "))
+        }
+        NoMatch { .. } if are_others_hidden() => {
+            "/proc is mounted with hidepid, so run as root or as the JVM's user".into()
+        }
+        NoWayIn { attach, memory } => return remedy(attach).or_else(|| remedy(memory)),
+        NoStacks { cause, .. } => return remedy(cause),
+        Hidden { .. } => "run as root, or as the JVM's user".into(),
+        NoSpareThread { .. } | NoSpareDescriptor { .. } => "raise that limit".into(),
+        NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
+            "`rattach ps` lists the running JVMs".into()
+        }
+        Ambiguous { .. } => "give a pid, or more of the name".into(),
+        WrongUser {
+            theirs: (uid, gid), ..
+        } => format!("run as root, or as uid {uid} and gid {gid}"),
+        Unreachable { .. } => {
+            "run as root with that capability (docker: --cap-add SYS_PTRACE)".into()
+        }
+        PtraceDenied { .. } => "run as root with that capability (docker: --cap-add SYS_PTRACE), \
+                or as the JVM's user where kernel.yama.ptrace_scope is 0"
+            .into(),
+        OpenJ9 { .. } => "use the jcmd that comes with OpenJ9".into(),
+        Stopped { pid } => format!("resume it with `kill -CONT {pid}`"),
+        Frozen { .. } => "thaw it, for instance with `docker unpause`".into(),
+        Disabled { .. } | ReducedSignals { .. } => "restart it without that option".into(),
+        ForeignHandler { .. } => "start the JVM with -XX:+StartAttachListener".into(),
+        UnknownHandler { .. } => {
+            "add --signal if you know that it leaves SIGQUIT to the JVM".into()
+        }
+        NotReady { .. } => "if it is starting, use --wait".into(),
+        NoSocket { .. } => {
+            "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into()
+        }
+        UnusableTemp { .. } => "give the JVM a writable directory there, with free inodes".into(),
+        Obstructed { .. } => "remove that file".into(),
+        ForeignSocket { .. } => {
+            "two JVMs with the same pid share that directory: give each its own".into()
+        }
+        UnsafeVirtualDump { .. } => {
+            "a plain `threaddump` is safe, and shows those that are running; \
+                `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
+                .into()
+        }
+        NoStagingRoom { .. } => {
+            "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
+        }
+        NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
+        HandshakeTimeout {
+            trigger: Some(trigger),
+            ..
+        } => {
+            format!(
+                "{} stays, so that the signal does no harm when it recovers",
+                trigger.display()
+            )
+        }
+        ListenerTimeout { .. } | ReplyTimeout { .. } => {
+            "it may be busy with another request or stuck before a safepoint".into()
+        }
+        UnknownFlag {
+            similar: Some(name),
+            ..
+        } => format!("did you mean {name}?"),
+        Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
+        _ => return None,
+    })
+}
