@@ -1,5 +1,6 @@
 //! Answers from the JVM's memory, for when it cannot give them itself.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::{MutexGuard, PoisonError};
 
@@ -29,6 +30,11 @@ impl Inspector {
 
     pub fn forced_flags(&self) -> Result<Vec<Flag>> {
         self.read(Reader::flags)
+    }
+
+    #[expect(dead_code)]
+    pub fn forced_properties(&self) -> Result<BTreeMap<String, String>> {
+        self.read(Reader::properties)
     }
 
     /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.

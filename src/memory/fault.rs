@@ -14,6 +14,8 @@ pub enum Fault {
 
     #[error("an object has moved")]
     ObjectMoved,
+    #[error("a map is too large or has no end")]
+    MapTooLarge,
     #[error("a name is damaged")]
     DamagedSymbol,
     #[error("a class is damaged")]

@@ -14,6 +14,7 @@ mod flags;
 mod heap;
 mod layout;
 mod pages;
+mod properties;
 mod reader;
 mod source;
 mod stack;

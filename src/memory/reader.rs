@@ -1,6 +1,7 @@
 //! The reader that lasts over many readings.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::fault::{Failure, Fault};
@@ -48,6 +49,11 @@ impl Reader {
         self.read(deadline, |vm| {
             Ok(FlagTable::read(vm)?.into_listed(vm.version))
         })
+    }
+
+    /// The system properties.
+    pub fn properties(&mut self, deadline: Deadline) -> Result<BTreeMap<String, String>, Error> {
+        self.read(deadline, super::properties::read)
     }
 
     /// Makes one reading.

@@ -2,10 +2,12 @@
 
 mod classes;
 mod collections;
+mod maps;
 mod methods;
 mod objects;
 mod zgc;
 
 pub use collections::{Collections, Period};
+pub use maps::{MapEntry, concurrent_map_entries, hashtable_entries};
 pub use methods::{Method, Methods};
 pub use objects::{Object, Objects};

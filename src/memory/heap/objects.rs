@@ -246,16 +246,46 @@ impl<'a> Objects<'a> {
 
     /// The object in a field, or 0.
     pub fn reference(&self, object: u64, name: &'static str) -> Result<u64, Fault> {
+        self.reference_at(self.field_address(object, name)?)
+    }
+
+    /// The object in a static field, or 0. Static fields lie in the mirror of their class.
+    pub fn static_reference(&self, klass: u64, name: &'static str) -> Result<u64, Fault> {
+        let offset = self.classes.field_offset(klass, name)?;
+        self.reference_at(self.mirror(klass)?.plus(offset.ok_or(Fault::DamagedKlass)?))
+    }
+
+    fn reference_at(&self, address: u64) -> Result<u64, Fault> {
         let oop = if self.narrow_oops.is_some() {
-            self.widen(self.number(object, name, 4)? as u32)
+            self.widen(self.vm.memory.current(address, 4)? as u32)
         } else {
-            self.number(object, name, 8)?
+            self.vm.memory.current_word(address)?
         };
         self.resolve(oop)
     }
 
+    pub fn array_length(&self, array: u64) -> Result<u64, Fault> {
+        if self.classes.layout_helper(self.klass(array)?)? >= 0 {
+            return Err(Fault::ObjectMoved);
+        }
+        self.vm.memory.current(array.plus(self.header.size()), 4)
+    }
+
+    /// The object at an index of an array of objects, or 0. The caller checks the index.
+    pub fn element(&self, array: u64, index: u64) -> Result<u64, Fault> {
+        let layout_helper = self.classes.layout_helper(self.klass(array)?)?;
+        let [log2_element_size, _element_type, header_size, _tag] = layout_helper.to_le_bytes();
+        let offset = index.wrapping_shl(log2_element_size.into());
+        self.reference_at(array.plus(header_size.into()).plus(offset))
+    }
+
     /// The text of a `String`, or of the `char[]` that old JDK 8 builds use for a thread's name.
     pub fn string(&self, object: u64) -> Result<String, Fault> {
+        self.string_up_to(object, LONGEST_STRING)
+    }
+
+    /// The same as [`Objects::string`], cut after so many bytes of the heap.
+    pub fn string_up_to(&self, object: u64, most_bytes: u64) -> Result<String, Fault> {
         let memory = self.vm.memory;
         let mut array = object;
         if self.has_field(object, "value") {
@@ -267,7 +297,7 @@ impl<'a> Objects<'a> {
         if tag != TYPE_ARRAY_TAG || log2_element_size > 1 {
             return Err(Fault::ObjectMoved);
         }
-        let size = (length << log2_element_size).min(LONGEST_STRING);
+        let size = (length << log2_element_size).min(most_bytes);
         let bytes = memory.current_bytes(array.plus(header_size.into()), size)?;
         let is_latin1 = log2_element_size == 0 && self.number(object, "coder", 1)? == 0;
         if is_latin1 {
