@@ -80,9 +80,9 @@ pub enum Error {
     #[error("JVM {pid} would exit if it could not start its attach thread, and {shortage}")]
     NoSpareThread { pid: u32, shortage: String },
     #[error(
-        "this request could leave classes of JVM {pid} unusable if it failed to open a file, and {shortage}"
+        "this request runs Java code, whose failure could end JVM {pid} or break its classes, and {shortage}"
     )]
-    NoSpareDescriptor { pid: u32, shortage: String },
+    NoRoomForJava { pid: u32, shortage: String },
     #[error("JVM {pid} cannot open its attach socket: {reason}")]
     CannotListen { pid: u32, reason: String },
     #[error("JVM {pid} has lost its attach socket, which Java {version} cannot make again")]
@@ -246,7 +246,7 @@ impl Error {
             | UnknownHandler { .. }
             | NoSocket { .. }
             | NoSpareThread { .. }
-            | NoSpareDescriptor { .. }
+            | NoRoomForJava { .. }
             | CannotListen { .. }
             | SocketLost { .. }
             | UnknownInnerPid { .. }
@@ -288,7 +288,7 @@ impl Error {
         match self {
             OpenJ9 { .. } => false,
             // The JVM can still be asked other things.
-            NoCounters { .. } | UnsafeVirtualDump { .. } | NoSpareDescriptor { .. } => false,
+            NoCounters { .. } | UnsafeVirtualDump { .. } | NoRoomForJava { .. } => false,
             // Its memory has been tried.
             UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. } => false,
             _ => matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable),

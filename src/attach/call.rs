@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::wire::{self, Protocol};
 use super::{
-    Client, HANDSHAKE_TIMEOUT, Pending, REPLY_TIMEOUT, Reply, Request, handshake, listener, socket,
-    verdict,
+    Client, HANDSHAKE_TIMEOUT, Pending, REPLY_TIMEOUT, Reply, Request, handshake, headroom,
+    listener, socket, verdict,
 };
 use crate::error::{Error, Result};
 use crate::formats;
@@ -24,6 +24,7 @@ pub struct Call<'a> {
     deadline: Option<Deadline>,
     /// The time that each reply has if the whole call has no deadline.
     reply_limit: Option<Duration>,
+    is_cautious: bool,
 }
 
 impl<'a> Call<'a> {
@@ -36,6 +37,7 @@ impl<'a> Call<'a> {
             client,
             deadline: whole_limit.map(Deadline::after),
             reply_limit,
+            is_cautious: false,
         }
     }
 
@@ -43,6 +45,15 @@ impl<'a> Call<'a> {
     pub fn brief(self) -> Self {
         Self {
             reply_limit: Some(REPLY_TIMEOUT),
+            ..self
+        }
+    }
+
+    /// The same call, for a caller that has other means. It does not risk the collections that a first
+    /// attach costs a JVM whose heap is full.
+    pub fn cautious(self) -> Self {
+        Self {
+            is_cautious: true,
             ..self
         }
     }
@@ -85,7 +96,7 @@ impl<'a> Call<'a> {
     pub fn submit(&self, request: &Request) -> Result<Pending<'a>> {
         request.ensure_sendable()?;
         if request.runs_java() {
-            listener::ensure_can_load_classes(&self.client.process)?;
+            headroom::ensure_room_for_java(self)?;
         }
         // A handshake may find out the protocol from the JVM's version, so it comes first.
         let mut stream = self.connect()?;
@@ -127,7 +138,7 @@ impl<'a> Call<'a> {
 
     fn connect(&self) -> Result<UnixStream> {
         let deadline = self.deadline.unwrap_or(Deadline::after(HANDSHAKE_TIMEOUT));
-        let connected = handshake::connect(self.client, deadline);
+        let connected = handshake::connect(self.client, deadline, self.is_cautious);
         connected.map_err(|error| self.client.process.unless_exited(error))
     }
 

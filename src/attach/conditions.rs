@@ -4,7 +4,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use super::{Preflight, listener, quit_handler, trigger};
+use super::{Preflight, headroom, listener, quit_handler, trigger};
 use crate::detect::discover::jvms_below;
 use crate::error::{Error, Result};
 use crate::process::Dir;
@@ -161,7 +161,14 @@ pub fn limits(preflight: &Preflight) -> Result<String> {
         });
     }
     listener::ensure_spare_descriptors(target)?;
-    Ok("it can start a thread and open a socket".into())
+    match headroom::ensure_heap_for_listener(preflight) {
+        Ok(()) => Ok("it can start a thread and open a socket".into()),
+        Err(error) if headroom::dies_of_full_heap(preflight.runtime()) => Err(error),
+        // A collection may yet find room, and this is when a heap dump is wanted most.
+        Err(_) => {
+            Ok("it can start a thread, but its heap is so full that an attach may fail".into())
+        }
+    }
 }
 
 /// Fails unless the JVM accepts a trigger with this owner: its own user, or after JDK 8 its own root.

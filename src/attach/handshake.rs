@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use super::conditions::{self, TO_CONNECT, TO_SIGNAL};
 use super::trigger::{self, Trigger};
 use super::wire::Protocol;
-use super::{Client, HANDSHAKE_TIMEOUT, Preflight, leftovers, listener, socket};
+use super::{Client, HANDSHAKE_TIMEOUT, Preflight, headroom, leftovers, listener, socket};
 use crate::error::{Doing, Error, Result};
 use crate::options::LongWait;
 use crate::process::{Dir, TargetFs};
@@ -27,7 +27,7 @@ const UNUSUAL_WAIT: Duration = Duration::from_millis(200);
 /// For this long, what the checks found of the JVM's limits is taken to hold.
 const LIMITS_HOLD: Duration = Duration::from_millis(20);
 
-pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
+pub fn connect(client: &Client, deadline: Deadline, is_cautious: bool) -> Result<UnixStream> {
     let options = &client.options;
     let mut long_wait = LongWait::default();
     loop {
@@ -35,7 +35,7 @@ pub fn connect(client: &Client, deadline: Deadline) -> Result<UnixStream> {
         if let Some(stream) = connect_in_usual_place(&preflight, deadline) {
             return Ok(stream);
         }
-        match connect_after_checks(&preflight, deadline) {
+        match connect_after_checks(&preflight, deadline, is_cautious) {
             Ok(Some(stream)) => {
                 // The checks have read the counters, whose version may spare us a question.
                 if let Some(version) = preflight.runtime().version(None)
@@ -80,7 +80,11 @@ fn connect_in_usual_place(preflight: &Preflight, deadline: Deadline) -> Option<U
 }
 
 /// Gives `None` if another client has just finished a handshake, so that it is time to look again.
-fn connect_after_checks(preflight: &Preflight, deadline: Deadline) -> Result<Option<UnixStream>> {
+fn connect_after_checks(
+    preflight: &Preflight,
+    deadline: Deadline,
+    is_cautious: bool,
+) -> Result<Option<UnixStream>> {
     conditions::require(preflight, &TO_CONNECT)?;
     if let Some(stream) = preflight.connect(deadline)? {
         for dir in preflight.dirs()? {
@@ -89,6 +93,9 @@ fn connect_after_checks(preflight: &Preflight, deadline: Deadline) -> Result<Opt
         return Ok(Some(stream));
     }
     conditions::require(preflight, &TO_SIGNAL)?;
+    if is_cautious {
+        headroom::ensure_heap_for_listener(preflight)?;
+    }
 
     let _untidy = preflight.options.cancel.until_tidy();
     let mut triggers = Vec::new();

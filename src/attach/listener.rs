@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use nix::sys::signal::Signal;
 
-use super::{Preflight, socket};
+use super::{Preflight, headroom, socket};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
@@ -24,17 +23,6 @@ pub fn ensure_spare_descriptors(target: &TargetFs) -> Result<()> {
     spare.map_err(|shortage| Error::CannotListen {
         pid: target.pid(),
         reason: shortage.to_string(),
-    })
-}
-
-/// A class that fails to initialize stays unusable, for the application too. `Properties.store` would do that to
-/// the time zones if it could not open their file.
-pub fn ensure_can_load_classes(process: &Process) -> Result<()> {
-    // A waiting listener has reserved one, which looks free.
-    let spare = TargetFs::current(process)?.ensure_spare_descriptors(DESCRIPTORS + 2);
-    spare.map_err(|shortage| Error::NoSpareDescriptor {
-        pid: process.pid(),
-        shortage: shortage.to_string(),
     })
 }
 
@@ -158,11 +146,7 @@ fn obstacle(target: &TargetFs) -> Option<String> {
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");
     let has_been_compacted = stats.full_gcs > Some(0) && !was_asked_for;
     let is_full = used >= max / 10 * 9 || used >= max / 2 && has_been_compacted;
-    if !is_full {
-        return None;
-    }
-    let (used, max) = (ByteSize(used), ByteSize(max));
-    Some(format!("its heap is full, with {used} of {max} in use"))
+    is_full.then(|| headroom::describe_full_heap(used, max))
 }
 
 #[cfg(test)]

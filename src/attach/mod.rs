@@ -10,6 +10,7 @@ mod conditions;
 pub mod doctor;
 pub mod flags;
 mod handshake;
+mod headroom;
 pub mod jcmd;
 pub mod leftovers;
 mod listener;

@@ -29,7 +29,7 @@ fn remedy(error: &Error) -> Option<String> {
         NoWayIn { attach, memory } => return remedy(attach).or_else(|| remedy(memory)),
         NoStacks { cause, .. } => return remedy(cause),
         Hidden { .. } => "run as root, or as the JVM's user".into(),
-        NoSpareThread { .. } | NoSpareDescriptor { .. } => "raise that limit".into(),
+        NoSpareThread { .. } | NoRoomForJava { .. } => "raise that limit".into(),
         NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
             "`rattach ps` lists the running JVMs".into()
         }

@@ -61,13 +61,13 @@ pub fn gather(
 ) -> Result<Evidence> {
     let client = &inspector.client;
     let preflight = client.preflight()?;
-    let mut run = Sequence::new(client, options.is_hung);
+    let mut run = Sequence::new(client, options);
     let mut evidence = Evidence::begin(&preflight);
 
     evidence.add_process_figures(&mut run, &preflight);
     evidence.counters = run.step("counters", || client.counter_file()?.read());
-    evidence.properties = run.ask("properties", STEP_LIMIT, |call| call.properties());
     let lack_of_stacks = evidence.add_threads(&mut run, inspector);
+    evidence.properties = run.ask("properties", STEP_LIMIT, |call| call.properties());
     evidence.flags = run.ask_or_read(
         "flags",
         STEP_LIMIT,

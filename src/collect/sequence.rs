@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::CollectOptions;
 use crate::attach::{Call, Client, capabilities};
 use crate::error::{Error, Result};
 
@@ -38,6 +39,8 @@ pub enum Outcome {
 pub struct Sequence<'a> {
     client: &'a Client,
     pub steps: Vec<Step>,
+    /// A heap dump is worth the attempt to attach to a JVM whose heap is full.
+    wants_heap: bool,
     /// Whether the JVM has failed to answer, so that it is not asked again.
     pub is_silent: bool,
     pub silenced_by: Option<Error>,
@@ -47,11 +50,12 @@ pub struct Sequence<'a> {
 }
 
 impl<'a> Sequence<'a> {
-    pub fn new(client: &'a Client, is_silent: bool) -> Self {
+    pub fn new(client: &'a Client, options: CollectOptions) -> Self {
         Self {
             client,
             steps: Vec::new(),
-            is_silent,
+            wants_heap: options.heap,
+            is_silent: options.is_hung,
             silenced_by: None,
             ended_by: None,
             last_failure: None,
@@ -92,7 +96,10 @@ impl<'a> Sequence<'a> {
             self.skip(name, "the JVM does not answer".into());
             return None;
         }
-        let call = self.client.call_within(limit);
+        let mut call = self.client.call_within(limit);
+        if !self.wants_heap {
+            call = call.cautious();
+        }
         self.step(name, || work(&call))
     }
 
@@ -154,6 +161,7 @@ fn outcome_of(failure: &Error) -> Outcome {
         NoCounters { .. } | Interrupted | UnsafeVirtualDump { .. } | WouldPause { .. } => {
             Outcome::Skipped
         }
+        NoRoomForJava { .. } => Outcome::Skipped,
         _ if capabilities::is_not_offered(failure) => Outcome::Skipped,
         _ => Outcome::Failed,
     }

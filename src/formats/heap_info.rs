@@ -17,6 +17,14 @@ pub fn heap_used(info: &str) -> Option<u64> {
     total
 }
 
+/// The bytes in use in the metaspace. `VM.metaspace` has the same line.
+pub fn metaspace_used(info: &str) -> Option<u64> {
+    let mut lines = info
+        .lines()
+        .filter(|line| line.trim_start().starts_with("Metaspace"));
+    lines.find_map(|line| used_in_phrase(line.split(',').next()?))
+}
+
 /// Shenandoah writes `4096K used`, and the other collectors write `used 4096K`.
 fn used_in_phrase(phrase: &str) -> Option<u64> {
     let words: Vec<_> = phrase.split_whitespace().collect();

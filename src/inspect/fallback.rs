@@ -56,7 +56,7 @@ impl Inspector {
             value,
             from_memory: false,
         };
-        let attach = match ask(&self.client.call_within(PATIENCE)) {
+        let attach = match ask(&self.client.call_within(PATIENCE).cautious()) {
             Ok(value) => return Ok(asked(value)),
             Err(error) => error,
         };

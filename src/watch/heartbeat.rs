@@ -148,9 +148,8 @@ impl<'a> Heartbeat<'a> {
     }
 
     fn call(&self, interval: Deadline) -> Call<'a> {
-        self.inspector
-            .client
-            .call_within(time_for_request(interval))
+        let client = &self.inspector.client;
+        client.call_within(time_for_request(interval)).cautious()
     }
 }
 

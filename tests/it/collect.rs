@@ -115,7 +115,7 @@ fn a_jvm_that_does_not_answer_is_asked_once() {
     app.stall_at_safepoint();
     app.rattach("collect -o b.tar.gz --timeout 2").ok();
     let files = unpack(app.sandbox.path("b.tar.gz"));
-    assert_eq!(steps(&files, "failed"), ["properties"]);
+    assert_eq!(steps(&files, "failed"), ["threads-1"]);
     assert_has(&files["threads-3.txt"], "Pauses.countedLoop(");
     assert_has(&files["hot-threads.txt"], "staller");
     assert_has(&files["flags.txt"], "-XX:+UseSerialGC");

@@ -5,6 +5,7 @@ mod containers;
 mod files;
 mod kernels;
 mod limits;
+mod little_memory;
 mod processes;
 mod stalls;
 mod users;
