@@ -22,9 +22,9 @@ mod writer_last;
 use std::io::{self, Write};
 
 use crate::snapshot::Snapshot;
-#[cfg(any(feature = "bundle", test))]
 pub use builder::settle_thread;
 use lines::Splitter;
+#[cfg(any(feature = "bundle", test))]
 pub use names::replace_names;
 use reader::Reader;
 pub use stack_line::INCOMPLETE;

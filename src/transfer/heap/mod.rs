@@ -13,6 +13,7 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+#[cfg(feature = "bundle")]
 pub use export::copy_dump;
 
 use crate::attach::Call;
