@@ -52,8 +52,15 @@ impl App {
 
     /// The id of the first thread with this name, as far as the kernel keeps it.
     pub fn tid_of(&self, name: &str) -> Option<i32> {
-        let kept = name.get(..15).unwrap_or(name);
-        let task = self.threads().into_iter().find(|task| task.name == kept)?;
+        // From JDK 26 on, a long name loses its middle and not its end.
+        let is_short_for_it = |kept: &str| match kept.split_once("..") {
+            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+            None => kept == name.get(..15).unwrap_or(name),
+        };
+        let task = self
+            .threads()
+            .into_iter()
+            .find(|task| is_short_for_it(&task.name))?;
         Some(task.tid)
     }
 
