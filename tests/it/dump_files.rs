@@ -333,3 +333,17 @@ fn a_bundle_may_have_a_long_name() {
         .unwrap();
     assert_eq!(analyze(gzip(&archive.into_inner().unwrap())), analyze(DUMP));
 }
+
+#[test]
+fn a_collection_between_the_stacks_and_the_report_hides_no_deadlock() {
+    let app = Jdk::default().start("lock-deadlock mixed-deadlock deadlock");
+    let before = app.rattach("threaddump").ok();
+    let (stacks, report) = before.split_at(before.find("Found one Java-level deadlock").unwrap());
+    let moved = stacks.to_owned() + &report.replace("0x0000000", "0x0000001");
+    let analyze = |text: &str| {
+        std::fs::write(app.sandbox.path("dump.txt"), text).unwrap();
+        app.sandbox.run("rattach analyze dump.txt --json").json()
+    };
+    assert_eq!(deadlocked(&analyze(&before)).len(), 3);
+    assert_eq!(deadlocked(&analyze(&moved)), deadlocked(&analyze(&before)));
+}

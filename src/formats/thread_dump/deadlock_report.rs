@@ -156,6 +156,8 @@ struct DumpThreads<'a> {
     names: HashSet<String>,
     /// Names repeat, so a thread is known by its name together with the lock that it awaits.
     indexes: HashMap<(String, Option<Box<str>>), usize>,
+    /// The threads that await a lock, by name.
+    awaiting: HashMap<String, Vec<usize>>,
     /// Each thread's index with the id of each lock that it holds.
     held: HashSet<(usize, Box<str>)>,
     /// The threads whose wait has been taken from the report.
@@ -165,11 +167,15 @@ struct DumpThreads<'a> {
 impl<'a> DumpThreads<'a> {
     fn new(threads: &'a mut [Thread]) -> Self {
         let mut indexes = HashMap::default();
+        let mut awaiting: HashMap<String, Vec<usize>> = HashMap::default();
         let mut held = HashSet::default();
         for (index, thread) in threads.iter().enumerate() {
             let awaited = thread.locks.first().filter(|lock| !lock.is_held());
             let key = (thread.name.clone(), awaited.map(|lock| lock.id.clone()));
             indexes.entry(key).or_insert(index);
+            if awaited.is_some_and(Lock::is_contended) {
+                awaiting.entry(thread.name.clone()).or_default().push(index);
+            }
             for lock in thread.locks.iter().filter(|lock| lock.is_held()) {
                 held.insert((index, lock.id.clone()));
             }
@@ -178,6 +184,7 @@ impl<'a> DumpThreads<'a> {
             names: threads.iter().map(|thread| thread.name.clone()).collect(),
             threads,
             indexes,
+            awaiting,
             held,
             waiting: HashSet::default(),
         }
@@ -185,7 +192,20 @@ impl<'a> DumpThreads<'a> {
 
     fn find_waiter(&self, wait: &Wait) -> Option<usize> {
         let find = |lock| self.indexes.get(&(wait.waiter.clone(), lock)).copied();
-        find(Some(wait.lock.as_ref()?.id.clone())).or_else(|| find(None))
+        let by_lock = find(Some(wait.lock.as_ref()?.id.clone()));
+        by_lock
+            .or_else(|| self.find_moved(wait))
+            .or_else(|| find(None))
+    }
+
+    /// The stacks and the report come from two safepoints (`thread_dump` in attachListener.cpp), and a
+    /// collection between them changes the addresses. A name that only one waiter has still tells.
+    fn find_moved(&self, wait: &Wait) -> Option<usize> {
+        let [index] = self.awaiting.get(&wait.waiter)?[..] else {
+            return None;
+        };
+        let (listed, reported) = (self.threads[index].locks.first()?, wait.lock.as_ref()?);
+        (listed.class == reported.class && listed.relation == reported.relation).then_some(index)
     }
 
     fn add_cycle(&mut self, cycle: &[Wait]) {
@@ -207,7 +227,11 @@ impl<'a> DumpThreads<'a> {
                 && let Some(waiter) = self.find_waiter(wait)
                 && let Some(owner) = owner
             {
-                self.add_wait(waiter, lock, owner);
+                let mut lock = lock.clone();
+                if self.find_moved(wait) == Some(waiter) {
+                    lock.id = self.threads[waiter].locks[0].id.clone();
+                }
+                self.add_wait(waiter, &lock, owner);
             }
         }
     }
