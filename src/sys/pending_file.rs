@@ -3,14 +3,18 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
-use nix::unistd::linkat;
+use nix::unistd::{geteuid, linkat};
 use tempfile::{Builder, TempPath};
 
 use crate::error::{Error, Result};
+
+/// How the name begins that a file has for a moment before it replaces another, and all along on a
+/// file system that has no unnamed files.
+const STAND_IN: &str = ".rattach-part-";
 
 /// A file of mode 0600 that has no name until [`PendingFile::commit`], so that not even SIGKILL leaves a part of it.
 #[derive(Debug)]
@@ -29,24 +33,8 @@ impl PendingFile {
             path: path.to_owned(),
             cause,
         };
-        match path.symlink_metadata() {
-            // Replacing /dev/null, or a link that someone has planted, is never what was meant.
-            Ok(existing) if !existing.is_file() => {
-                return Err(bad(io::Error::other("it exists and is not a regular file")));
-            }
-            Ok(_) if !overwrite => {
-                return Err(Error::Exists {
-                    path: path.to_owned(),
-                });
-            }
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(bad(cause)),
-            _ if path.file_name().is_none()
-                || path.as_os_str().as_encoded_bytes().ends_with(b"/") =>
-            {
-                return Err(bad(io::Error::other("it is not a file name")));
-            }
-            _ => {}
-        }
+        ensure_name_is_free(path, overwrite)?;
+        remove_abandoned(parent(path));
         let mut unnamed = OpenOptions::new();
         unnamed
             .read(true)
@@ -64,6 +52,8 @@ impl PendingFile {
             }
             Err(cause) => return Err(bad(cause)),
         };
+        // The lock tells other clients that a stand-in name is in use.
+        let _ = file.try_lock();
         Ok(Self {
             file,
             path: path.to_owned(),
@@ -124,6 +114,61 @@ impl PendingFile {
     }
 }
 
+fn ensure_name_is_free(path: &Path, overwrite: bool) -> Result<()> {
+    let bad = |cause| {
+        Err(Error::BadFile {
+            path: path.to_owned(),
+            cause,
+        })
+    };
+    match path.symlink_metadata() {
+        // Replacing /dev/null, or a link that someone has planted, is never what was meant.
+        Ok(existing) if !existing.is_file() => {
+            return bad(io::Error::other("it exists and is not a regular file"));
+        }
+        Ok(_) if !overwrite => {
+            return Err(Error::Exists {
+                path: path.to_owned(),
+            });
+        }
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => return bad(cause),
+        _ => {}
+    }
+    if path.file_name().is_none() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+        return bad(io::Error::other("it is not a file name"));
+    }
+    Ok(())
+}
+
+/// Removes the stand-ins that killed clients of our own user have left.
+fn remove_abandoned(dir: &Path) {
+    let Ok(entries) = dir.read_dir() else { return };
+    for entry in entries.flatten() {
+        if !entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(STAND_IN.as_bytes())
+        {
+            continue;
+        }
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
+        // An empty file may be about to get its lock.
+        if !metadata.is_file() || metadata.uid() != geteuid().as_raw() || metadata.len() == 0 {
+            continue;
+        }
+        let careful = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let opened = File::options()
+            .write(true)
+            .custom_flags(careful)
+            .open(entry.path());
+        if opened.is_ok_and(|file| file.try_lock().is_ok()) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}
+
 fn parent(path: &Path) -> &Path {
     path.parent()
         .filter(|dir| !dir.as_os_str().is_empty())
@@ -132,6 +177,6 @@ fn parent(path: &Path) -> &Path {
 
 fn hidden() -> Builder<'static, 'static> {
     let mut builder = Builder::new();
-    builder.prefix(".rattach-");
+    builder.prefix(STAND_IN);
     builder
 }

@@ -130,6 +130,21 @@ fn histograms_are_typed_and_rank_growth(jdk: Jdk) {
     assert!(row.ends_with(" long[]"), "{grown}");
 }
 
+#[test]
+fn the_stand_in_of_a_killed_client_goes_with_the_next_dump() {
+    let app = Jdk::default().start("");
+    for name in [".rattach-part-killed", ".rattach-part-active"] {
+        std::fs::write(app.sandbox.path(name), "half a dump").unwrap();
+    }
+    let active = std::fs::File::open(app.sandbox.path(".rattach-part-active")).unwrap();
+    active.lock().unwrap();
+    app.rattach("dumpheap heap.hprof").ok();
+    assert_eq!(
+        app.sandbox.list(""),
+        [".rattach-part-active", "heap.hprof", "lib"]
+    );
+}
+
 mod as_root {
     use super::*;
 
