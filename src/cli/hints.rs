@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 use crate::process::listing::are_others_hidden;
+use crate::transfer::heap::COULD_BE_FROZEN;
 
 const FORCE: &str = "`threaddump --force` and `printflag --force` read its memory instead";
 
@@ -64,6 +65,9 @@ fn remedy(error: &Error) -> Option<String> {
             "a plain `threaddump` is safe, and shows those that are running; \
                 `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
                 .into()
+        }
+        NoStagingRoom { why: COULD_BE_FROZEN, .. } => {
+            "add --risk-freeze if nothing will pause rattach's container, or name a directory of the JVM that has room with `setflag HeapDumpPath DIR`".into()
         }
         NoStagingRoom { .. } => {
             "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()

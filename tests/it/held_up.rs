@@ -134,6 +134,28 @@ mod as_root {
         }
     }
 
+    #[test]
+    #[ignore = "needs root"]
+    fn the_risk_of_a_freeze_is_taken_only_when_told() {
+        let cramped = container(&format!("--size 4194304 {TMP}"));
+        let app = Jdk::of(17).java().under(&cramped).start("heap:20");
+        let is_version_1 = fs::exists("/sys/fs/cgroup/freezer").unwrap();
+        let group = if is_version_1 {
+            Cgroup::new("freezer")
+        } else {
+            Cgroup::new("pids")
+        };
+        let careful = app.rattach_under(&group.wrapper(), "dumpheap careful.hprof");
+        assert_eq!(careful.code, if is_version_1 { 7 } else { 0 });
+        assert_eq!(careful.stderr.contains("--risk-freeze"), is_version_1);
+        app.rattach_under(&group.wrapper(), "dumpheap heap.hprof --risk-freeze")
+            .ok();
+        assert_hprof(
+            &fs::read(app.sandbox.path("heap.hprof")).unwrap(),
+            20_000_000,
+        );
+    }
+
     fn throttle(group: Cgroup, micros: u32) -> Cgroup {
         group.limit(
             ("cpu.cfs_quota_us", &micros.to_string()),

@@ -33,6 +33,12 @@ pub struct Args {
     /// The old file stays unless the new dump succeeds.
     #[arg(long)]
     overwrite: bool,
+    /// Take the dump even if a freeze of rattach's container would keep the JVM paused
+    ///
+    /// Under cgroup v1, a sidecar otherwise has the JVM write a file of its own first, which needs
+    /// room in the JVM's container.
+    #[arg(long)]
+    risk_freeze: bool,
 }
 
 #[derive(Serialize)]
@@ -95,6 +101,7 @@ impl Args {
             objects: super::objects(self.all, context),
             gzip: self.gzip || self.level.is_some() || extension == Some("gz".as_ref()),
             overwrite: self.overwrite,
+            risk_freeze: self.risk_freeze,
         }
     }
 }

@@ -28,6 +28,7 @@ use export::export;
 
 /// How often progress is reported while the JVM writes.
 const TICK: Duration = Duration::from_millis(50);
+pub const COULD_BE_FROZEN: &str = "rattach could be frozen by cgroup v1 with the JVM paused";
 const CANNOT_PIPE: &str = "this JDK cannot write to a pipe";
 
 /// How to dump a heap.
@@ -40,12 +41,15 @@ pub struct HeapDumpOptions {
     pub gzip: bool,
     /// Replace an existing file, once the new dump is whole.
     pub overwrite: bool,
+    /// Use FIFOs even where the freezer of cgroup v1 could hold the caller, and with it the JVM's pause.
+    pub risk_freeze: bool,
 }
 
 /// One heap dump in the making.
 struct Dump<'a> {
     call: Call<'a>,
     objects: Objects,
+    risk_freeze: bool,
     /// The bytes in use on the heap, garbage included.
     heap_used: u64,
     support: HeapDumpSupport,
@@ -56,7 +60,7 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
     let settings = &call.client.options;
     let _untidy = settings.cancel.until_tidy();
     let output = PendingFile::create(path, options.overwrite)?;
-    let dump = Dump::plan(call, options.objects)?;
+    let dump = Dump::plan(call, options)?;
     room::first_with(&[output.dir().to_owned()], dump.least_size())?;
     if options.gzip {
         export(&dump.fetch(output.dir())?, output.file(), true, settings)?;
@@ -71,7 +75,7 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
 
 /// Dumps the heap to a writer, by way of a temporary file, and tells how many bytes were written.
 pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
-    let dump = Dump::plan(call, options.objects)?;
+    let dump = Dump::plan(call, options)?;
     let mut spool_dir = PathBuf::new();
     if dump.support.to_pipe {
         spool_dir = room::first_with(&room::spool_dirs(), dump.least_size())?;
@@ -86,17 +90,22 @@ pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Resul
 
 /// Dumps the heap to an unnamed file, which is in `dir` if the JVM can pipe it.
 pub fn to_unnamed_file(call: Call, dir: &Path, objects: Objects) -> Result<File> {
-    let dump = Dump::plan(call, objects)?;
+    let options = HeapDumpOptions {
+        objects,
+        ..HeapDumpOptions::default()
+    };
+    let dump = Dump::plan(call, options)?;
     room::first_with(&[dir.to_owned()], dump.least_size())?;
     dump.fetch(dir)
 }
 
 impl<'a> Dump<'a> {
-    fn plan(call: Call<'a>, objects: Objects) -> Result<Self> {
+    fn plan(call: Call<'a>, options: HeapDumpOptions) -> Result<Self> {
         let support = Capabilities::of(&call).heap_dump()?;
         Ok(Self {
             call,
-            objects,
+            objects: options.objects,
+            risk_freeze: options.risk_freeze,
             heap_used: call.heap_used()?,
             support,
         })
@@ -129,8 +138,8 @@ impl<'a> Dump<'a> {
             return stage(CANNOT_PIPE);
         }
         let this = Process::this()?;
-        if this.can_be_frozen_without(&self.call.client.process) {
-            return stage("rattach could be frozen by cgroup v1 with the JVM paused");
+        if !self.risk_freeze && this.can_be_frozen_without(&self.call.client.process) {
+            return stage(COULD_BE_FROZEN);
         }
         let cores = TargetFs::current(&this)?.cpu_limit();
         if cores.is_some_and(|cores| cores < 1.0) {
