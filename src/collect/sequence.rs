@@ -21,6 +21,9 @@ pub struct Step {
     /// Why it failed or was skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Whether the reason may hold text of the JVM's, and so a secret.
+    #[serde(skip)]
+    pub(super) may_quote_jvm: bool,
 }
 
 /// How a [`Step`] went.
@@ -75,6 +78,7 @@ impl<'a> Sequence<'a> {
             outcome: failure.map_or(Outcome::Ok, outcome_of),
             millis: start.elapsed().as_millis() as u64,
             reason: failure.map(Error::to_string),
+            may_quote_jvm: failure.is_some_and(may_quote_jvm),
         });
         match result {
             Ok(value) => Some(value),
@@ -151,6 +155,7 @@ impl<'a> Sequence<'a> {
             outcome: Outcome::Skipped,
             millis: 0,
             reason: Some(reason),
+            may_quote_jvm: false,
         });
     }
 }
@@ -165,4 +170,20 @@ fn outcome_of(failure: &Error) -> Outcome {
         _ if capabilities::is_not_offered(failure) => Outcome::Skipped,
         _ => Outcome::Failed,
     }
+}
+
+/// The listed messages are made of our own words and of figures.
+fn may_quote_jvm(failure: &Error) -> bool {
+    use Error::*;
+    !matches!(
+        failure,
+        NoSpareThread { .. }
+            | CannotListen { .. }
+            | NoRoomForJava { .. }
+            | WouldPause { .. }
+            | Disabled { .. }
+            | ReplyTimeout { .. }
+            | ListenerTimeout { .. }
+            | HandshakeTimeout { .. }
+    )
 }

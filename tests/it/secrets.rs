@@ -177,3 +177,17 @@ fn a_variable_that_jdk_8_ignores_names_no_main_class() {
         .under("env 'JDK_JAVA_OPTIONS=-Dphrase=two S3CR3T'");
     assert_main_class_is(&java.with("-XX:+PerfDisableSharedMem").start(""), "Fixture");
 }
+
+#[test]
+fn plain_words_of_settings_do_not_garble_a_bundle() {
+    let java = Jdk::default()
+        .java()
+        .under("env MODE=http POOL=exec")
+        .with("-XX:+DisableAttachMechanism");
+    let app = java.start("blocker:2 disabled");
+    app.rattach("collect -o b.tar.gz").ok();
+    let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
+    assert_has(&files["threads-1.txt"], "\"http-exec-0\"");
+    assert_has(&files["manifest.json"], "attach is disabled");
+    assert_has(&files["environment.txt"], "MODE=***");
+}

@@ -20,6 +20,8 @@ const SHORTEST_PART: usize = 4;
 const LONGEST_SOUGHT: usize = 4096;
 /// Words in the names of the JDK's threads that need not be in any frame.
 const JDK_WORDS: &str = "main pool thread worker common service timer signal attach listener";
+/// Words in the names of the threads of common servers, which are also common values of settings.
+const SERVER_WORDS: &str = "http https exec async client server default event loop task scheduler";
 
 /// Searches for the masked values.
 pub struct Echoes {
@@ -119,7 +121,13 @@ fn shown_words(evidence: &Evidence) -> HashSet<String> {
     }
     let mut words = HashSet::default();
     words.extend(shapes::words_of_identifier(JDK_WORDS));
+    words.extend(shapes::words_of_identifier(SERVER_WORDS));
     words.extend(shapes::words_of_identifier(&evidence.main));
+    // The manifest has the version, and a JDK's own properties repeat it.
+    if let Some(version) = &evidence.version {
+        words.insert(version.to_ascii_lowercase());
+        words.extend(version.split(['-', '+']).map(str::to_ascii_lowercase));
+    }
     for frame in &frames {
         words.extend(shapes::words_of_identifier(frame.method()));
     }

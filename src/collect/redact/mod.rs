@@ -69,7 +69,9 @@ fn scrub_free_text(evidence: &mut Evidence, echoes: &Echoes) {
         }
     }
     for step in &mut evidence.steps {
-        if let Some(reason) = &mut step.reason {
+        if step.may_quote_jvm
+            && let Some(reason) = &mut step.reason
+        {
             *reason = scrub(reason);
         }
     }
