@@ -127,13 +127,19 @@ impl Evidence {
             inspector.forced_thread_dump(&mut bytes)?;
             Ok(text(&bytes).into_owned())
         };
+        let has_many_frames = !run.is_silent && inspector.forced_threads_if_many().is_some();
         let cpu = CpuSample::take(process);
         let mut due = Instant::now();
         for number in 1..=DUMPS {
             run.sleep_until(due);
             due = Instant::now() + DUMP_INTERVAL;
-            self.dumps
-                .extend(run.ask_or_read(&format!("threads-{number}"), STEP_LIMIT, ask, read));
+            let name = format!("threads-{number}");
+            let dump = if has_many_frames {
+                run.step(&format!("{name}-from-memory"), read)
+            } else {
+                run.ask_or_read(&name, STEP_LIMIT, ask, read)
+            };
+            self.dumps.extend(dump);
         }
         let mut lack_of_stacks = None;
         if self.dumps.is_empty() {

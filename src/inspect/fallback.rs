@@ -24,6 +24,12 @@ pub struct Answer<T> {
 
 impl Inspector {
     pub fn threads_by_any_means(&self) -> Result<Answer<Snapshot>> {
+        if let Some(value) = self.forced_threads_if_many() {
+            return Ok(Answer {
+                value,
+                from_memory: true,
+            });
+        }
         self.ask_or_read(
             |call| Ok(PlainDump::take(call)?.snapshot),
             || self.forced_threads(),

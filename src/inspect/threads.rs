@@ -12,6 +12,11 @@ use crate::formats::thread_dump::{WriterLast, parse_one};
 use crate::snapshot::Snapshot;
 use crate::transfer::dump_all_threads;
 
+/// A JVM prints about two frames a microsecond at its safepoint, and half as many on a busy machine.
+const BRIEF_DUMP_FRAMES: usize = 40_000;
+/// A JVM with fewer threads would need unusually deep stacks to have that many frames.
+const FEW_THREADS: u32 = 250;
+
 /// An ordinary dump, as text and as a model.
 pub struct PlainDump {
     pub text: String,
@@ -56,8 +61,35 @@ impl Inspector {
         Ok(snapshot)
     }
 
+    /// The threads from memory, if they have so many frames that the JVM would pause long to print them.
+    pub fn forced_threads_if_many(&self) -> Option<Snapshot> {
+        if self.client.process.status().ok()?.threads <= FEW_THREADS {
+            return None;
+        }
+        let snapshot = self.forced_threads().ok()?;
+        let frames: usize = snapshot
+            .threads
+            .iter()
+            .map(|thread| thread.frames.len())
+            .sum();
+        if frames <= BRIEF_DUMP_FRAMES {
+            return None;
+        }
+        self.client.options.note(format_args!(
+            "printing its {frames} frames could pause JVM {} for more than 50 ms; read its memory instead",
+            self.client.pid()
+        ));
+        Some(snapshot)
+    }
+
     /// A dump with all that an analysis can use, at the least cost to the JVM.
     pub fn threads_for_analysis(&self) -> Result<Answer<Snapshot>> {
+        if let Some(value) = self.forced_threads_if_many() {
+            return Ok(Answer {
+                value,
+                from_memory: true,
+            });
+        }
         let follow_up = self.client.call();
         let ask = |call: &Call| {
             let mut snapshot = self
