@@ -43,6 +43,8 @@
 //! | The JVM runs as another user | Short-lived threads take that user's ids. Meanwhile the process is not dumpable; the flag is restored afterwards |
 //! | The JVM is in a rootless container | Short-lived children that share our memory do the same. A SIGKILL for one of them aborts the process |
 //! | A stack is copied from a running thread, or the JVM's SIGQUIT handler is checked | A short-lived child that shares our memory traces that thread |
+//! | The JVM's memory has been read | The `Jvm` keeps one more descriptor until it is dropped |
+//! | A call has waited | Its `Cancel` token keeps one descriptor until it is dropped |
 //! | A reply is long | A thread writes it to your writer, by way of an unnamed file in `$TMPDIR` if that is slow |
 //! | A heap dump, or a dump of virtual threads | Forked children read it and tidy up. If the process dies, they outlive it for a moment |
 //! | A first attach to a JVM that may be near a limit on threads | A forked child tries whether the kernel would start more |
