@@ -172,6 +172,10 @@ pub enum Error {
     Exists { path: PathBuf },
     #[error("{} holds no thread dump", path.display())]
     NoThreadDump { path: PathBuf },
+    #[error("cannot read the core {}: {reason}", path.display())]
+    BadCore { path: PathBuf, reason: String },
+    #[error("the core needs {}: {reason}", path.display())]
+    CoreNeedsFile { path: PathBuf, reason: String },
 
     #[error("JVM {pid} died before its reply ended, so the output may be truncated")]
     Died { pid: u32 },
@@ -272,6 +276,8 @@ impl Error {
             | TooLong { .. }
             | BadFile { .. }
             | Exists { .. }
+            | BadCore { .. }
+            | CoreNeedsFile { .. }
             | NoThreadDump { .. } => ErrorKind::Usage,
             Died { .. } | CutShort { .. } | NoStacks { .. } | Output(_) => ErrorKind::LostOutput,
             NoRoom { .. } | NoStagingRoom { .. } | DumpAbandoned { .. } => ErrorKind::LostOutput,

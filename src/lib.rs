@@ -95,13 +95,14 @@ pub use formats::flags::{Flag, FlagValue};
 pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
+pub use inspect::core_file::{CoreFile, CoreOptions};
 pub use inspect::fallback::Answer;
 pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};
 pub use report::{FoldedStacks, Report};
 pub use snapshot::{
-    Coverage, Frame, HotThread, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack, Thread,
-    ThreadKind, ThreadState,
+    Coverage, Crash, Frame, HotThread, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack,
+    Thread, ThreadKind, ThreadState,
 };
 pub use sys::cancel::Cancel;
 pub use transfer::heap::HeapDumpOptions;

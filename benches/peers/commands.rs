@@ -169,6 +169,8 @@ pub fn force() {
     ];
     Contest::new(&jdk, &flags).on("All flags", 41, &jdk.start(""));
 
+    core_file(&jdk);
+
     let app = jdk.start("threads:2000:34 spin");
     let mut stops: Vec<_> = (0..500).map(|_| reported_stop(&jdk, &app)).collect();
     stops.sort();
@@ -179,6 +181,21 @@ pub fn force() {
         millis(stops[499])
     );
     alone("How long a running thread stands, in 500 dumps", figures);
+}
+
+fn core_file(jdk: &Jdk) {
+    // `gcore` writes whole stacks, and even the memory that is only reserved.
+    let java = jdk.java().under("env MALLOC_ARENA_MAX=1");
+    let java = java.with("-Xmx256m -Xss256k -XX:CompressedClassSpaceSize=16m");
+    for (work, scenes) in [("an idle JVM", ""), ("2,000 threads", "threads:2000:34")] {
+        let app = java.start(scenes);
+        app.sandbox.run(&format!("gcore {}", app.pid)).ok();
+        let core = app.sandbox.path("core.PID");
+        let core = core.display();
+        let ours = format!("rattach --core {core} threaddump");
+        let theirs = format!("jhsdb jstack --core {core} --exe {}", jdk.tool("java"));
+        Contest::new(jdk, &[&ours, &theirs]).on(&format!("A core of {work}"), 21, &app);
+    }
 }
 
 /// How long one forced dump says that it has held a thread. Its report ends with the microseconds

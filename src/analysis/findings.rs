@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::graph::Graph;
 use super::groups::{Pool, bucket, outline, pools, shown_name};
 use super::{Analysis, Blocker, Deadlock, GrowingPool, StuckThread, count};
-use crate::snapshot::{Coverage, Lock, LockRelation, Thread, ThreadKind};
+use crate::snapshot::{Coverage, Crash, Lock, LockRelation, Thread, ThreadKind};
 
 /// Of a longer cycle, only this many waits are spelled out.
 const WAITS_SHOWN: usize = 6;
@@ -29,6 +29,8 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
+    /// The JVM has ended with a fatal error.
+    Crash,
     /// Threads wait for each other.
     Deadlock,
     /// A thread holds up others.
@@ -45,6 +47,7 @@ impl FindingKind {
     /// A word for it.
     pub(crate) fn label(self) -> &'static str {
         match self {
+            Self::Crash => "Crash",
             Self::Deadlock => "Deadlock",
             Self::Blocker => "Blocker",
             Self::Contention => "Contention",
@@ -57,6 +60,9 @@ impl FindingKind {
 /// The findings, worst first.
 pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
     let mut findings = Vec::new();
+    if let Some(found) = &analysis.last.crash {
+        findings.push(crash(found, &analysis.last.threads));
+    }
     for found in &analysis.deadlocks {
         findings.push(deadlock(found, analysis.dumps));
     }
@@ -64,6 +70,20 @@ pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
     findings.extend(stuck_groups(analysis));
     findings.extend(analysis.growing_pools.iter().map(growth));
     findings
+}
+
+fn crash(crash: &Crash, threads: &[Thread]) -> Finding {
+    let mut details = Vec::new();
+    if let Some(thread) = threads.iter().find(|thread| thread.nid == Some(crash.nid)) {
+        for frame in outline(&thread.frames) {
+            details.push(format!("at {frame}"));
+        }
+    }
+    Finding {
+        kind: FindingKind::Crash,
+        title: crash.to_string(),
+        details,
+    }
 }
 
 fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {

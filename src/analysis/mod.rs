@@ -22,7 +22,7 @@ pub use growth::GrowingPool;
 pub use progress::StuckThread;
 
 use crate::formats::thread_dump::is_from_memory;
-use crate::snapshot::{Snapshot, Thread, ThreadKind};
+use crate::snapshot::{Crash, Snapshot, Thread, ThreadKind};
 use graph::Graph;
 use growth::Growth;
 use progress::Progress;
@@ -43,6 +43,9 @@ pub struct Analysis {
     pub from_memory: bool,
     /// What is wrong, worst first. A healthy server has nothing here.
     pub findings: Vec<Finding>,
+    /// The fatal error, if the last dump is from the core of a JVM that crashed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
     /// What these dumps cannot show.
     pub unchecked: Vec<String>,
     /// The deadlocks of the latest dump that has any.
@@ -108,6 +111,7 @@ impl Analyzer {
             incomplete: self.incomplete,
             from_memory: is_from_memory(&last),
             findings: Vec::new(),
+            crash: last.crash.clone(),
             unchecked: unchecked::of(&last, &graph),
             deadlocks: self.deadlocks,
             blockers: blockers::in_graph(&graph, &last),

@@ -13,7 +13,9 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
         .any(|thread| thread.kind == ThreadKind::Virtual);
 
     let mut gaps = Vec::new();
-    if !coverage.monitors {
+    if snapshot.during_gc {
+        gaps.push("locks, and the names of some threads: the core was taken during a GC");
+    } else if !coverage.monitors {
         gaps.push("locks: this kind of dump does not show them");
     }
     if coverage.monitors && !coverage.lock_owners && has_unowned_park(snapshot, graph) {

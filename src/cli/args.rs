@@ -1,6 +1,7 @@
 //! The command line, apart from each command's own arguments.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -11,13 +12,15 @@ use super::commands::Command;
 use super::failure::Usage;
 use crate::Target;
 
+const OPTIONS_WITH_VALUES: [&str; 4] = ["--timeout", "--wait", "--core", "--root"];
+
 /// Thread dumps, heap dumps, agents and flags from running HotSpot JVMs, with no JDK
 #[derive(Parser)]
 #[command(
     version,
     bin_name = "rattach",
     arg_required_else_help = true,
-    override_usage = "rattach [OPTIONS] <TARGET> <COMMAND> [ARGS]\n       rattach ps | analyze <FILE>... | completions <SHELL>",
+    override_usage = "rattach [OPTIONS] <TARGET> <COMMAND> [ARGS]\n       rattach --core <FILE> [--root <DIR>] threaddump | analyze | printflag\n       rattach ps | analyze <FILE>... | completions <SHELL>",
     after_help = "Example: rattach 4242 threaddump\nExit codes and more: man rattach"
 )]
 pub struct Cli {
@@ -32,6 +35,16 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
+    /// Read a core file in place of a target
+    ///
+    /// This works with threaddump, analyze and printflag, on a core from the kernel or from gcore.
+    #[arg(long, global = true, value_name = "FILE")]
+    pub core: Option<PathBuf>,
+    /// With --core, look for the JVM's files under this directory
+    ///
+    /// It stands for / in the paths that the core names, and no link leads out of it.
+    #[arg(long, global = true, value_name = "DIR")]
+    pub root: Option<PathBuf>,
     /// Print JSON, and failures as JSON on stderr
     ///
     /// There is one document, or one a line from a command that repeats.
@@ -71,7 +84,10 @@ impl Cli {
         let words = rewrite_for_clap(words);
         let error = match Self::try_parse_from(&words) {
             Ok(cli) => {
-                ensure_target_comes_first(&words)?;
+                if cli.global.core.is_none() {
+                    ensure_target_comes_first(&words)?;
+                }
+                cli.ensure_core_is_usable()?;
                 return Ok(cli);
             }
             Err(error) => error,
@@ -93,6 +109,17 @@ impl Cli {
                 bail!(Usage::from_clap(&error))
             }
         }
+    }
+
+    fn ensure_core_is_usable(&self) -> Result<(), Usage> {
+        let problem = match self.global.core {
+            None if self.global.root.is_some() => "--root needs --core",
+            Some(_) if self.target.is_some() => "--core takes the place of a target",
+            Some(_) if !self.command.reads_cores() => "this command does not work on a core",
+            _ => return Ok(()),
+        };
+        let hint = "run `rattach --core <FILE>` with threaddump, analyze or printflag";
+        Err(Usage::new(problem, hint))
     }
 }
 
@@ -118,7 +145,9 @@ fn with_target_in_usage(command: clap::Command) -> clap::Command {
 fn leading_positions(words: &[OsString]) -> Option<(usize, usize)> {
     let mut positions = (1..words.len()).filter(|&index| {
         let is_option = words[index].as_encoded_bytes().starts_with(b"-");
-        let is_value = words[index - 1] == "--timeout" || words[index - 1] == "--wait";
+        let is_value = OPTIONS_WITH_VALUES
+            .iter()
+            .any(|name| words[index - 1] == *name);
         !is_option && !is_value
     });
     Some((positions.next()?, positions.next()?))

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use super::args::Global;
 use super::console::Console;
 use super::failure::Usage;
-use crate::{Jvm, Options, Target};
+use crate::{CoreFile, CoreOptions, Jvm, Options, Target};
 
 /// The target of a command, the global options, and where its notes go.
 pub struct Context {
@@ -38,6 +38,18 @@ impl Context {
             cancel: crate::Cancel::on_fatal_signals(),
             observer: Some(Arc::new(move |event| console.show(event))),
         }
+    }
+
+    /// Opens the core file, if one was given in place of a target.
+    pub fn core(&self) -> Result<Option<CoreFile>> {
+        let Some(path) = &self.global.core else {
+            return Ok(None);
+        };
+        let options = CoreOptions {
+            root: self.global.root.clone(),
+            timeout: self.global.timeout,
+        };
+        Ok(Some(CoreFile::open(path, options)?))
     }
 
     /// Opens the target, and waits for it if `--wait` was given.

@@ -89,6 +89,11 @@ fn remedy(error: &Error) -> Option<String> {
             similar: Some(name),
             ..
         } => format!("did you mean {name}?"),
+        CoreNeedsFile { .. } => {
+            "give --root a directory that has the JVM's own file at the path that it had, \
+                such as its container's image"
+                .into()
+        }
         Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
         _ => return None,
     })

@@ -14,14 +14,8 @@ use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
 
 impl Inspector {
-    pub fn forced_thread_dump(&self, mut out: impl Write) -> Result<()> {
-        let dump = self.dump()?;
-        let mut deadlocks = Vec::new();
-        if dump.has_contention() {
-            deadlocks = analysis::find_deadlocks(&dump.to_snapshot());
-        }
-        write!(out, "{dump}").map_err(Error::Output)?;
-        write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)
+    pub fn forced_thread_dump(&self, out: impl Write) -> Result<()> {
+        write_dump(&self.dump()?, out)
     }
 
     pub fn forced_threads(&self) -> Result<Snapshot> {
@@ -81,6 +75,16 @@ fn unless_no_hotspot(client: &Client, error: Error) -> Error {
         Err(better @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => better,
         _ => error,
     }
+}
+
+/// Writes the threads, and then their deadlocks.
+pub(super) fn write_dump(dump: &Dump, mut out: impl Write) -> Result<()> {
+    let mut deadlocks = Vec::new();
+    if dump.has_contention() {
+        deadlocks = analysis::find_deadlocks(&dump.to_snapshot());
+    }
+    write!(out, "{dump}").map_err(Error::Output)?;
+    write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)
 }
 
 /// Writes the end of a dump in the JVM's own words, which people and tools search for.

@@ -1,5 +1,6 @@
 //! Questions about threads and flags, answered by attach, from memory, or by both.
 
+pub mod core_file;
 pub mod cpu;
 pub mod fallback;
 mod forced;

@@ -25,5 +25,6 @@ mod vm;
 
 pub use layout::LoadedLibrary;
 pub use reader::Reader;
+pub use source::core_file::CoreSource;
 pub use source::live::{LiveSource, loaded_libraries};
 pub use threads::{Dump, LockOwner};

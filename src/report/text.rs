@@ -62,7 +62,7 @@ impl Screen {
         }
         for finding in findings.iter().take(FINDINGS_SHOWN) {
             let emphasis = match finding.kind {
-                FindingKind::Deadlock => Emphasis::Alarm,
+                FindingKind::Crash | FindingKind::Deadlock => Emphasis::Alarm,
                 _ => Emphasis::Warning,
             };
             let label = finding.kind.label();

@@ -1,5 +1,6 @@
 //! The one model of a thread dump, whether it came from a JVM, a file or memory.
 
+mod crash;
 mod frame;
 mod hot_thread;
 mod layout;
@@ -12,6 +13,7 @@ mod version;
 
 use foldhash::{HashMap, HashSet};
 
+pub use crash::Crash;
 pub use frame::{Frame, Location};
 pub use hot_thread::HotThread;
 pub use lock::{Lock, LockRelation};
@@ -35,6 +37,10 @@ pub struct Snapshot {
     pub coverage: Coverage,
     /// Deadlocks that the dump reports between threads that it does not otherwise name.
     pub reported_deadlocks: Vec<Vec<String>>,
+    /// The fatal error, if the dump is from the core of a JVM that crashed.
+    pub crash: Option<Crash>,
+    /// Whether the dump is from a core that was taken while a collection was moving objects.
+    pub during_gc: bool,
 }
 
 /// What a dump tells, so that an analysis can say what it could not check.

@@ -2,7 +2,7 @@
 //!
 //! A test that needs more than one JDK is ignored by default, and its name says what it needs:
 //! `as_root`,
-//! `on_jdk…`, `in_podman`, `in_qemu` or `in_chromium`. `scripts/test` runs all that the machine
+//! `on_jdk…`, `kernel_core`, `in_podman`, `in_qemu` or `in_chromium`. `scripts/test` runs all that the machine
 //! allows.
 
 #[macro_use]

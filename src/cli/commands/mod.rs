@@ -94,6 +94,13 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn reads_cores(&self) -> bool {
+        matches!(
+            self,
+            Self::ThreadDump(_) | Self::Analyze(_) | Self::PrintFlag(_)
+        )
+    }
+
     pub fn run(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let json = context.global.json;
         match self {
@@ -115,7 +122,7 @@ impl Command {
             Self::Jcmd(args) => printer.print_json(args.run(context)?),
             Self::DumpHeap(args) => printer.print(args.run(context)?),
             Self::InspectHeap(args) => printer.print(args.run(context)?),
-            Self::PrintFlag(args) if !json && args.needs_only_values() => {
+            Self::PrintFlag(args) if !json && args.needs_only_values(context) => {
                 printer.print(args.look_up_values(context)?)
             }
             Self::PrintFlag(args) => printer.print(args.run(context)?),

@@ -46,8 +46,9 @@ pub struct Values(Vec<String>);
 impl Args {
     /// Whether the flags can be asked for by name. That is much quicker than listing them all, but
     /// tells only their values.
-    pub fn needs_only_values(&self) -> bool {
-        !self.names.is_empty() && !self.changed && !self.writable && !self.force
+    pub fn needs_only_values(&self, context: &Context) -> bool {
+        let is_from_memory = self.force || context.global.core.is_some();
+        !self.names.is_empty() && !self.changed && !self.writable && !is_from_memory
     }
 
     pub fn look_up_values(&self, context: &Context) -> Result<Values> {
@@ -64,11 +65,12 @@ impl Args {
     }
 
     pub fn run(&self, context: &Context) -> Result<Flags> {
-        let jvm = context.jvm()?;
-        let (all, from_memory) = if self.force {
-            (jvm.forced_flags()?, true)
+        let (all, from_memory) = if let Some(mut core) = context.core()? {
+            (core.flags()?, true)
+        } else if self.force {
+            (context.jvm()?.forced_flags()?, true)
         } else {
-            let answer = jvm.flags_by_any_means()?;
+            let answer = context.jvm()?.flags_by_any_means()?;
             (answer.value, answer.from_memory)
         };
         Ok(Flags {

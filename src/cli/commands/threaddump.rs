@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::Context;
-use crate::{Deadlock, Thread, ThreadDumpOptions, find_deadlocks};
+use crate::{Crash, Deadlock, Snapshot, Thread, ThreadDumpOptions, find_deadlocks};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,12 +35,36 @@ pub struct Dump {
     pid: u32,
     time: Option<String>,
     vm: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crash: Option<Crash>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    incomplete: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    during_gc: bool,
     threads: Vec<Thread>,
     deadlocks: Vec<Deadlock>,
 }
 
+impl Dump {
+    fn new(pid: u32, snapshot: Snapshot) -> Self {
+        Self {
+            pid,
+            deadlocks: find_deadlocks(&snapshot),
+            time: snapshot.time,
+            vm: snapshot.vm,
+            crash: snapshot.crash,
+            incomplete: snapshot.incomplete,
+            during_gc: snapshot.during_gc,
+            threads: snapshot.threads,
+        }
+    }
+}
+
 impl Args {
     pub fn stream(&self, context: &Context, out: impl Write + Send) -> Result<()> {
+        if let Some(mut core) = context.core()? {
+            return Ok(core.thread_dump(self.options(), out)?);
+        }
         let jvm = context.jvm()?;
         if self.force {
             jvm.forced_thread_dump(out)?;
@@ -51,19 +75,16 @@ impl Args {
     }
 
     pub fn run(&self, context: &Context) -> Result<Dump> {
+        if let Some(mut core) = context.core()? {
+            return Ok(Dump::new(core.pid(), core.threads(self.options())?));
+        }
         let jvm = context.jvm()?;
         let snapshot = if self.force {
             jvm.forced_threads()?
         } else {
             jvm.threads(self.options())?
         };
-        Ok(Dump {
-            pid: jvm.pid(),
-            deadlocks: find_deadlocks(&snapshot),
-            time: snapshot.time,
-            vm: snapshot.vm,
-            threads: snapshot.threads,
-        })
+        Ok(Dump::new(jvm.pid(), snapshot))
     }
 
     fn options(&self) -> ThreadDumpOptions {

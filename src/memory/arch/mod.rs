@@ -2,7 +2,10 @@
 //!
 //! The choice is made at run time, because a core file may come from another kind of machine.
 
+mod kernel;
 mod x86_64;
+
+pub use kernel::{KernelAbi, SIGINFO_SIZE};
 
 use super::fault::Fault;
 use super::source::Registers;

@@ -15,7 +15,7 @@ use super::pages::Memory;
 use super::source::Source;
 use symbols::Symbols;
 
-const LIBJVM: &str = "libjvm.so";
+pub const LIBJVM: &str = "libjvm.so";
 
 /// What stays the same for as long as the JVM lives.
 pub struct Layout {

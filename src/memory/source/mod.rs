@@ -1,5 +1,6 @@
 //! Where the memory comes from. The rest of the reader knows a JVM only through [`Source`].
 
+pub mod core_file;
 pub mod live;
 #[cfg(test)]
 pub mod recording;

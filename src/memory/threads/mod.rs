@@ -12,6 +12,7 @@ mod lock_owners;
 mod locks;
 mod object;
 mod owners;
+mod post_mortem;
 mod reader;
 mod sample;
 mod snapshot;

@@ -1,6 +1,7 @@
 //! Reading memory. The JVM's own dump is the oracle.
 
 mod busy_locks;
+mod cores;
 mod moving_heap;
 mod stops;
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::cli::failure::Usage;
-use crate::{Error, Jvm, Snapshot, read_dumps};
+use crate::{CoreFile, Error, Jvm, Snapshot, ThreadDumpOptions, read_dumps};
 
 pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<String> {
     let dump = if force {
@@ -17,6 +17,11 @@ pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<St
     };
     add(dump);
     Ok(format!("{} (pid {})", jvm.main()?, jvm.pid()))
+}
+
+pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<String> {
+    add(core.threads(ThreadDumpOptions::default())?);
+    Ok(format!("the core of pid {}", core.pid()))
 }
 
 pub fn read_files(paths: &[PathBuf], mut add: impl FnMut(Snapshot)) -> Result<String> {

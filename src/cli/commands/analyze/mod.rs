@@ -37,7 +37,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(&self, context: &Context) -> Result<Analyzed> {
-        if self.files.is_empty() == context.target.is_none() {
+        let has_jvm = context.target.is_some() || context.global.core.is_some();
+        if self.files.is_empty() != has_jvm {
             bail!(Usage::new(
                 "analyze takes either a target or files",
                 "run `rattach <TARGET> analyze` or `rattach analyze <FILE>...`"
@@ -55,7 +56,9 @@ impl Args {
             }
             analyzer.add(dump);
         };
-        let subject = if self.files.is_empty() {
+        let subject = if let Some(core) = context.core()? {
+            input::read_core(core, add)?
+        } else if self.files.is_empty() {
             input::read_jvm(&context.jvm()?, self.force, add)?
         } else {
             input::read_files(&self.files, add)?

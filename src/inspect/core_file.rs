@@ -1,0 +1,123 @@
+//! Answers from a core file.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::forced::write_dump;
+use crate::attach::REPLY_TIMEOUT;
+use crate::attach::operations::ThreadDumpOptions;
+use crate::error::{Error, Result};
+use crate::formats::flags::Flag;
+use crate::memory::{CoreSource, Dump, Reader};
+use crate::snapshot::Snapshot;
+use crate::sys::wait::Deadline;
+
+/// How to read a [`CoreFile`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CoreOptions {
+    /// The directory that stands for `/` in the paths that the core names, such as a container's
+    /// image. No link leads out of it.
+    pub root: Option<PathBuf>,
+    /// Bounds each call. The default is 30 s.
+    pub timeout: Option<Duration>,
+}
+
+/// A JVM's core file, from the kernel or from `gcore`, of x86-64 or aarch64.
+///
+/// ```no_run
+/// let mut core = rattach::CoreFile::open("core.4242", Default::default())?;
+/// if let Some(crash) = core.threads(Default::default())?.crash {
+///     println!("{crash}");
+/// }
+/// # Ok::<(), rattach::Error>(())
+/// ```
+pub struct CoreFile {
+    source: Arc<CoreSource>,
+    reader: Reader,
+    timeout: Duration,
+}
+
+impl CoreFile {
+    /// Opens a core. If it lacks pages of libjvm.so or of the class-data archive, they are read
+    /// from those files, which must be of the same build.
+    pub fn open(path: impl AsRef<Path>, options: CoreOptions) -> Result<Self> {
+        let root = options.root.as_deref().unwrap_or(Path::new("/"));
+        let source = Arc::new(CoreSource::open(path.as_ref(), root)?);
+        let timeout = options.timeout.unwrap_or(REPLY_TIMEOUT);
+        let reader = source.explain(Reader::open(source.clone(), Deadline::after(timeout)))?;
+        Ok(Self {
+            source,
+            reader,
+            timeout,
+        })
+    }
+
+    /// The pid that the JVM had.
+    pub fn pid(&self) -> u32 {
+        self.source.pid()
+    }
+
+    /// Writes a thread dump in the JVM's own layout. Before it stand the thread that crashed, and
+    /// any reason for which the dump is partial.
+    pub fn thread_dump(&mut self, options: ThreadDumpOptions, mut out: impl Write) -> Result<()> {
+        let dump = self.dump(options)?;
+        self.write_preface(&dump, &mut out).map_err(Error::Output)?;
+        write_dump(&dump, out)
+    }
+
+    /// The threads, and the [crash](Snapshot::crash) if there was one.
+    pub fn threads(&mut self, options: ThreadDumpOptions) -> Result<Snapshot> {
+        let dump = self.dump(options)?;
+        let mut snapshot = dump.to_snapshot();
+        snapshot.crash = self.source.crash(&dump);
+        snapshot.incomplete |= self.source.has_met_cut();
+        snapshot.during_gc = dump.is_from_collection();
+        Ok(snapshot)
+    }
+
+    /// Every flag that the JVM would have listed.
+    pub fn flags(&mut self) -> Result<Vec<Flag>> {
+        let flags = self.reader.flags(Deadline::after(self.timeout));
+        self.source.explain(flags)
+    }
+
+    fn dump(&mut self, options: ThreadDumpOptions) -> Result<Dump> {
+        if options.extended {
+            let refusal = "a core does not give the threads' allocation and class counts";
+            return Err(Error::BadArgument(refusal.into()));
+        }
+        let dump = self.reader.thread_dump(Deadline::after(self.timeout));
+        let mut dump = self.source.explain(dump)?;
+        dump.set_time(self.source.time());
+        Ok(dump)
+    }
+
+    fn write_preface(&self, dump: &Dump, out: &mut impl Write) -> io::Result<()> {
+        if let Some(crash) = self.source.crash(dump) {
+            writeln!(out, "Crash: {crash}\n")?;
+        }
+        if self.source.has_met_cut() {
+            writeln!(
+                out,
+                "The core is cut off, so threads or frames may be missing.\n"
+            )?;
+        }
+        if dump.is_from_collection() {
+            writeln!(
+                out,
+                "The core was taken during a GC, so locks and names may be missing.\n"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for CoreFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "CoreFile({})", self.pid())
+    }
+}

@@ -1,0 +1,23 @@
+//! What only the reader of a core file asks of a dump.
+
+use std::time::SystemTime;
+
+use super::Dump;
+
+impl Dump {
+    /// Dates the dump to when its memory was copied.
+    pub fn set_time(&mut self, time: SystemTime) {
+        self.time = time;
+    }
+
+    /// The name and the nid of the thread whose stack has this address.
+    pub fn thread_with_stack_at(&self, address: u64) -> Option<(&str, u32)> {
+        let mut threads = self.threads.iter();
+        let thread = threads.find(|thread| thread.owner_marks.stack.contains(&address))?;
+        Some((thread.name(), thread.nid))
+    }
+
+    pub fn is_from_collection(&self) -> bool {
+        self.threads.iter().any(|thread| !thread.period.is_calm)
+    }
+}
