@@ -49,7 +49,9 @@ pub fn connect(preflight: &Preflight, dir: &Dir, deadline: Deadline) -> Result<O
     let peer =
         socket::getsockopt(&stream, sockopt::PeerCredentials).doing("ask who is listening")?;
     let peer = peer.pid() as u32;
-    if peer != pid {
+    // gVisor answers with the caller's own pid, so there the socket's name and owner must do.
+    let is_untold = peer == std::process::id() && !target.status.shows_handlers();
+    if peer != pid && !is_untold {
         // The kernel gives 0 for a process that our pid namespace cannot see.
         return Err(Error::ForeignSocket {
             pid,

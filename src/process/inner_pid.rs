@@ -1,7 +1,7 @@
 //! A process's pid in its own pid namespace, on a kernel whose `status` does not tell: before Linux 4.1, and gVisor.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::statfs::{PROC_SUPER_MAGIC, fstatfs};
 use procfs::FromRead;
@@ -13,7 +13,7 @@ impl Process {
     /// Gives `None` if the process is in another pid namespace, and has no `/proc` there that shows it.
     pub(super) fn find_inner_pid(&self, status: &Status) -> Option<u32> {
         let target = TargetFs::new(self, status.clone()).ok()?;
-        let ours = std::fs::read_link("/proc/self/ns/pid").ok();
+        let ours = own_pid_namespace();
         let theirs = target.link("ns/pid").ok();
         match (ours, theirs) {
             (Some(ours), Some(theirs)) if ours != theirs => self.pid_in_own_proc(&target),
@@ -43,6 +43,16 @@ impl Process {
             [pid] if pid != self.pid => Some(pid),
             _ => None,
         }
+    }
+}
+
+/// Gives `None` on gVisor, which makes up a new name for the same namespace in each place.
+fn own_pid_namespace() -> Option<PathBuf> {
+    let of_process = std::fs::read_link("/proc/self/ns/pid").ok()?;
+    let of_thread = std::fs::read_link(format!("/proc/self/task/{}/ns/pid", nix::unistd::gettid()));
+    match of_thread {
+        Ok(of_thread) if of_thread != of_process => None,
+        _ => Some(of_process),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Kernels whose `/proc` tells less. A file mounted over a process's `status` stands in for them.
+//! Kernels whose `/proc` tells less. A file mounted over a process's `status` stands in for old ones.
 
 mod as_root {
     use std::fs;
@@ -76,6 +76,30 @@ mod as_root {
                 "hidepid",
             );
             app.assert_attaches(&format!("{hiding} {}", user(1000)));
+        }
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn gvisor_lists_attaches_and_dumps() {
+        let java = Jdk::default().java();
+        let script = format!(
+            "set -e; mkfifo /tmp/in; exec 3<>/tmp/in; {} </tmp/in >/tmp/log &
+             until grep -qs ready /tmp/log; do sleep 0.1; done
+             rattach ps; rattach $! threaddump; rattach $! dumpheap /tmp/heap.hprof
+             kill -9 $!; echo its log: $(cat /tmp/log).",
+            java.line("")
+        );
+        let sandboxed =
+            format!("runsc --root @/state --network=none --ignore-cgroups do sh -c '{script}'");
+        let output = java.sandbox().run(&sandboxed).ok();
+        for part in [
+            " Fixture\n",
+            "Fixture.main(",
+            "/tmp/heap.hprof\n",
+            "its log: ready.",
+        ] {
+            assert_has(&output, part);
         }
     }
 }
