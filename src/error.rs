@@ -114,10 +114,8 @@ pub enum Error {
         "listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343"
     )]
     UnsafeVirtualDump { pid: u32, version: String },
-    #[error(
-        "JVM {pid} publishes no counters: its hsperfdata file is switched off, deleted or could not be made"
-    )]
-    NoCounters { pid: u32 },
+    #[error("JVM {pid} publishes no counters: {reason}")]
+    NoCounters { pid: u32, reason: String },
     #[error("cannot read the memory of JVM {pid}: {what}")]
     UnknownLayout { pid: u32, what: String },
 

@@ -88,7 +88,7 @@ pub use attach::flags::FlagChange;
 pub use attach::operations::{Objects, ThreadDumpOptions};
 #[cfg(feature = "bundle")]
 pub use collect::{Bundle, CollectOptions, Outcome, Step};
-pub use detect::discover::{JvmInfo, Target, list_jvms};
+pub use detect::discover::Target;
 pub use error::{Error, ErrorKind, Result};
 pub use formats::dump_files::read_dumps;
 pub use formats::flags::{Flag, FlagValue};
@@ -97,6 +97,7 @@ pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use inspect::core_file::{CoreFile, CoreOptions};
 pub use inspect::fallback::Answer;
+pub use inspect::listing::{JvmInfo, list_jvms};
 pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};
 pub use report::{FoldedStacks, Report};

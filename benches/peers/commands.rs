@@ -143,13 +143,25 @@ pub fn dumps() {
 pub fn listing() {
     let jdk = Jdk::of(17);
     let app = jdk.start("gc");
-    let _second = jdk.start("gc");
+    let second = jdk.start("gc");
     Contest::new(&jdk, &["rattach PID stat", "jstat -gcutil PID"]).on("`stat`", 201, &app);
     let ps = Contest::new(&jdk, &["rattach ps", "jps"]);
     ps.on("`ps`, 2 JVMs", 201, &app);
     let sleeper = |_| Running::start(app.sandbox.command("sleep 100"));
-    let _others: Vec<_> = (0..1000).map(sleeper).collect();
+    let others: Vec<_> = (0..1000).map(sleeper).collect();
     ps.on("`ps`, 2 JVMs and 1,000 other processes", 101, &app);
+    drop((others, second, app));
+    listing_from_memory();
+}
+
+fn listing_from_memory() {
+    let jdk = Jdk::of(25);
+    let app = jdk.java().with("-XX:+UseSerialGC").start("gc");
+    let _second = jdk.java().with("-XX:+PerfDisableSharedMem").start("gc");
+    let stat = Contest::new(&jdk, &["rattach PID stat", "jstat -gcutil PID"]);
+    stat.on("`stat`, with the heap from memory", 201, &app);
+    let ps = Contest::new(&jdk, &["rattach ps", "jps"]);
+    ps.on("`ps`, 2 JVMs read from memory", 201, &app);
 }
 
 pub fn force() {

@@ -4,6 +4,9 @@
 //! class that fails to initialise stays unusable, for the application too. `Properties.store` alone
 //! loads the time zones and the locale data.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use bytesize::ByteSize;
 
 use super::{Call, Preflight};
@@ -13,6 +16,9 @@ use crate::formats::heap_info;
 use crate::formats::perfdata::Counters;
 use crate::formats::size::parse_size;
 use crate::formats::stats::Stats;
+use crate::memory::{LiveSource, Reader};
+use crate::process::Process;
+use crate::sys::wait::Deadline;
 
 /// The listener's thread object takes a few kilobytes. The rest is for the counters' lag.
 const LISTENER_HEAP: u64 = 256 << 10;
@@ -20,11 +26,12 @@ const JAVA_HEAP: u64 = 4 << 20;
 const JAVA_METASPACE: u64 = 4 << 20;
 /// A waiting listener has reserved one descriptor, which looks free.
 const JAVA_DESCRIPTORS: u64 = 4;
+const READ_LIMIT: Duration = Duration::from_secs(1);
 
 /// Fails if the heap may have no room for the listener, whose start would then run several full
 /// collections in vain.
 pub fn ensure_heap_for_listener(preflight: &Preflight) -> Result<()> {
-    match heap_shortage(preflight.runtime(), LISTENER_HEAP) {
+    match heap_shortage(preflight, LISTENER_HEAP) {
         Some(reason) => Err(Error::CannotListen {
             pid: preflight.pid(),
             reason,
@@ -56,7 +63,7 @@ pub fn ensure_room_for_java(call: &Call) -> Result<()> {
     {
         return refuse(shortage.to_string());
     }
-    if let Some(shortage) = heap_shortage(preflight.runtime(), JAVA_HEAP) {
+    if let Some(shortage) = heap_shortage(&preflight, JAVA_HEAP) {
         return refuse(shortage);
     }
     match metaspace_shortage(call, preflight.runtime())? {
@@ -74,8 +81,21 @@ pub fn describe_full_heap(used: u64, max: u64) -> String {
     )
 }
 
-fn heap_shortage(runtime: &Runtime, needed: u64) -> Option<String> {
-    let counters = runtime.counters.as_ref()?;
+/// The counters of a JVM that has no file for them.
+pub fn counters_in_memory(process: &Arc<Process>) -> Option<Counters> {
+    let deadline = Deadline::after(READ_LIMIT);
+    let source = LiveSource::open(process.clone()).ok()?;
+    Reader::open(source, deadline)
+        .ok()?
+        .counters(deadline)
+        .ok()?
+}
+
+fn heap_shortage(preflight: &Preflight, needed: u64) -> Option<String> {
+    let counters = match &preflight.runtime().counters {
+        Some(counters) => counters,
+        None => &counters_in_memory(preflight.process)?,
+    };
     let stats = Stats::from(counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let free = max

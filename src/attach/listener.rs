@@ -1,5 +1,6 @@
 //! The JVM's Attach Listener thread: whether it can start, and why it has not.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -109,38 +110,44 @@ fn has_handled_signal(process: &Process) -> Result<bool> {
 }
 
 /// Why a JVM that has handled the signal has no listener.
-pub fn why_not_started(process: &Process) -> Result<String> {
+pub fn why_not_started(process: &Arc<Process>) -> Result<String> {
     let unknown = "it took the signal and started no listener, as it does when its heap is full; \
         JDK 8 never tries again after that";
-    Ok(obstacle(&TargetFs::current(process)?).unwrap_or_else(|| unknown.into()))
+    Ok(obstacle(process, &TargetFs::current(process)?).unwrap_or_else(|| unknown.into()))
 }
 
 /// The likeliest reason that a signal has brought no socket so far.
-pub fn why_unanswered(process: &Process) -> Result<String> {
+pub fn why_unanswered(process: &Arc<Process>) -> Result<String> {
     let target = TargetFs::current(process)?;
-    Ok(match (safepoint::observe(&target)?, obstacle(&target)) {
-        (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
-        (Safepoint::Working, None) => "it is busy at a safepoint, as in a long collection".into(),
-        (Safepoint::Working, Some(obstacle)) => {
-            format!("it is busy at a safepoint, and {obstacle}")
-        }
-        (Safepoint::None, Some(obstacle)) => obstacle,
-        // Without the names of its threads, a safepoint cannot be seen.
-        (Safepoint::None, None) if process.task_named(SIGNAL_THREAD).is_none() => {
-            "it may be stuck before a safepoint".into()
-        }
-        (Safepoint::None, None) => "no safepoint is in the way, so look at its own output".into(),
-    })
+    Ok(
+        match (safepoint::observe(&target)?, obstacle(process, &target)) {
+            (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
+            (Safepoint::Working, None) => {
+                "it is busy at a safepoint, as in a long collection".into()
+            }
+            (Safepoint::Working, Some(obstacle)) => {
+                format!("it is busy at a safepoint, and {obstacle}")
+            }
+            (Safepoint::None, Some(obstacle)) => obstacle,
+            // Without the names of its threads, a safepoint cannot be seen.
+            (Safepoint::None, None) if process.task_named(SIGNAL_THREAD).is_none() => {
+                "it may be stuck before a safepoint".into()
+            }
+            (Safepoint::None, None) => {
+                "no safepoint is in the way, so look at its own output".into()
+            }
+        },
+    )
 }
 
 /// What the JVM is seen to lack for its listener.
-fn obstacle(target: &TargetFs) -> Option<String> {
+fn obstacle(process: &Arc<Process>, target: &TargetFs) -> Option<String> {
     if let Err(shortage) = target.ensure_spare_descriptors(DESCRIPTORS) {
         return Some(shortage.to_string());
     }
     // The listener is a Java thread, and needs an object on the heap. A collector keeps room for itself, and G1
     // wastes up to half of its regions on large arrays, so a heap is full long before all of it is used.
-    let counters = detect::counters_of(target)?;
+    let counters = detect::counters_of(target).or_else(|| headroom::counters_in_memory(process))?;
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");

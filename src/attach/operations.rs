@@ -7,8 +7,9 @@ use super::capabilities::Capabilities;
 use super::{Call, Request};
 use crate::error::{Error, Result};
 use crate::formats::flags::FlagValue;
+use crate::formats::heap_usage::HeapUsage;
 use crate::formats::histogram::Histogram;
-use crate::formats::{heap_info, properties};
+use crate::formats::properties;
 
 /// Which objects a heap dump or histogram covers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,14 +89,25 @@ impl Call<'_> {
 
     /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
     pub fn heap_used(&self) -> Result<u64> {
-        let info = match self.brief().text("jcmd", &["GC.heap_info"]) {
-            // Old JDK 8 builds lack the command.
-            Err(Error::Refused { .. }) => String::new(),
-            info => info?,
-        };
-        match heap_info::heap_used(&info) {
-            Some(used) => Ok(used),
+        match self.heap_usage()? {
+            Some(usage) => Ok(usage.used),
             None => Ok(self.client.process.status()?.private_memory),
+        }
+    }
+
+    /// How full the heap is, unless the JVM cannot tell. Asking needs no safepoint and runs no Java code.
+    pub fn heap_usage(&self) -> Result<Option<HeapUsage>> {
+        match self.brief().text("jcmd", &["GC.heap_info"]) {
+            // Old JDK 8 builds lack the command.
+            Err(Error::Refused { .. }) => Ok(None),
+            info => Ok(HeapUsage::parse(&info?)),
+        }
+    }
+
+    pub fn max_heap_size(&self) -> Result<Option<u64>> {
+        match self.flag("MaxHeapSize")? {
+            FlagValue::Integer(bytes) => Ok(bytes.try_into().ok()),
+            _ => Ok(None),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{socket, trigger};
@@ -15,7 +16,7 @@ use crate::sys::wait::Deadline;
 
 /// One look at a process. It changes nothing, and gathers each fact when that is first needed.
 pub struct Preflight<'a> {
-    pub process: &'a Process,
+    pub process: &'a Arc<Process>,
     pub options: &'a Options,
     pub status: Status,
     taken: Instant,
@@ -25,7 +26,7 @@ pub struct Preflight<'a> {
 }
 
 impl<'a> Preflight<'a> {
-    pub fn new(process: &'a Process, options: &'a Options) -> Result<Self> {
+    pub fn new(process: &'a Arc<Process>, options: &'a Options) -> Result<Self> {
         Ok(Self {
             process,
             options,

@@ -16,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::formats::dump_files::{THREADS_FILE, VIRTUAL_THREADS_FILE};
 use crate::formats::flags::Flag;
 use crate::formats::perfdata::{Counter, Counters};
-use crate::formats::stats::Stats;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::name_threads;
 use crate::options::Options;
@@ -90,6 +89,9 @@ impl<W: Write> Archive<'_, W> {
         self.text("manifest.json", &format!("{manifest:#}\n"))?;
         self.threads(evidence)?;
         self.settings(evidence)?;
+        if let Some(stats) = &evidence.stats {
+            self.text("gc.json", &format!("{:#}\n", json!(stats)))?;
+        }
         if let Some(counters) = &evidence.counters {
             self.counters(counters)?;
         }
@@ -103,7 +105,6 @@ impl<W: Write> Archive<'_, W> {
     }
 
     fn counters(&mut self, counters: &Counters) -> io::Result<()> {
-        self.text("gc.json", &format!("{:#}\n", json!(Stats::from(counters))))?;
         let mut numbers = Vec::new();
         for (name, value) in counters.iter() {
             // The text counters are copies of the command line.

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::launch::Launch;
 use crate::formats::perfdata::Counters;
+use crate::formats::stats::Stats;
 use crate::formats::text;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::CpuSample;
@@ -44,6 +45,7 @@ pub struct Evidence {
     pub properties: Option<BTreeMap<String, String>>,
     pub flags: Option<Vec<Flag>>,
     pub counters: Option<Counters>,
+    pub stats: Option<Stats>,
     pub dumps: Vec<String>,
     pub virtual_threads: Option<String>,
     pub hot_threads: Option<Vec<HotThread>>,
@@ -65,9 +67,16 @@ pub fn gather(
     let mut evidence = Evidence::begin(&preflight);
 
     evidence.add_process_figures(&mut run, &preflight);
-    evidence.counters = run.step("counters", || client.counter_file()?.read());
+    evidence.counters = run.step("counters", || inspector.counters());
+    if let Some(counters) = &evidence.counters {
+        evidence.stats = Some(inspector.stats_without_attach(counters));
+    }
+    // Asking for the properties runs Java code in the JVM, which reading them spares it.
+    evidence.properties = run.attempt("properties-from-memory", || inspector.forced_properties());
     let lack_of_stacks = evidence.add_threads(&mut run, inspector);
-    evidence.properties = run.ask("properties", STEP_LIMIT, |call| call.properties());
+    if evidence.properties.is_none() {
+        evidence.properties = run.ask("properties", STEP_LIMIT, |call| call.properties());
+    }
     evidence.flags = run.ask_or_read(
         "flags",
         STEP_LIMIT,

@@ -89,6 +89,17 @@ impl<'a> Sequence<'a> {
         }
     }
 
+    /// A step for which a later one can stand in, so that it counts as skipped if it fails.
+    pub fn attempt<T>(&mut self, name: &str, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        let value = self.step(name, work);
+        if value.is_none()
+            && let Some(step) = self.steps.last_mut()
+        {
+            step.outcome = Outcome::Skipped;
+        }
+        value
+    }
+
     /// A step that needs an answer from the JVM.
     pub fn ask<T>(
         &mut self,

@@ -8,11 +8,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{CLOCK_SLACK, Libraries};
 use crate::error::{Doing, Error, Result};
-use crate::formats::perfdata::Counters;
+use crate::formats::perfdata::{Counters, MOST_BYTES};
 use crate::process::{MappedFile, TargetFs};
 
-/// The largest `PerfDataMemorySize` that HotSpot accepts.
-const SIZE_LIMIT: u64 = 2 << 20;
 const DIR_PREFIX: &[u8] = b"hsperfdata_";
 /// A temp directory may be huge, and the counters are never essential to a search.
 const SEARCH_LIMIT: usize = 20_000;
@@ -24,7 +22,10 @@ pub struct CounterFile(File);
 impl CounterFile {
     /// The very file that the JVM has mapped.
     pub fn mapped(target: &TargetFs, libraries: &Libraries) -> Result<Self> {
-        let missing = || Error::NoCounters { pid: target.pid() };
+        let missing = || Error::NoCounters {
+            pid: target.pid(),
+            reason: "it has no hsperfdata file".into(),
+        };
         let Some(mapped @ MappedFile { deleted: false, .. }) = &libraries.counters else {
             return Err(missing());
         };
@@ -70,7 +71,7 @@ impl CounterFile {
 
     pub fn read(&self) -> Result<Counters> {
         let size = self.0.metadata().doing("read the counters")?.len();
-        let mut bytes = vec![0; size.min(SIZE_LIMIT) as usize];
+        let mut bytes = vec![0; size.min(MOST_BYTES) as usize];
         let length = self.0.read_at(&mut bytes, 0).doing("read the counters")?;
         bytes.truncate(length);
         Counters::parse(bytes)

@@ -1,73 +1,18 @@
-//! Listing JVMs, and choosing one.
+//! Finding JVMs, and choosing one.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
-
-use serde::Serialize;
+use std::sync::Arc;
 
 use super::Runtime;
 use super::runtime::catches_like_a_jvm;
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::stats::Stats;
 use crate::process::{Process, Status, TargetFs, listing};
 
 /// Even the smallest JVM has more threads than this.
 const LEAST_THREADS: u64 = 3;
 /// How many wrapper scripts may stand between a process and its JVM.
 const MOST_WRAPPERS: usize = 3;
-
-/// A running JVM, as seen without attaching.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct JvmInfo {
-    /// Its pid in our pid namespace.
-    pub pid: u32,
-    /// Its main class or jar, or the program that embeds it.
-    pub main: String,
-    /// Its Java version.
-    pub version: Option<String>,
-    /// Its user's name in our `/etc/passwd`, or else the uid.
-    pub user: String,
-    /// The age of its process.
-    pub uptime_seconds: u64,
-    /// The bytes in use on its heap.
-    pub heap_used: Option<u64>,
-    /// The most that its heap may take.
-    pub heap_max: Option<u64>,
-    /// The short id of its container.
-    pub container: Option<String>,
-    /// Its command line after the program's name. This may hold secrets.
-    #[serde(skip)]
-    pub arguments: Vec<String>,
-}
-
-/// Every HotSpot JVM that the caller can see, containers included. Sends no signal.
-pub fn list_jvms() -> Result<Vec<JvmInfo>> {
-    let users = user_names();
-    let mut jvms = Vec::new();
-    each_jvm(|process, status, target, runtime| {
-        let uid = status.ids.uid;
-        let stats = runtime
-            .counters
-            .as_ref()
-            .map(Stats::from)
-            .unwrap_or_default();
-        let command_line = process.command_line(status).unwrap_or_default();
-        jvms.push(JvmInfo {
-            pid: process.pid(),
-            main: runtime.main(status),
-            version: runtime.version(target).map(|version| version.to_string()),
-            user: users.get(&uid).cloned().unwrap_or_else(|| uid.to_string()),
-            uptime_seconds: process.age().unwrap_or_default().as_secs(),
-            heap_used: stats.heap_used,
-            heap_max: stats.heap_max,
-            container: process.container_id(),
-            arguments: command_line.into_iter().skip(1).collect(),
-        });
-    })?;
-    Ok(jvms)
-}
 
 /// The JVMs that a wrapper script has started, directly or through a few more wrappers.
 pub fn jvms_below(wrapper: u32) -> Vec<u32> {
@@ -83,7 +28,9 @@ pub fn jvms_below(wrapper: u32) -> Vec<u32> {
 }
 
 /// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
-fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&TargetFs>, &Runtime)) -> Result<()> {
+pub fn each_jvm(
+    mut visit: impl FnMut(&Arc<Process>, &Status, Option<&TargetFs>, Runtime),
+) -> Result<()> {
     // The cheapest tests come first, since most processes are not JVMs.
     for process in listing::with_threads(LEAST_THREADS)? {
         let Ok(status) = process.status() else {
@@ -92,6 +39,7 @@ fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&TargetFs>, &Runtime
         if !catches_like_a_jvm(&status) {
             continue;
         }
+        let process = Arc::new(process);
         let target = TargetFs::new(&process, status.clone()).ok();
         let runtime = Runtime::inspect(&process, &status, target.as_ref());
         let is_jvm = match runtime.ensure_hotspot(&process, &status) {
@@ -100,25 +48,10 @@ fn each_jvm(mut visit: impl FnMut(&Process, &Status, Option<&TargetFs>, &Runtime
             Err(error) => error.kind() == ErrorKind::Permission,
         };
         if is_jvm {
-            visit(&process, &status, target.as_ref(), &runtime);
+            visit(&process, &status, target.as_ref(), runtime);
         }
     }
     Ok(())
-}
-
-/// Reads `/etc/passwd` itself, because `getpwuid` can crash a static binary.
-fn user_names() -> HashMap<u32, String> {
-    let passwd = std::fs::read("/etc/passwd").unwrap_or_default();
-    let mut names = HashMap::new();
-    for line in String::from_utf8_lossy(&passwd).lines() {
-        let fields: Vec<_> = line.split(':').collect();
-        if let [name, _, uid, ..] = fields[..]
-            && let Ok(uid) = uid.parse()
-        {
-            names.entry(uid).or_insert_with(|| name.to_owned());
-        }
-    }
-    names
 }
 
 /// A way to name a JVM.

@@ -3,6 +3,7 @@
 pub mod dump_files;
 pub mod flags;
 pub mod heap_info;
+pub mod heap_usage;
 pub mod histogram;
 pub mod hprof;
 pub mod jfr;

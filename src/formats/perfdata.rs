@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use crate::error::{Error, Result};
 
+/// The largest `PerfDataMemorySize` that HotSpot accepts.
+pub const MOST_BYTES: u64 = 2 << 20;
 const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
 
 // The offsets of the prologue's fields, and its size.

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::heap_usage::{HeapUsage, Parts, Space};
 use super::perfdata::Counters;
 
 /// The figures of `jstat -gcutil` and a few more. Each is `None` if this JVM or collector has no
@@ -31,6 +32,31 @@ pub struct Stats {
     pub heap_max: Option<u64>,
     pub classes: Option<u64>,
     pub threads: Option<u64>,
+    /// The names of the fields that are not the present figures, but those of the last collection.
+    pub as_of_last_gc: Vec<&'static str>,
+}
+
+impl Stats {
+    pub(crate) fn has_stale_heap(&self) -> bool {
+        self.as_of_last_gc.contains(&"heap_used")
+    }
+
+    /// Takes over the present figures of the heap.
+    pub(crate) fn update_heap(&mut self, usage: &HeapUsage) {
+        let percent = |space: Space| Some(ratio(space.used, space.capacity)? * 100.0);
+        let mut updated = vec!["heap_used"];
+        self.heap_used = Some(usage.used);
+        if usage.committed.is_some() {
+            self.heap_committed = usage.committed;
+            updated.push("heap_committed");
+        }
+        if let Parts::Spaces { eden, old } = usage.parts {
+            self.eden_percent = percent(eden);
+            self.old_percent = percent(old);
+            updated.extend(["eden_percent", "old_percent"]);
+        }
+        self.as_of_last_gc.retain(|name| !updated.contains(name));
+    }
 }
 
 // The spaces and collectors, as the counters name them.
@@ -71,6 +97,7 @@ impl From<&Counters> for Stats {
             heap_max: figures.heap_max(),
             classes: figures.classes(),
             threads: figures.count("java.threads.live"),
+            as_of_last_gc: figures.stale_fields(),
         }
     }
 }
@@ -103,16 +130,43 @@ impl Figures<'_> {
     fn heap_max(&self) -> Option<u64> {
         let young = self.gc("generation.0", "maxCapacity");
         let old = self.gc("generation.1", "maxCapacity");
-        // A collector with regions lets either generation take the whole heap. One that calls its
-        // young generation "new" has fixed generations, which may be of the same size by chance.
+        // A collector with regions lets either generation take the whole heap. Fixed
+        // generations may be of the same size by chance.
         if let (Some(young), Some(old)) = (young, old)
             && young.abs_diff(old) < PADDING_LIMIT
-            && self.0.text("sun.gc.generation.0.name") != Some("new")
+            && !self.has_fixed_generations()
         {
             let padded = young.min(old);
             return Some(padded - padded % PADDING_LIMIT);
         }
         sum([young, old])
+    }
+
+    /// The counters of the metaspace change only at a collection, and under some collectors those of
+    /// the heap do too.
+    fn stale_fields(&self) -> Vec<&'static str> {
+        let mut stale = Vec::new();
+        if self.is_zgc() || self.has_fixed_generations() && !self.has_sampler() {
+            stale.extend(["eden_percent", "old_percent", "heap_used", "heap_committed"]);
+        }
+        stale.extend(["metaspace_percent", "class_space_percent"]);
+        stale
+    }
+
+    fn is_zgc(&self) -> bool {
+        let name = |collector| self.0.text(&format!("sun.gc.{collector}.name"));
+        let mut names = [YOUNG_GC, CONCURRENT_GC].into_iter().filter_map(name);
+        names.any(|name| name.starts_with('Z'))
+    }
+
+    /// Serial, Parallel and CMS call their young generation "new".
+    fn has_fixed_generations(&self) -> bool {
+        self.0.text("sun.gc.generation.0.name") == Some("new")
+    }
+
+    /// Before JDK 25 a task samples fixed generations every 50 ms, and a clock with them (statSampler.cpp).
+    fn has_sampler(&self) -> bool {
+        self.count("sun.os.hrt.ticks").is_some()
     }
 
     /// The classes that are loaded now.

@@ -26,7 +26,6 @@ impl Inspector {
         self.read(Reader::flags)
     }
 
-    #[expect(dead_code)]
     pub fn forced_properties(&self) -> Result<BTreeMap<String, String>> {
         self.read(Reader::properties)
     }
@@ -46,7 +45,10 @@ impl Inspector {
     }
 
     /// Makes one reading. A reader that fails is dropped, so the next call starts afresh.
-    fn read<T>(&self, read: impl FnOnce(&mut Reader, Deadline) -> Result<T>) -> Result<T> {
+    pub(super) fn read<T>(
+        &self,
+        read: impl FnOnce(&mut Reader, Deadline) -> Result<T>,
+    ) -> Result<T> {
         let deadline = Deadline::after(self.client.options.timeout.unwrap_or(REPLY_TIMEOUT));
         let explain = |error| unless_no_hotspot(&self.client, error);
         let mut reader = self.take_or_open(deadline).map_err(explain)?;

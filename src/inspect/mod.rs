@@ -1,10 +1,12 @@
-//! Questions about threads and flags, answered by attach, from memory, or by both.
+//! Questions about threads, flags and counters, answered by attach, from memory, or by both.
 
 pub mod core_file;
 pub mod cpu;
 pub mod fallback;
 mod forced;
+pub mod listing;
 pub mod owners;
+mod stats;
 pub mod threads;
 pub mod virtual_threads;
 

@@ -64,14 +64,17 @@ impl Jvm {
         doctor::diagnose(self.client())
     }
 
-    /// Every counter that the JVM publishes. Needs no attach, and works on a JVM that is stuck.
+    /// Every counter that the JVM keeps, from its file or else its memory. Needs no attach, and works
+    /// on a JVM that is stuck.
     pub fn counters(&self) -> Result<Counters> {
-        self.client().counter_file()?.read()
+        self.inspector.counters()
     }
 
     /// Heap, GC, class and thread figures from the [counters](Jvm::counters).
+    ///
+    /// It attaches only for heap figures that neither they nor the JVM's memory give.
     pub fn stats(&self) -> Result<Stats> {
-        Ok(Stats::from(&self.counters()?))
+        self.inspector.stats()
     }
 
     /// Writes the class histogram as the JVM prints it.

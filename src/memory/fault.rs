@@ -84,6 +84,8 @@ pub enum Failure {
     NotInTables(String),
     #[error("its ZGC has a layout that is unknown to rattach")]
     UnknownZgc,
+    #[error("its collector has spaces that are unknown to rattach")]
+    UnknownSpaces,
     #[error("a flag has an unknown type")]
     UnknownFlagType,
     #[error("stacks can be read on x86-64 only")]

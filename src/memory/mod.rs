@@ -9,6 +9,7 @@
 
 mod address;
 mod arch;
+mod counters;
 mod fault;
 mod flags;
 mod heap;

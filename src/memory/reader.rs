@@ -13,6 +13,8 @@ use super::threads::{self, Dump, LockOwner};
 use super::vm::Vm;
 use crate::error::Error;
 use crate::formats::flags::Flag;
+use crate::formats::heap_usage::HeapUsage;
+use crate::formats::perfdata::Counters;
 use crate::sys::wait::Deadline;
 
 /// Reads one JVM. It keeps what cannot change while that JVM lives: what the symbols and tables of
@@ -49,6 +51,16 @@ impl Reader {
         self.read(deadline, |vm| {
             Ok(FlagTable::read(vm)?.into_listed(vm.version))
         })
+    }
+
+    /// The counters, unless the JVM keeps none.
+    pub fn counters(&mut self, deadline: Deadline) -> Result<Option<Counters>, Error> {
+        self.read(deadline, super::counters::read)
+    }
+
+    /// How full the heap is under Serial or Parallel from JDK 25 on, or under ZGC.
+    pub fn heap_usage(&mut self, deadline: Deadline) -> Result<HeapUsage, Error> {
+        self.read(deadline, super::heap::heap_usage)
     }
 
     /// The system properties.

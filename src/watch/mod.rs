@@ -1,8 +1,9 @@
 //! A failure detector for one JVM.
 
 mod alarm;
-mod gauges;
+mod cpu;
 mod health;
+mod heap;
 mod heartbeat;
 
 use std::time::Duration;
@@ -15,7 +16,8 @@ use crate::error::{Error, Result};
 use crate::inspect::Inspector;
 use crate::sys::wait::Deadline;
 use alarm::Alarm;
-use gauges::{CpuGauge, HeapGauge};
+use cpu::CpuGauge;
+use heap::HeapGauge;
 use heartbeat::{Beat, Heartbeat};
 
 /// What to watch for.
@@ -55,7 +57,7 @@ pub struct Watcher<'a> {
     missed: u32,
     is_busy: bool,
     cpu: Option<CpuGauge<'a>>,
-    heap: Option<HeapGauge>,
+    heap: Option<HeapGauge<'a>>,
     deadlock: Alarm,
 }
 
@@ -78,11 +80,7 @@ impl<'a> Watcher<'a> {
             watcher.cpu = Some(CpuGauge::new(&client.process, limit, options.misses)?);
         }
         if let Some(limit) = options.heap {
-            watcher.heap = Some(HeapGauge::new(
-                client.counter_file()?,
-                limit,
-                options.misses,
-            ));
+            watcher.heap = Some(HeapGauge::new(inspector, limit, options.misses)?);
         }
         Ok(watcher)
     }
@@ -99,8 +97,9 @@ impl<'a> Watcher<'a> {
         if let Some(gauge) = &mut self.cpu {
             changes.extend(gauge.observe()?);
         }
+        let may_ask = !self.is_silent();
         if let Some(gauge) = &mut self.heap {
-            changes.extend(gauge.observe());
+            changes.extend(gauge.observe(may_ask));
         }
         Ok(changes)
     }

@@ -12,6 +12,7 @@ mod agents;
 mod analysis;
 mod collect;
 mod command_line;
+mod counters;
 mod discovery;
 mod dump_files;
 mod fallback;

@@ -88,6 +88,28 @@ fn a_threads_name_keeps_all_but_its_secrets(jdk: Jdk) {
     }
 }
 
+on_every_jdk!(a_secret_that_was_set_late_is_masked_without_attach);
+fn a_secret_that_was_set_late_is_masked_without_attach(jdk: Jdk) {
+    let java = jdk.java().with("-XX:+DisableAttachMechanism");
+    let files = collect(&java.start("late-secret"), "");
+    assert_has(&files["properties.txt"], "db.password=***\n");
+    assert_has(&files["threads-1.txt"], "\"conn-***\"");
+    assert_no_secret(&files);
+}
+
+on_every_jdk!(the_properties_in_memory_are_those_that_the_jvm_tells);
+fn the_properties_in_memory_are_those_that_the_jvm_tells(jdk: Jdk) {
+    let collector = if jdk.version >= 17 { "-XX:+UseZGC" } else { "" };
+    let app = jdk.java().with(collector).start("odd-properties gc");
+    // The first answer sets `user.timezone`.
+    app.rattach("properties").ok();
+    let told = app.rattach("properties").ok();
+    assert_has(&told, "os.name=overridden");
+    let files = collect(&app, "--no-redact");
+    assert!(!files["manifest.json"].contains("\"properties\""));
+    assert_eq!(files["properties.txt"].trim_end(), told.trim_end());
+}
+
 /// All that `ps`, `watch` and a bundle show of a JVM that has no counters to name its main class.
 fn assert_main_class_is(app: &App, main: &str) {
     assert_eq!(listed(app, "")["main"], main);

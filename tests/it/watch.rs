@@ -256,8 +256,10 @@ fn what_cannot_be_watched_is_refused_at_once() {
         .start("")
         .rattach("watch --no-signal")
         .fails(5, "no attach socket");
-    let app = Jdk::default().java().with("-XX:-UsePerfData").start("");
-    app.rattach("watch --heap 80").fails(5, "no counters");
+    let options = "-XX:-UsePerfData -XX:+DisableAttachMechanism";
+    let app = Jdk::default().java().with(options).start("");
+    app.rattach("watch --heap 80")
+        .fails(5, "DisableAttachMechanism");
     app.rattach("watch --heap 180").fails(2, "percentage");
     app.rattach("watch -o /proc/nope").fails(2, "/proc/nope");
 }

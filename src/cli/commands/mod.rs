@@ -66,7 +66,7 @@ pub enum Command {
     ///
     /// It shows each condition for an attach, and changes nothing in the JVM.
     Doctor,
-    /// Print heap, GC, class and thread counters, without attaching
+    /// Print heap, GC, class and thread counters
     ///
     /// The columns are those of `jstat -gcutil`, and then the heap, classes and threads.
     Stat(stat::Args),

@@ -33,10 +33,15 @@ impl Args {
     pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let jvm = context.jvm()?;
         for line in 1.. {
-            printer.print(Sample {
-                stats: jvm.stats()?,
-                is_first: line == 1,
-            })?;
+            let stats = jvm.stats()?;
+            let is_first = line == 1;
+            let has_marks = columns(&stats)
+                .iter()
+                .any(|column| column.value.ends_with('*'));
+            if is_first && has_marks && !context.global.json {
+                context.console.tell_terminal("* is as of the last GC");
+            }
+            printer.print(Sample { stats, is_first })?;
             let Some(interval) = self.interval else {
                 break;
             };
@@ -75,13 +80,22 @@ struct Column {
     value: String,
 }
 
+impl Column {
+    fn marked_if(mut self, is_stale: bool) -> Self {
+        if is_stale && self.value != "-" {
+            self.value.push('*');
+        }
+        self
+    }
+}
+
 fn column(name: &'static str, width: usize, value: Option<impl ToString>) -> Column {
     let value = or_dash(value);
     Column { name, width, value }
 }
 
 fn percent(name: &'static str, value: Option<f64>) -> Column {
-    column(name, 6, value.map(|value| format!("{value:.2}")))
+    column(name, 7, value.map(|value| format!("{value:.2}")))
 }
 
 fn seconds(name: &'static str, value: Option<f64>) -> Column {
@@ -94,13 +108,14 @@ fn count(name: &'static str, value: Option<u64>) -> Column {
 
 /// The columns of `jstat -gcutil`, then our own.
 fn columns(stats: &Stats) -> [Column; 17] {
+    let is_stale = |field| stats.as_of_last_gc.contains(&field);
     [
         percent("S0", stats.survivor0_percent),
         percent("S1", stats.survivor1_percent),
-        percent("E", stats.eden_percent),
-        percent("O", stats.old_percent),
-        percent("M", stats.metaspace_percent),
-        percent("CCS", stats.class_space_percent),
+        percent("E", stats.eden_percent).marked_if(is_stale("eden_percent")),
+        percent("O", stats.old_percent).marked_if(is_stale("old_percent")),
+        percent("M", stats.metaspace_percent).marked_if(is_stale("metaspace_percent")),
+        percent("CCS", stats.class_space_percent).marked_if(is_stale("class_space_percent")),
         count("YGC", stats.young_gcs),
         seconds("YGCT", stats.young_gc_seconds),
         count("FGC", stats.full_gcs),
@@ -108,7 +123,7 @@ fn columns(stats: &Stats) -> [Column; 17] {
         count("CGC", stats.concurrent_gcs),
         seconds("CGCT", stats.concurrent_gc_seconds),
         seconds("GCT", stats.gc_seconds),
-        column("HEAP", 7, stats.heap_used.map(size)),
+        column("HEAP", 7, stats.heap_used.map(size)).marked_if(is_stale("heap_used")),
         column("MAX", 7, stats.heap_max.map(size)),
         count("CLASSES", stats.classes),
         count("THREADS", stats.threads),

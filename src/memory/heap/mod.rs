@@ -5,9 +5,11 @@ mod collections;
 mod maps;
 mod methods;
 mod objects;
+mod usage;
 mod zgc;
 
 pub use collections::{Collections, Period};
 pub use maps::{MapEntry, concurrent_map_entries, hashtable_entries};
 pub use methods::{Method, Methods};
 pub use objects::{Object, Objects};
+pub use usage::heap_usage;

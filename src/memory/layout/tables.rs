@@ -32,6 +32,7 @@ impl Field {
 
 struct Declaration {
     offset: u64,
+    is_static: bool,
     type_name: String,
 }
 
@@ -66,6 +67,7 @@ impl Tables {
             let is_static = is_static as u32 != 0;
             let declaration = Declaration {
                 offset: if is_static { address } else { offset },
+                is_static,
                 type_name: name_at(type_name)?,
             };
             let name = format!("{}::{}", name_at(owner)?, name_at(field)?);
@@ -107,6 +109,10 @@ impl Tables {
 
     pub fn has(&self, names: &str) -> bool {
         find(&self.fields, names).is_some()
+    }
+
+    pub fn is_static(&self, names: &str) -> bool {
+        find(&self.fields, names).is_some_and(|field| field.is_static)
     }
 
     /// Whether a field is declared with this type.

@@ -52,10 +52,16 @@ fn no_java_runs_in_a_nearly_full_metaspace(jdk: Jdk) {
 
 on_every_jdk!(a_full_heap_that_would_end_the_jvm_costs_no_signal);
 fn a_full_heap_that_would_end_the_jvm_costs_no_signal(jdk: Jdk) {
-    let app = jdk.java().with(FRAGILE).start("nearly-all-heap:100");
-    app.assert_refuses("", 5, "its heap is full");
-    super::assert_is_read_instead(&app);
-    assert!(!app.socket().exists());
+    for counters in ["", "-XX:+PerfDisableSharedMem"] {
+        let app = jdk
+            .java()
+            .with(FRAGILE)
+            .with(counters)
+            .start("nearly-all-heap:100");
+        app.assert_refuses("", 5, "its heap is full");
+        super::assert_is_read_instead(&app);
+        assert!(!app.socket().exists());
+    }
 }
 
 #[test]
