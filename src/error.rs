@@ -111,9 +111,17 @@ pub enum Error {
         owner: Option<u32>,
     },
     #[error(
-        "listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343"
+        "listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343{}",
+        .memory.as_ref().map(|memory| format!("; and {memory}")).unwrap_or_default()
     )]
-    UnsafeVirtualDump { pid: u32, version: String },
+    UnsafeVirtualDump {
+        pid: u32,
+        version: String,
+        /// Why they could not be read from its memory instead.
+        memory: Option<Box<Error>>,
+    },
+    #[error("JVM {pid} has no virtual threads")]
+    NoVirtualThreads { pid: u32 },
     #[error("JVM {pid} publishes no counters: {reason}")]
     NoCounters { pid: u32, reason: String },
     #[error("cannot read the memory of JVM {pid}: {what}")]
@@ -256,6 +264,7 @@ impl Error {
             | Obstructed { .. }
             | ForeignSocket { .. }
             | UnsafeVirtualDump { .. }
+            | NoVirtualThreads { .. }
             | NoCounters { .. }
             | UnknownLayout { .. } => ErrorKind::Unattachable,
             HandshakeTimeout { .. }
@@ -294,6 +303,7 @@ impl Error {
             // The JVM can still be asked other things.
             NoCounters { .. } | UnsafeVirtualDump { .. } | NoRoomForJava { .. } => false,
             // Its memory has been tried.
+            NoVirtualThreads { .. } => false,
             UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. } => false,
             _ => matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable),
         }

@@ -1,5 +1,6 @@
 //! `analyze` on large and awkward dumps.
 
+use crate::contest::Contest;
 use crate::harness::{Jdk, Sandbox};
 use crate::measure::{Line, cpu_time_of_children, median, peak_megabytes};
 use crate::table::{alone, millis};
@@ -35,6 +36,15 @@ pub fn files() {
         let work = format!("100,000 virtual threads, {format}");
         analyze(&work, &app.sandbox.read(format));
     }
+    let theirs = format!(
+        "rattach PID jcmd Thread.dump_to_file -overwrite {}",
+        app.sandbox.path("plain").display()
+    );
+    Contest::new(&jdk, &["rattach PID threaddump --force --virtual", &theirs]).on(
+        "100,000 virtual threads from memory, beside `Thread.dump_to_file`",
+        5,
+        &app,
+    );
     let own = cpu_time_of_children(|| {
         Line::new("rattach PID analyze", &jdk, app.pid).time();
     });

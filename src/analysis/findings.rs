@@ -198,10 +198,14 @@ fn why_owner_is_unknown(lock: &Lock, waiter: &Thread, coverage: Coverage) -> &'s
         "it was changing hands, or its owner is not in the dump"
     } else if lock.relation == LockRelation::AwaitsClass {
         "the thread that initialises it may itself be waiting for a superclass"
-    } else if !coverage.lock_owners || waiter.kind == ThreadKind::Virtual {
+    } else if !coverage.lock_owners
+        || waiter.kind == ThreadKind::Virtual && !coverage.virtual_lock_owners
+    {
         "this dump does not list the owners of such locks"
     } else if lock.class.contains("ReadWrite") || lock.class.contains("Stamped") {
         "readers are not recorded; a reader that asks for the write lock waits for ever"
+    } else if coverage.virtual_lock_owners {
+        "it was changing hands, or its owner has ended"
     } else {
         "it was changing hands, or its owner is a virtual thread or has ended"
     }

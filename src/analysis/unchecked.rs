@@ -29,10 +29,11 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     if !coverage.virtual_threads && version.is_some_and(|version| version >= 21) {
         gaps.push("virtual threads: this kind of dump leaves them out");
     }
-    if has_virtual && coverage.monitors && version.is_some_and(|version| version < 25) {
+    let lacks_virtual_locks = has_virtual && !coverage.virtual_lock_owners;
+    if lacks_virtual_locks && coverage.monitors && version.is_some_and(|version| version < 25) {
         gaps.push("the locks of virtual threads: a JVM before 25 does not show them");
     }
-    if has_virtual && version == Some(25) {
+    if lacks_virtual_locks && version == Some(25) {
         gaps.push(
             "java.util.concurrent locks held by virtual threads: the JVM does not name their owners",
         );

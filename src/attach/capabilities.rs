@@ -55,6 +55,7 @@ impl<'a> Capabilities<'a> {
             return Err(Error::UnsafeVirtualDump {
                 pid: self.0.client.pid(),
                 version: version.to_owned(),
+                memory: None,
             });
         }
         Ok(())

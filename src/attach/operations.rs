@@ -40,7 +40,7 @@ pub struct ThreadDumpOptions {
     /// Each thread's allocation and class counts, on JDK 11 and later.
     pub extended: bool,
     /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`. That
-    /// command can crash JDK 25, so there the call fails instead.
+    /// command can crash JDK 25, so there they are read from the JVM's memory.
     pub virtual_threads: bool,
 }
 

@@ -36,9 +36,14 @@ impl Console {
 
     /// A note for a person, which a script has no use for.
     pub fn tell_terminal(&self, text: impl Display) {
-        if io::stderr().is_terminal() {
+        if self.reaches_terminal() {
             self.note(text);
         }
+    }
+
+    /// Whether a person would see a note.
+    pub fn reaches_terminal(&self) -> bool {
+        !self.quiet && io::stderr().is_terminal()
     }
 
     pub fn show(&self, event: Event) {

@@ -62,7 +62,7 @@ fn remedy(error: &Error) -> Option<String> {
             "two JVMs with the same pid share that directory: give each its own".into()
         }
         UnsafeVirtualDump { .. } => {
-            "a plain `threaddump` is safe, and shows those that are running; \
+            "with the right to read its memory, as root has, rattach lists them safely; \
                 `jcmd Thread.dump_to_file FILE` lists them all, at that risk"
                 .into()
         }

@@ -19,7 +19,7 @@ use crate::formats::text;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::CpuSample;
 use crate::inspect::threads::PlainDump;
-use crate::inspect::{Inspector, owners, virtual_threads};
+use crate::inspect::{Inspector, owners};
 use crate::snapshot::HotThread;
 use crate::transfer::heap;
 
@@ -159,8 +159,10 @@ impl Evidence {
 
         self.hot_threads = run.step("hot-threads", || Ok(cpu.busy_since(process)));
         let last_dump = self.dumps.last().map_or("", String::as_str);
-        let list = |call: &Call| virtual_threads::text(call, &parse_one(last_dump.as_bytes()));
-        self.virtual_threads = run.ask("virtual-threads", LONG_STEP_LIMIT, list);
+        let ordinary = parse_one(last_dump.as_bytes());
+        let call = (!run.is_silent).then(|| run.call(LONG_STEP_LIMIT));
+        let list = || inspector.virtual_threads_text(call.as_ref(), &ordinary);
+        self.virtual_threads = run.step("virtual-threads", list);
         lack_of_stacks
     }
 

@@ -111,11 +111,17 @@ impl<'a> Sequence<'a> {
             self.skip(name, "the JVM does not answer".into());
             return None;
         }
-        let mut call = self.client.call_within(limit);
-        if !self.wants_heap {
-            call = call.cautious();
-        }
+        let call = self.call(limit);
         self.step(name, || work(&call))
+    }
+
+    pub fn call(&self, limit: Duration) -> Call<'a> {
+        let call = self.client.call_within(limit);
+        if self.wants_heap {
+            call
+        } else {
+            call.cautious()
+        }
     }
 
     /// A step that the JVM's memory can serve if the JVM does not.
@@ -174,9 +180,11 @@ impl<'a> Sequence<'a> {
 fn outcome_of(failure: &Error) -> Outcome {
     use Error::*;
     match failure {
-        NoCounters { .. } | Interrupted | UnsafeVirtualDump { .. } | WouldPause { .. } => {
-            Outcome::Skipped
-        }
+        NoCounters { .. }
+        | Interrupted
+        | UnsafeVirtualDump { .. }
+        | NoVirtualThreads { .. }
+        | WouldPause { .. } => Outcome::Skipped,
         NoRoomForJava { .. } => Outcome::Skipped,
         _ if capabilities::is_not_offered(failure) => Outcome::Skipped,
         _ => Outcome::Failed,

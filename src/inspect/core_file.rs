@@ -90,7 +90,12 @@ impl CoreFile {
             let refusal = "a core does not give the threads' allocation and class counts";
             return Err(Error::BadArgument(refusal.into()));
         }
-        let dump = self.reader.thread_dump(Deadline::after(self.timeout));
+        let deadline = Deadline::after(self.timeout);
+        let dump = if options.virtual_threads {
+            self.reader.dump_with_virtual_threads(deadline)
+        } else {
+            self.reader.thread_dump(deadline)
+        };
         let mut dump = self.source.explain(dump)?;
         dump.set_time(self.source.time());
         Ok(dump)

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use super::Inspector;
 use super::fallback::Answer;
-use super::{Inspector, virtual_threads};
 use crate::attach::capabilities::Capabilities;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::attach::{Call, decouple};
@@ -43,10 +43,19 @@ impl Inspector {
         mut out: impl Write + Send,
     ) -> Result<()> {
         let call = self.client.call();
-        if options.virtual_threads && Capabilities::of(&call).lists_virtual_threads()? {
-            let mut out = WriterLast::new(out);
-            decouple(&mut out, |spool| dump_all_threads(&call, spool))?;
-            return out.finish().map_err(Error::Output);
+        if options.virtual_threads {
+            match Capabilities::of(&call).lists_virtual_threads() {
+                Ok(true) => {
+                    let mut out = WriterLast::new(out);
+                    decouple(&mut out, |spool| dump_all_threads(&call, spool))?;
+                    return out.finish().map_err(Error::Output);
+                }
+                Ok(false) => {}
+                Err(risk @ Error::UnsafeVirtualDump { .. }) => {
+                    return self.dump_in_place_of_command(risk, out);
+                }
+                Err(error) => return Err(error),
+            }
         }
         call.stream(&call.thread_dump_request(options)?, &mut out)
     }
@@ -56,7 +65,7 @@ impl Inspector {
         let request = call.thread_dump_request(options)?;
         let mut snapshot = parse_one(&call.bytes(&request)?);
         if options.virtual_threads {
-            virtual_threads::add(&call, &mut snapshot)?;
+            self.add_virtual_threads(&call, &mut snapshot)?;
         }
         Ok(snapshot)
     }
@@ -84,28 +93,31 @@ impl Inspector {
 
     /// A dump with all that an analysis can use, at the least cost to the JVM.
     pub fn threads_for_analysis(&self) -> Result<Answer<Snapshot>> {
-        if let Some(value) = self.forced_threads_if_many() {
+        let follow_up = self.client.call();
+        if let Some(mut value) = self.forced_threads_if_many() {
+            self.try_to_add_virtual_threads(&follow_up, &mut value)?;
             return Ok(Answer {
                 value,
                 from_memory: true,
             });
         }
-        let follow_up = self.client.call();
         let ask = |call: &Call| {
             let mut snapshot = self
                 .with_owners(&follow_up, PlainDump::take(call)?)
                 .snapshot;
-            // The ordinary dump is good as it is, and the analysis says what was not checked.
-            match virtual_threads::add(&follow_up, &mut snapshot) {
-                Ok(()) | Err(Error::UnsafeVirtualDump { .. }) => {}
-                Err(Error::Interrupted) => return Err(Error::Interrupted),
-                Err(error) => self
-                    .client
-                    .options
-                    .note(format_args!("virtual threads are left out: {error}")),
-            }
+            self.try_to_add_virtual_threads(&follow_up, &mut snapshot)?;
             Ok(snapshot)
         };
-        self.ask_or_read(ask, || self.forced_threads())
+        self.ask_or_read(ask, || self.forced_threads_for_analysis())
+    }
+
+    /// The ordinary dump is good as it is, and the analysis says what was not checked.
+    fn try_to_add_virtual_threads(&self, call: &Call, ordinary: &mut Snapshot) -> Result<()> {
+        match self.add_virtual_threads(call, ordinary) {
+            Ok(()) | Err(Error::UnsafeVirtualDump { .. }) => {}
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(error) => self.note_virtual_threads_left_out(&error),
+        }
+        Ok(())
     }
 }

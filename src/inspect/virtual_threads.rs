@@ -1,15 +1,21 @@
-//! Virtual threads, which only `Thread.dump_to_file` lists.
+//! Virtual threads, which an ordinary dump leaves out.
 //!
-//! That command looks at one thread after another while they run, and so can show a cycle of locks that
-//! never was. A cycle counts only once it has stood still through several dumps.
+//! The JVM's memory comes first: it tells who owns each lock, and reading it runs no Java code.
+//! `Thread.dump_to_file` serves where memory cannot be read. It looks at one thread after another
+//! while they run, and so can show a cycle of locks that never was.
+//! A cycle counts only once it has stood still through several dumps.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
+use super::Inspector;
+use super::forced::write_dump;
 use crate::analysis::find_deadlocks;
 use crate::attach::Call;
 use crate::attach::capabilities::Capabilities;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::{self, thread_dump};
+use crate::memory::{Dump, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::transfer::dump_all_threads;
 
@@ -18,6 +24,8 @@ const CONFIRMATIONS: usize = 3;
 const MOST_DUMPS: usize = 6;
 /// Virtual threads came as a preview in this version.
 const FIRST_JAVA: u32 = 19;
+/// The JDK starts a platform thread with such a name to wake virtual threads.
+const HELPER_THREAD: &str = "VirtualT";
 const WAIT_LINES: [&str; 2] = ["- parking to wait for", "- waiting to lock"];
 
 /// For each thread of a cycle, its id and the lock that it waits for.
@@ -31,12 +39,118 @@ struct Confirmed {
     doubtful: BTreeSet<u64>,
 }
 
-/// Adds the virtual threads to an ordinary dump, if the JVM has any to list.
-pub fn add(call: &Call, ordinary: &mut Snapshot) -> Result<()> {
-    let is_too_old = ordinary
-        .version()
-        .is_some_and(|version| version.feature() < FIRST_JAVA);
-    if is_too_old || !Capabilities::of(call).lists_virtual_threads()? {
+impl Inspector {
+    pub fn forced_dump_with_virtual_threads(&self, out: impl Write) -> Result<()> {
+        write_dump(&self.read(Reader::dump_with_virtual_threads)?, out)
+    }
+
+    pub fn forced_threads_with_virtual(&self) -> Result<Snapshot> {
+        Ok(self.read(Reader::dump_with_virtual_threads)?.to_snapshot())
+    }
+
+    /// The threads from memory, with the virtual ones unless only those cannot be read.
+    pub fn forced_threads_for_analysis(&self) -> Result<Snapshot> {
+        match self.forced_threads_with_virtual() {
+            Err(error @ Error::UnknownLayout { .. }) => {
+                let snapshot = self.forced_threads()?;
+                self.note_virtual_threads_left_out(&error);
+                Ok(snapshot)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the JVM has virtual threads. If its memory cannot be read, the names of its threads
+    /// tell whether it has had some.
+    pub fn has_virtual_threads(&self) -> bool {
+        self.read(Reader::has_virtual_threads).unwrap_or_else(|_| {
+            let process = &self.client.process;
+            let mut names = process.task_ids().filter_map(|tid| process.task_name(tid));
+            names.any(|name| name.starts_with(HELPER_THREAD))
+        })
+    }
+
+    /// Writes a dump that has the virtual threads, for a JVM whose own command can crash it.
+    pub(super) fn dump_in_place_of_command(&self, risk: Error, out: impl Write) -> Result<()> {
+        match self.read(Reader::dump_with_virtual_threads) {
+            Ok(dump) => {
+                self.note_memory_was_read(&risk);
+                write_dump(&dump, out)
+            }
+            Err(memory) => Err(refusal(risk, memory)),
+        }
+    }
+
+    /// Adds the virtual threads to an ordinary dump, if the JVM has any to list.
+    pub fn add_virtual_threads(&self, call: &Call, ordinary: &mut Snapshot) -> Result<()> {
+        if is_too_old(ordinary) {
+            return Ok(());
+        }
+        match self.virtual_threads_from_memory() {
+            Ok(Some(dump)) => ordinary.add_virtual_threads(dump.to_snapshot()),
+            Ok(None) => ordinary.coverage.virtual_threads = true,
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            Err(memory) => add(call, ordinary).map_err(|error| refusal(error, memory))?,
+        }
+        Ok(())
+    }
+
+    /// The text of a dump that can be added to `ordinary`. Without a call, only memory is tried.
+    pub fn virtual_threads_text(&self, call: Option<&Call>, ordinary: &Snapshot) -> Result<String> {
+        let dump = match (self.virtual_threads_from_memory(), call) {
+            (Ok(Some(dump)), _) => dump,
+            (Ok(None), _) => {
+                let pid = self.client.pid();
+                return Err(Error::NoVirtualThreads { pid });
+            }
+            (Err(memory), None) => return Err(memory),
+            (Err(memory), Some(call)) => {
+                return text(call, ordinary).map_err(|error| refusal(error, memory));
+            }
+        };
+        Ok(dump.to_string())
+    }
+
+    pub(super) fn note_virtual_threads_left_out(&self, why: &Error) {
+        let options = &self.client.options;
+        options.note(format_args!("virtual threads are left out: {why}"));
+    }
+
+    /// Gives nothing if the JVM has no virtual thread, and then no thread has been stopped.
+    fn virtual_threads_from_memory(&self) -> Result<Option<Dump>> {
+        if !self.read(Reader::has_virtual_threads)? {
+            return Ok(None);
+        }
+        let dump = self.read(Reader::dump_with_virtual_threads)?;
+        let pid = self.client.pid();
+        let options = &self.client.options;
+        options.note(format_args!(
+            "read the virtual threads of JVM {pid} from its memory"
+        ));
+        Ok(Some(dump))
+    }
+}
+
+/// The error for a JVM whose command has failed or is unsafe, and whose memory was no help.
+fn refusal(command: Error, memory: Error) -> Error {
+    match command {
+        Error::UnsafeVirtualDump { pid, version, .. } => Error::UnsafeVirtualDump {
+            pid,
+            version,
+            memory: Some(Box::new(memory)),
+        },
+        other => other,
+    }
+}
+
+fn is_too_old(ordinary: &Snapshot) -> bool {
+    let version = ordinary.version();
+    version.is_some_and(|version| version.feature() < FIRST_JAVA)
+}
+
+/// Adds the virtual threads that the JVM's own command lists.
+fn add(call: &Call, ordinary: &mut Snapshot) -> Result<()> {
+    if !Capabilities::of(call).lists_virtual_threads()? {
         return Ok(());
     }
     let take = || thread_dump::parse_written(|parser| dump_all_threads(call, parser));
@@ -56,7 +170,7 @@ pub fn add(call: &Call, ordinary: &mut Snapshot) -> Result<()> {
 }
 
 /// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to `ordinary`.
-pub fn text(call: &Call, ordinary: &Snapshot) -> Result<String> {
+fn text(call: &Call, ordinary: &Snapshot) -> Result<String> {
     Capabilities::of(call).ensure_lists_virtual_threads()?;
     let mut bytes = Vec::new();
     let take = || {

@@ -33,6 +33,26 @@ impl Jvm {
         self.inspector.forced_threads()
     }
 
+    /// Writes a [forced thread dump](Jvm::forced_thread_dump) that lists each virtual thread too.
+    pub fn forced_thread_dump_with_virtual(&self, out: impl Write) -> Result<()> {
+        self.inspector.forced_dump_with_virtual_threads(out)
+    }
+
+    /// The threads of [`Jvm::forced_thread_dump_with_virtual`].
+    pub fn forced_threads_with_virtual(&self) -> Result<Snapshot> {
+        self.inspector.forced_threads_with_virtual()
+    }
+
+    /// All that an [`Analysis`](crate::Analysis) can use and the JVM's memory tells.
+    pub fn forced_threads_for_analysis(&self) -> Result<Snapshot> {
+        self.inspector.forced_threads_for_analysis()
+    }
+
+    /// Whether the JVM is known to have virtual threads, which an ordinary dump leaves out.
+    pub fn has_virtual_threads(&self) -> bool {
+        self.inspector.has_virtual_threads()
+    }
+
     /// The threads of [`Jvm::threads`], or if attach is impossible or goes unanswered, of [`Jvm::forced_threads`].
     pub fn threads_by_any_means(&self) -> Result<Answer<Snapshot>> {
         self.inspector.threads_by_any_means()

@@ -45,6 +45,12 @@ pub enum Fault {
     TooDeep,
     #[error("the virtual thread's older frames are on the heap")]
     FramesOnHeap,
+    #[error("the virtual thread was moving to or from a carrier")]
+    Mounting,
+    #[error("its VirtualThread has a layout that is unknown to rattach")]
+    UnknownVirtualThread,
+    #[error("a ThreadContainer has a layout that is unknown to rattach")]
+    UnknownContainer,
 
     #[error("the thread has ended")]
     ThreadEnded,
@@ -97,4 +103,12 @@ pub enum Failure {
     RestlessThreadList,
     #[error("its heap would not hold still")]
     RestlessHeap,
+}
+
+impl Failure {
+    /// The dump of this JVM is larger than any that rattach keeps.
+    pub fn too_large(pid: u32) -> Self {
+        let reason = "rattach stops at 2 GiB";
+        Self::Source(Error::CutShort { pid, reason })
+    }
 }

@@ -37,7 +37,17 @@ impl Reader {
 
     /// The Java threads, with their stacks and locks.
     pub fn thread_dump(&mut self, deadline: Deadline) -> Result<Dump, Error> {
-        self.read(deadline, Dump::read)
+        self.read(deadline, |vm| Dump::read(vm, false))
+    }
+
+    /// The same with the virtual threads, each as a thread of its own.
+    pub fn dump_with_virtual_threads(&mut self, deadline: Deadline) -> Result<Dump, Error> {
+        self.read(deadline, |vm| Dump::read(vm, true))
+    }
+
+    /// Whether any virtual thread is alive. No thread is stopped for this.
+    pub fn has_virtual_threads(&mut self, deadline: Deadline) -> Result<bool, Error> {
+        self.read(deadline, threads::has_virtual_threads)
     }
 
     /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. No

@@ -55,6 +55,8 @@ pub struct Coverage {
     pub class_initialisation: bool,
     /// Virtual threads that are not mounted.
     pub virtual_threads: bool,
+    /// Which virtual threads own the locks that are waited for, of both kinds.
+    pub virtual_lock_owners: bool,
 }
 
 impl Snapshot {
@@ -71,12 +73,16 @@ impl Snapshot {
         Some(self.version()?.feature())
     }
 
-    /// Adds the virtual threads from a `Thread.dump_to_file` of the same JVM.
+    /// Adds the virtual threads from another dump of the same JVM.
     ///
-    /// That dump names locks by hash and not by address. So that waits between the two kinds of
+    /// A dump from memory brings its own platform threads, whose locks agree with those of its
+    /// virtual threads. `Thread.dump_to_file` names locks by hash and not by address. So that waits between the two kinds of
     /// thread can be followed, a platform thread gets a second entry, under the hash, for each lock
     /// that it shares with a virtual thread.
     pub fn add_virtual_threads(&mut self, all: Self) {
+        if all.coverage.virtual_lock_owners {
+            return self.replace_java_threads(all);
+        }
         let mut virtual_threads = Vec::new();
         let mut platform_locks = HashMap::default();
         for thread in all.threads {
@@ -101,6 +107,39 @@ impl Snapshot {
 
         self.threads.extend(virtual_threads);
         self.incomplete |= all.incomplete;
-        self.coverage.virtual_threads = true;
+        self.coverage.virtual_threads = all.coverage.virtual_threads;
+    }
+
+    /// Takes the threads of a dump from memory, and keeps what only the JVM's own dump tells.
+    fn replace_java_threads(&mut self, mut all: Self) {
+        let mut earlier = HashMap::default();
+        let mut vm_threads = Vec::new();
+        for thread in std::mem::take(&mut self.threads) {
+            if thread.kind == ThreadKind::Vm {
+                vm_threads.push(thread);
+            } else {
+                earlier.insert(thread.id, thread);
+            }
+        }
+        for thread in &mut all.threads {
+            let Some(known) = earlier.remove(&thread.id) else {
+                continue;
+            };
+            thread.cpu_millis = known.cpu_millis;
+            if let Some(lock) = known.locks.into_iter().next()
+                && lock.relation == LockRelation::AwaitsClass
+                && known.frames == thread.frames
+            {
+                thread.locks.retain(Lock::is_held);
+                thread.locks.insert(0, lock);
+            }
+        }
+        self.threads = all.threads;
+        self.threads.extend(vm_threads);
+        self.incomplete |= all.incomplete;
+        self.coverage = Coverage {
+            class_initialisation: self.coverage.class_initialisation,
+            ..all.coverage
+        };
     }
 }

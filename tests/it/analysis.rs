@@ -135,7 +135,7 @@ fn several_dumps_show_what_stands_still_and_what_grows() {
     );
 }
 
-on_jdks!(virtual_threads_are_fetched: 21, 26, 27, next);
+on_jdks!(virtual_threads_are_fetched: 21, 25, 26, 27, next);
 fn virtual_threads_are_fetched(jdk: Jdk) {
     let app = jdk.start("virtual:5000 names virtual-deadlock");
     let analysis = app.rattach("analyze --json").json();
@@ -144,44 +144,13 @@ fn virtual_threads_are_fetched(jdk: Jdk) {
         analysis["groups"][0]["pools"],
         json!([{"name": "request-*", "count": 5000}])
     );
-    match jdk.version {
-        21 => assert_has(
-            &analysis["unchecked"].to_string(),
-            "the locks of virtual threads",
-        ),
-        _ => assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]),
-    }
+    assert_eq!(deadlocked(&analysis), [["virtual-a", "virtual-b"]]);
     assert_has(
         &app.rattach("threaddump --virtual").ok(),
-        "\"request-4999\" virtual",
+        "\"request-4999\" ",
     );
     let dump = app.rattach("threaddump --virtual --json").json();
     assert_eq!(thread_named(&dump, "request-7")["kind"], "virtual");
-    app.assert_unharmed();
-}
-
-#[test]
-#[ignore = "needs the JDK matrix"]
-fn the_command_that_can_crash_is_never_sent_unasked_on_jdk25() {
-    let app = Jdk::of(25).start("virtual-turns:2000");
-    assert_eq!(
-        app.rattach("threaddump --virtual")
-            .fails(5, "JDK-8364343")
-            .stdout(),
-        ""
-    );
-    assert_eq!(app.rattach("threaddump --virtual --json").code, 5);
-    for command in ["analyze", "top --interval 50ms", "collect -o b.tar.gz"] {
-        let run = app.rattach(&format!("-v {command}"));
-        run.ok();
-        assert!(run.stderr.contains("sent threaddump"), "{}", run.stderr);
-        assert!(!run.stderr.contains("dump_to_file"), "{}", run.stderr);
-    }
-    assert_has(&app.rattach("analyze").ok(), "Not checked: virtual threads");
-    assert_has(
-        &crate::collect::unpack(app.sandbox.path("b.tar.gz"))["manifest.json"],
-        "JDK-8364343",
-    );
     app.assert_unharmed();
 }
 
@@ -247,10 +216,7 @@ mod as_root {
             .under(&user(1000))
             .start("spin");
         assert_top_finds_the_spinner(&app);
-        assert_eq!(
-            app.rattach("analyze").ok().contains("Not checked: virtual"),
-            jdk.version == 25
-        );
+        assert!(!app.rattach("analyze").ok().contains("Not checked: virtual"));
         app.assert_unharmed();
     }
 }

@@ -69,8 +69,7 @@ fn a_bundle_has_everything_and_costs_no_gc(jdk: Jdk) {
     }
     let lacking: &[&str] = match jdk.version {
         8 => &["virtual-threads", "vm-info"],
-        9..21 | 25 => &["virtual-threads"],
-        _ => &[],
+        _ => &["virtual-threads"],
     };
     assert_eq!(steps(&files, "skipped"), lacking);
     assert_eq!(steps(&files, "failed").len(), 0);

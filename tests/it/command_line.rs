@@ -3,7 +3,8 @@
 use crate::harness::*;
 
 /// Runs the rest of the line on a terminal.
-const TERMINAL: &str = "sh -c 'TERM=xterm script -qec \"stty cols 100 rows 30; $*\" /dev/null' sh";
+pub const TERMINAL: &str =
+    "sh -c 'TERM=xterm script -qec \"stty cols 100 rows 30; $*\" /dev/null' sh";
 
 #[test]
 fn bad_usage_gets_one_line_and_a_hint() {

@@ -20,8 +20,9 @@ pub struct Args {
     extended: bool,
     /// Add virtual threads, which an ordinary dump leaves out
     ///
-    /// This needs JDK 21 or later. JDK 25 is refused, because its command for this can crash it.
-    #[arg(long = "virtual", conflicts_with = "force")]
+    /// This needs JDK 21 or later. On JDK 25, whose own command for this can crash it, they are read
+    /// from its memory.
+    #[arg(long = "virtual")]
     virtual_threads: bool,
     /// Read the JVM's memory instead of asking it
     ///
@@ -66,10 +67,17 @@ impl Args {
             return Ok(core.thread_dump(self.options(), out)?);
         }
         let jvm = context.jvm()?;
-        if self.force {
-            jvm.forced_thread_dump(out)?;
-        } else {
+        if !self.force {
             jvm.thread_dump(self.options(), out)?;
+        } else if self.virtual_threads {
+            jvm.forced_thread_dump_with_virtual(out)?;
+        } else {
+            jvm.forced_thread_dump(out)?;
+        }
+        if !self.virtual_threads && context.console.reaches_terminal() && jvm.has_virtual_threads()
+        {
+            let note = "this dump leaves out the virtual threads; --virtual adds them";
+            context.console.note(note);
         }
         Ok(())
     }
@@ -79,10 +87,12 @@ impl Args {
             return Ok(Dump::new(core.pid(), core.threads(self.options())?));
         }
         let jvm = context.jvm()?;
-        let snapshot = if self.force {
-            jvm.forced_threads()?
-        } else {
+        let snapshot = if !self.force {
             jvm.threads(self.options())?
+        } else if self.virtual_threads {
+            jvm.forced_threads_with_virtual()?
+        } else {
+            jvm.forced_threads()?
         };
         Ok(Dump::new(jvm.pid(), snapshot))
     }

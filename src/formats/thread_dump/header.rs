@@ -137,6 +137,9 @@ fn read_hotspot_field(field: &str, thread: &mut Thread) {
             "cpu" => thread.cpu_millis = parse_millis(value),
             _ => {}
         }
+    } else if field == "virtual" {
+        // Only a dump from memory has this word, which follows the id.
+        thread.kind = ThreadKind::Virtual;
     } else if field == "daemon" {
         thread.daemon = true;
     } else if let Some(id) = field.strip_prefix('#') {

@@ -34,6 +34,9 @@ pub use writer_last::WriterLast;
 pub const FROM_MEMORY: &str = "read from memory";
 /// What the banner of a forced dump says after that, if the locks could not be read.
 pub const WITHOUT_LOCKS: &str = "without locks";
+/// What it says if the dump lists every virtual thread, or else some of them.
+pub const WITH_VIRTUAL_THREADS: &str = "with virtual threads";
+pub const WITH_SOME_VIRTUAL_THREADS: &str = "with some virtual threads";
 const BANNER: &str = "Full thread dump";
 /// The limits are checked after this many bytes at most.
 const PIECE_BYTES: usize = 128 << 10;

@@ -7,6 +7,7 @@ mod x86_64;
 
 pub use kernel::{KernelAbi, SIGINFO_SIZE};
 
+use super::address::Address;
 use super::fault::Fault;
 use super::source::Registers;
 use super::stack::{Blob, CodeCache, RawFrame, StackCopy};
@@ -36,6 +37,17 @@ pub trait Arch {
 
     /// The caller of a frame that has a frame pointer, as every interpreted frame does.
     fn caller_by_fp(&self, stack: &StackCopy, frame: RawFrame) -> Result<RawFrame, Fault>;
+
+    /// The frame pointer of an interpreted frame in a `StackChunk`, given what
+    /// [`Arch::caller_above`] found. It is saved there in words from its own slot.
+    fn fp_in_chunk(&self, frame: RawFrame) -> u64 {
+        frame.sp.slot(-2).slot(frame.fp as i64)
+    }
+
+    /// The slot in which an interpreted frame points at its first local.
+    fn locals_slot(&self, version: u64) -> i64 {
+        self.interpreter_slots(version).bcp + 1
+    }
 
     /// The value that a register has in a frame that has made a call, if the register survives
     /// calls. `number` is the `VMReg` by which debug information names it.

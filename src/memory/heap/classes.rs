@@ -80,6 +80,13 @@ impl<'a> Classes<'a> {
         Ok(crate::formats::text(&bytes).into_owned())
     }
 
+    /// The name of a field that the VM has added to a class is one of the VM's own symbols.
+    fn vm_symbol(&self, index: u32) -> Option<String> {
+        let symbols = self.vm.tables.optional("Symbol::_vm_symbols[0]")?.offset;
+        let symbol = self.vm.memory.word(symbols.slot(index.into())).ok()?;
+        self.symbol(symbol).ok()
+    }
+
     pub fn pool_symbol(&self, pool: u64, index: u64) -> Result<String, Fault> {
         if index >= self.vm.memory.get(pool, self.pool_length)? {
             return Err(Fault::InvalidMethod);
@@ -145,7 +152,8 @@ impl<'a> Classes<'a> {
         Err(Fault::DamagedKlass)
     }
 
-    fn declared_offset(&self, klass: u64, wanted: &str) -> Result<Option<u64>, Fault> {
+    /// The offset of a field that this very class declares.
+    pub fn declared_offset(&self, klass: u64, wanted: &str) -> Result<Option<u64>, Fault> {
         let memory = self.vm.memory;
         let pool = memory.get(klass, self.pool)?;
         match self.field_table {
@@ -167,12 +175,17 @@ impl<'a> Classes<'a> {
                 let start = memory.get(klass, stream)?.plus(ARRAY_HEADER);
                 let mut stream = Stream::new(self.vm, start);
                 let count = stream.unsigned()? & 0xffff;
-                let _injected_count = stream.unsigned()?;
-                for _ in 0..count {
+                let injected_count = stream.unsigned()? & 0xff;
+                for index in 0..count + injected_count {
                     let name_index = stream.unsigned()?;
                     let _signature_index = stream.unsigned()?;
                     let offset = stream.unsigned()?;
-                    if self.pool_symbol(pool, name_index.into())? == wanted {
+                    let name = if index < count {
+                        Some(self.pool_symbol(pool, name_index.into())?)
+                    } else {
+                        self.vm_symbol(name_index)
+                    };
+                    if name.as_deref() == Some(wanted) {
                         return Ok(Some(offset.into()));
                     }
                     let _access_flags = stream.unsigned()?;

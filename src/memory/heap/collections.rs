@@ -7,6 +7,7 @@
 
 use std::time::Duration;
 
+use super::Objects;
 use crate::memory::fault::Failure;
 use crate::memory::layout::Field;
 use crate::memory::vm::Vm;
@@ -75,6 +76,28 @@ impl<'a> Collections<'a> {
         }
         self.start = now;
         self.vm.memory.begin_round();
+    }
+
+    /// Repeats `read` until no collection has disturbed it.
+    pub fn read_between<T>(
+        &mut self,
+        objects: &Objects,
+        read: impl Fn() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        loop {
+            let is_last_pass = self.is_out_of_patience();
+            self.begin_period();
+            let outcome = read();
+            let may_have_moved = outcome.is_err() && objects.move_concurrently() && !is_last_pass;
+            if self.end_period().is_calm && !may_have_moved {
+                return outcome;
+            }
+            if is_last_pass {
+                return Err(Failure::RestlessHeap);
+            }
+            objects.classes.forget();
+            self.await_change();
+        }
     }
 
     pub fn began_calm(&self) -> bool {

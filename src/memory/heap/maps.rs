@@ -31,8 +31,17 @@ pub fn concurrent_map_entries(
         return Ok(Vec::new());
     }
     let length = walk.table_length(table)?;
+    let mut bins = Vec::new();
     for index in 0..length {
-        walk.add_concurrent_bin(table, length, index)?;
+        match objects.element(table, index)? {
+            0 => {}
+            head => bins.push((head, index)),
+        }
+    }
+    // The nodes of a large map lie on more pages than are cached, so they are visited by address.
+    bins.sort_unstable();
+    for (head, index) in bins {
+        walk.add_bin_with(head, length, index)?;
     }
     Ok(walk.entries)
 }
@@ -77,10 +86,13 @@ impl<'a> Walk<'a> {
     }
 
     fn add_concurrent_bin(&mut self, table: u64, length: u64, index: u64) -> Result<(), Fault> {
-        let head = self.objects.element(table, index)?;
-        if head == 0 {
-            return Ok(());
+        match self.objects.element(table, index)? {
+            0 => Ok(()),
+            head => self.add_bin_with(head, length, index),
         }
+    }
+
+    fn add_bin_with(&mut self, head: u64, length: u64, index: u64) -> Result<(), Fault> {
         match self.objects.number(head, "hash", 4)? as i32 {
             // The bin has been split into two of a table that is twice as long.
             MOVED => {

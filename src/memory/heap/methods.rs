@@ -7,6 +7,8 @@ use crate::memory::layout::{Field, Stream};
 use crate::memory::vm::Vm;
 
 const ACC_NATIVE: u64 = 0x100;
+/// The tables of JDK 27 no longer have this flag, but it has kept its place (constMethodFlags.hpp).
+const IS_HIDDEN: u64 = 1 << 12;
 const MOST_LINE_ENTRIES: usize = 1 << 17;
 /// In a line number table, this byte says that the two steps did not fit into one byte.
 const WIDE_ENTRY: i32 = 0xff;
@@ -15,6 +17,8 @@ pub struct Method {
     pub klass: u64,
     pub name: String,
     pub is_native: bool,
+    /// Whether Java leaves it out of its stack traces.
+    pub is_hidden: bool,
     /// The address of its bytecode.
     pub code_start: u64,
     pub code_size: u64,
@@ -31,6 +35,7 @@ pub struct Methods<'a> {
     pool: Field,
     flags: Field,
     has_line_numbers_bit: u64,
+    is_hidden_bit: u64,
     code_size: Field,
     name_index: Field,
 }
@@ -49,6 +54,9 @@ impl<'a> Methods<'a> {
             has_line_numbers_bit: tables.constant(
                 "ConstMethod::_has_linenumber_table|ConstMethodFlags::_misc_has_linenumber_table",
             )?,
+            is_hidden_bit: tables
+                .constant("ConstMethodFlags::_misc_is_hidden")
+                .unwrap_or(IS_HIDDEN),
             code_size: tables.field("ConstMethod::_code_size")?,
             name_index: tables.field("ConstMethod::_name_index")?,
         })
@@ -72,6 +80,7 @@ impl<'a> Methods<'a> {
             klass: self.classes.pool_holder(pool)?,
             name: self.classes.pool_symbol(pool, name_index)?,
             is_native: memory.get(address, self.access_flags)? & ACC_NATIVE != 0,
+            is_hidden: flags & self.is_hidden_bit != 0,
             code_start: const_method.plus(self.header_size),
             code_size: memory.get(const_method, self.code_size)?,
             has_line_numbers: flags & self.has_line_numbers_bit != 0,

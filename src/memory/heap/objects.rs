@@ -255,7 +255,25 @@ impl<'a> Objects<'a> {
         self.reference_at(self.mirror(klass)?.plus(offset.ok_or(Fault::DamagedKlass)?))
     }
 
-    fn reference_at(&self, address: u64) -> Result<u64, Fault> {
+    /// The static int at this offset in the mirror of a class.
+    pub fn static_int(&self, klass: u64, offset: u64) -> Result<u64, Fault> {
+        self.vm.memory.current(self.mirror(klass)?.plus(offset), 4)
+    }
+
+    pub fn has_narrow_oops(&self) -> bool {
+        self.narrow_oops.is_some()
+    }
+
+    /// The object behind a word that begins with an oop in the form that fields have, or 0.
+    pub fn in_field(&self, word: u64) -> Result<u64, Fault> {
+        if self.has_narrow_oops() {
+            return self.resolve(self.widen(word as u32));
+        }
+        self.resolve(word)
+    }
+
+    /// The object in the field at this address, or 0.
+    pub fn reference_at(&self, address: u64) -> Result<u64, Fault> {
         let oop = if self.narrow_oops.is_some() {
             self.widen(self.vm.memory.current(address, 4)? as u32)
         } else {

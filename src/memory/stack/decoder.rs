@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::code::{Blob, CodeCache};
 use super::debug_info::{DebugInfo, OopPlace};
@@ -29,6 +29,7 @@ pub struct FrameDecoder<'a> {
     /// The key is the method and the bcp.
     interpreted: HashMap<(u64, u64), Frame>,
     call_sites: HashMap<u64, Rc<CallSite>>,
+    hidden: HashSet<Frame>,
     lacks_a_module: bool,
 }
 
@@ -46,6 +47,7 @@ impl<'a> FrameDecoder<'a> {
             methods: Methods::new(vm, &objects.classes)?,
             interpreted: HashMap::default(),
             call_sites: HashMap::default(),
+            hidden: HashSet::default(),
             lacks_a_module: false,
         })
     }
@@ -59,6 +61,11 @@ impl<'a> FrameDecoder<'a> {
     /// Whether a remembered frame is without its module, because the heap could not be read.
     pub fn lacks_a_module(&self) -> bool {
         self.lacks_a_module
+    }
+
+    /// Whether a frame that this decoder has made is of a hidden method.
+    pub fn is_hidden(&self, frame: &Frame) -> bool {
+        self.hidden.contains(frame)
     }
 
     pub fn interpreted(&mut self, address: u64, bcp: u64) -> Result<Frame, Fault> {
@@ -127,12 +134,11 @@ impl<'a> FrameDecoder<'a> {
         self.lacks_a_module |= module.is_err();
         let module = module.unwrap_or_default();
         let class = self.class_name(method.klass)?;
-        Ok(Frame::new(
-            &class,
-            &method.name,
-            module.as_deref(),
-            location,
-        ))
+        let frame = Frame::new(&class, &method.name, module.as_deref(), location);
+        if method.is_hidden {
+            self.hidden.insert(frame.clone());
+        }
+        Ok(frame)
     }
 
     /// `name@version` for a class in a named module. The tables do not describe the VM's own record

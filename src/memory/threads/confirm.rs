@@ -33,16 +33,19 @@ pub struct Confirmed {
 }
 
 impl<'r, 'a> Confirmation<'r, 'a> {
-    pub fn new(reader: &'r mut ThreadReader<'a>, threads: Vec<JavaThread>) -> Self {
-        Self {
+    /// Reads and confirms every platform thread.
+    pub fn of_all(reader: &'r mut ThreadReader<'a>) -> Result<Confirmed, Failure> {
+        let threads = reader.read(&list::java_threads(reader.vm)?)?;
+        let confirmation = Self {
             reader,
             threads,
             evidence: HashMap::default(),
             lock_pattern: Vec::new(),
-        }
+        };
+        confirmation.run()
     }
 
-    pub fn run(mut self) -> Result<Confirmed, Failure> {
+    fn run(mut self) -> Result<Confirmed, Failure> {
         let mut was_last_pass = false;
         loop {
             let in_cycles = self.break_busy_cycles();

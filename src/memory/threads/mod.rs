@@ -19,19 +19,24 @@ mod snapshot;
 mod status;
 mod text;
 mod thread;
+mod virtual_threads;
 
 use std::time::{Duration, SystemTime};
 
 pub use lock_owners::{LockOwner, lock_owners};
+pub use virtual_threads::has_virtual_threads;
 
 use super::fault::Failure;
 use super::heap::Objects;
 use super::vm::Vm;
 use crate::error::Error;
-use crate::formats::thread_dump::{FROM_MEMORY, WITHOUT_LOCKS};
+use crate::formats::thread_dump::{
+    FROM_MEMORY, WITH_SOME_VIRTUAL_THREADS, WITH_VIRTUAL_THREADS, WITHOUT_LOCKS,
+};
 use confirm::Confirmation;
 use reader::ThreadReader;
 use thread::JavaThread;
+use virtual_threads::Listed;
 
 /// Threads are read this many at a time.
 const BATCH: usize = 32;
@@ -41,6 +46,7 @@ pub struct Dump {
     threads: Vec<JavaThread>,
     /// Whether the locks could be confirmed. If not, no thread shows any.
     has_locks: bool,
+    virtual_threads: Listed,
     time: SystemTime,
     release: String,
     version: u64,
@@ -49,13 +55,16 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub(super) fn read(vm: &Vm) -> Result<Self, Failure> {
+    pub(super) fn read(vm: &Vm, with_virtual_threads: bool) -> Result<Self, Failure> {
         // An unknown architecture is named before anything else that is unknown because of it.
         vm.arch()?;
         let objects = Objects::new(vm)?;
         let mut reader = ThreadReader::new(vm, &objects)?;
-        let threads = reader.read(&list::java_threads(vm)?)?;
-        let confirmed = Confirmation::new(&mut reader, threads).run()?;
+        let (confirmed, virtual_threads) = if with_virtual_threads {
+            virtual_threads::read_all(&mut reader)?
+        } else {
+            (Confirmation::of_all(&mut reader)?, Listed::None)
+        };
         if vm.source.has_exited() {
             let pid = vm.source.pid();
             return Err(Error::Died { pid }.into());
@@ -64,6 +73,7 @@ impl Dump {
         Ok(Self {
             threads: confirmed.threads,
             has_locks: confirmed.has_locks,
+            virtual_threads,
             time: SystemTime::now(),
             release: vm.memory.c_string(release)?,
             version: vm.version,
@@ -86,10 +96,15 @@ impl Dump {
 
     /// What the banner has in place of the VM's name.
     fn title(&self) -> String {
-        if self.has_locks {
-            format!("{FROM_MEMORY} ({})", self.release)
-        } else {
-            format!("{FROM_MEMORY} {WITHOUT_LOCKS} ({})", self.release)
+        let mut words = vec![FROM_MEMORY];
+        match self.virtual_threads {
+            Listed::None => {}
+            Listed::Some => words.push(WITH_SOME_VIRTUAL_THREADS),
+            Listed::All => words.push(WITH_VIRTUAL_THREADS),
         }
+        if !self.has_locks {
+            words.push(WITHOUT_LOCKS);
+        }
+        format!("{} ({})", words.join(" "), self.release)
     }
 }

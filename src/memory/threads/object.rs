@@ -81,17 +81,18 @@ impl<'a> ThreadObjects<'a> {
             status: objects.number(holder, "threadStatus", 4)?,
             carrying: (mounted_id != id).then_some(mounted_id),
             park_blocker: objects.describe(blocker)?,
-            blocker_owner: self.exclusive_owner(blocker)?,
+            blocker_owner: exclusive_owner(objects, blocker)?,
         }))
     }
+}
 
-    fn exclusive_owner(&self, blocker: u64) -> Result<Option<u64>, Fault> {
-        if blocker == 0 || !self.objects.has_field(blocker, "exclusiveOwnerThread") {
-            return Ok(None);
-        }
-        match self.objects.reference(blocker, "exclusiveOwnerThread")? {
-            0 => Ok(None),
-            owner => self.objects.number(owner, "tid", 8).map(Some),
-        }
+/// The id of the thread that owns a park blocker, if that is a lock with an owner.
+pub fn exclusive_owner(objects: &Objects, blocker: u64) -> Result<Option<u64>, Fault> {
+    if blocker == 0 || !objects.has_field(blocker, "exclusiveOwnerThread") {
+        return Ok(None);
+    }
+    match objects.reference(blocker, "exclusiveOwnerThread")? {
+        0 => Ok(None),
+        owner => objects.number(owner, "tid", 8).map(Some),
     }
 }

@@ -40,11 +40,10 @@ impl MonitorOwner {
     /// Whether `thread` owns this monitor, which is that of `object`.
     fn is(&self, thread: &JavaThread, object: &Object) -> bool {
         let marks = &thread.owner_marks;
-        self.owner != 0
-            && (self.owner == marks.id.unwrap_or(thread.address)
-                || marks.stack.contains(&self.owner)
-                || marks.stack.contains(&self.stack_locker)
-                || thread.locks.lock_stack.contains(&object.address))
+        self.owner == marks.id.unwrap_or(thread.address)
+            || marks.stack.contains(&self.owner)
+            || marks.stack.contains(&self.stack_locker)
+            || thread.locks.lock_stack.contains(&object.address)
     }
 }
 
@@ -113,6 +112,9 @@ pub fn hidden_locks(threads: &[JavaThread]) -> Vec<HiddenLock> {
 }
 
 fn monitor_owner(threads: &[JavaThread], waiter: &JavaThread, object: &Object) -> Option<usize> {
+    if waiter.monitor_owner.owner == 0 {
+        return None;
+    }
     let is_owner = |thread| waiter.monitor_owner.is(thread, object);
     let owner = threads.iter().position(is_owner)?;
     // An owner that waits for the same monitor was read at another moment.

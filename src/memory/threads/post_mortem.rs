@@ -18,6 +18,7 @@ impl Dump {
     }
 
     pub fn is_from_collection(&self) -> bool {
-        self.threads.iter().any(|thread| !thread.period.is_calm)
+        let mut threads = self.threads.iter();
+        threads.any(|thread| !thread.is_virtual && !thread.period.is_calm)
     }
 }

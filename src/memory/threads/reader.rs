@@ -8,7 +8,6 @@ use super::object::ThreadObjects;
 use super::owners::{MonitorOwner, OwnerMarks};
 use super::sample::{Sample, Sampler};
 use super::thread::JavaThread;
-use crate::error::Error;
 use crate::memory::address::Address;
 use crate::memory::fault::{Failure, Fault};
 use crate::memory::heap::{Collections, Objects, Period};
@@ -37,7 +36,7 @@ pub struct ThreadReader<'a> {
     sampler: Sampler<'a>,
     thread_objects: ThreadObjects<'a>,
     locks: LockReader<'a>,
-    walker: Walker<'a>,
+    pub walker: Walker<'a>,
     /// Whether the walker remembers frames that it decoded during a collection. The name of a
     /// frame's module comes from the heap, and may then be wrong.
     has_doubtful_frames: bool,
@@ -92,10 +91,7 @@ impl<'a> ThreadReader<'a> {
                 }
             }
             if text_size > MOST_TEXT_BYTES {
-                return Err(Failure::Source(Error::CutShort {
-                    pid: self.vm.source.pid(),
-                    reason: "rattach stops at 2 GiB",
-                }));
+                return Err(Failure::too_large(self.vm.source.pid()));
             }
         }
         Ok(threads)

@@ -7,9 +7,12 @@ use foldhash::HashMap;
 use super::Dump;
 use super::locks::Wait;
 use super::thread::JavaThread;
+use super::virtual_threads::Listed;
 use crate::formats::thread_dump::settle_thread;
 use crate::memory::heap::Object;
-use crate::snapshot::{Coverage, Frame, Lock, LockRelation, Snapshot, Stack, Thread, ThreadState};
+use crate::snapshot::{
+    Coverage, Frame, Lock, LockRelation, Snapshot, Stack, Thread, ThreadKind, ThreadState,
+};
 
 impl Dump {
     pub fn to_snapshot(&self) -> Snapshot {
@@ -25,6 +28,8 @@ impl Dump {
             coverage: Coverage {
                 monitors: self.has_locks,
                 lock_owners: self.has_locks,
+                virtual_threads: self.virtual_threads == Listed::All,
+                virtual_lock_owners: self.virtual_threads != Listed::None && self.has_locks,
                 ..Coverage::default()
             },
             ..Snapshot::default()
@@ -49,7 +54,12 @@ impl<'a> Shared<'a> {
         let mut thread = Thread {
             name: java.name().to_owned(),
             id: object.map(|object| object.id),
-            nid: Some(java.nid.into()),
+            nid: (!java.is_virtual).then_some(java.nid.into()),
+            kind: if java.is_virtual {
+                ThreadKind::Virtual
+            } else {
+                ThreadKind::Platform
+            },
             daemon: object.is_some_and(|object| object.daemon),
             state,
             carrying: java.carrying(),

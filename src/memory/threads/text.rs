@@ -10,18 +10,23 @@ use super::thread::JavaThread;
 use crate::formats::thread_dump::INCOMPLETE;
 use crate::memory::heap::Object;
 
+const PIECE_BYTES: usize = 64 << 10;
+
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.timestamp())?;
         writeln!(f, "Full thread dump {}:\n", self.title())?;
-        // The output may be unbuffered, so each thread is written in one piece.
+        // The output may be unbuffered, so threads are written in large pieces.
         let mut text = String::new();
         for thread in &self.threads {
-            text.clear();
             write_header(&mut text, thread, self.version)?;
             write_body(&mut text, thread)?;
-            f.write_str(&text)?;
+            if text.len() >= PIECE_BYTES {
+                f.write_str(&text)?;
+                text.clear();
+            }
         }
+        f.write_str(&text)?;
         f.write_str("JNI global refs: not read\n\n")
     }
 }
@@ -32,20 +37,27 @@ fn write_header(out: &mut String, thread: &JavaThread, version: u64) -> fmt::Res
     if let Some(object) = object {
         write!(out, " #{}", object.id)?;
     }
+    let summary = thread.status().map_or("unknown", |status| status.summary);
+    let priority = object.map_or(0, |object| object.priority);
+    if thread.is_virtual {
+        let carrier = thread.address;
+        return writeln!(
+            out,
+            " virtual daemon prio={priority} tid={carrier:#x} {summary}"
+        );
+    }
     if version >= 19 {
         write!(out, " [{}]", thread.nid)?;
     }
     if object.is_some_and(|object| object.daemon) {
         out.push_str(" daemon");
     }
-    let priority = object.map_or(0, |object| object.priority);
     write!(out, " prio={priority} tid={:#018x}", thread.address)?;
     if version >= 18 {
         write!(out, " nid={}", thread.nid)?;
     } else {
         write!(out, " nid={:#x}", thread.nid)?;
     }
-    let summary = thread.status().map_or("unknown", |status| status.summary);
     writeln!(out, " {summary}  [{:#018x}]", thread.last_java_sp & !0xfff)
 }
 
@@ -54,8 +66,10 @@ fn write_body(out: &mut String, thread: &JavaThread) -> fmt::Result {
     if let Some(id) = thread.carrying() {
         writeln!(out, "   Carrying virtual thread #{id}")?;
         write_frames(out, thread, own_frames)?;
-        writeln!(out, "   Mounted virtual thread #{id}")?;
-        write_frames(out, thread, mounted_frames)?;
+        if !mounted_frames.is_empty() {
+            writeln!(out, "   Mounted virtual thread #{id}")?;
+            write_frames(out, thread, mounted_frames)?;
+        }
     } else {
         if let Some(Status { state, detail, .. }) = thread.status() {
             writeln!(out, "   java.lang.Thread.State: {state}{detail}")?;

@@ -11,8 +11,10 @@ use crate::memory::stack::Trace;
 
 #[derive(Default)]
 pub struct JavaThread {
+    /// The address of the `JavaThread`. A virtual thread has its carrier's, or 0.
     pub address: u64,
     pub nid: u32,
+    pub is_virtual: bool,
     pub object: Option<ThreadObject>,
     /// The kernel's name for the thread. It is read only if there is no object.
     pub task_name: String,
@@ -42,6 +44,10 @@ impl JavaThread {
             Some(object) => &object.name,
             None => &self.task_name,
         }
+    }
+
+    pub fn id(&self) -> Option<u64> {
+        self.object.as_ref().map(|object| object.id)
     }
 
     pub fn status(&self) -> Option<Status> {

@@ -4,6 +4,7 @@ mod busy_locks;
 mod cores;
 mod moving_heap;
 mod stops;
+mod virtual_threads;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -11,7 +11,7 @@ use crate::{CoreFile, Error, Jvm, Snapshot, ThreadDumpOptions, read_dumps};
 
 pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<String> {
     let dump = if force {
-        jvm.forced_threads()?
+        jvm.forced_threads_for_analysis()?
     } else {
         jvm.threads_for_analysis()?
     };
@@ -20,7 +20,14 @@ pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<St
 }
 
 pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<String> {
-    add(core.threads(ThreadDumpOptions::default())?);
+    let options = |virtual_threads| ThreadDumpOptions {
+        virtual_threads,
+        ..ThreadDumpOptions::default()
+    };
+    // A core from the middle of a collection has no legible heap, and the analysis says what it lacks.
+    add(core
+        .threads(options(true))
+        .or_else(|_| core.threads(options(false)))?);
     Ok(format!("the core of pid {}", core.pid()))
 }
 

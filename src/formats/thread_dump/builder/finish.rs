@@ -6,7 +6,9 @@ use super::Builder;
 use crate::formats::thread_dump::header::Style;
 use crate::formats::thread_dump::stack_line::Owner;
 use crate::formats::thread_dump::writer_last::WRITER_CLASS;
-use crate::formats::thread_dump::{WITHOUT_LOCKS, is_from_memory};
+use crate::formats::thread_dump::{
+    WITH_SOME_VIRTUAL_THREADS, WITH_VIRTUAL_THREADS, WITHOUT_LOCKS, is_from_memory,
+};
 use crate::snapshot::{Coverage, Frame, Lock, Snapshot, Thread};
 
 impl Builder {
@@ -48,6 +50,8 @@ impl Builder {
         let is_forced = is_from_memory(snapshot);
         let banner = snapshot.vm.as_deref().unwrap_or_default();
         let locks_were_unreadable = is_forced && banner.contains(WITHOUT_LOCKS);
+        let has_all_virtual = is_forced && banner.contains(WITH_VIRTUAL_THREADS);
+        let has_some_virtual = is_forced && banner.contains(WITH_SOME_VIRTUAL_THREADS);
 
         let has_locks = snapshot
             .threads
@@ -62,7 +66,8 @@ impl Builder {
             monitors: (has_locks || would_show_locks) && !locks_were_unreadable,
             lock_owners: shows_owners && !locks_were_unreadable,
             class_initialisation: is_hotspots_own && version.is_none_or(|version| version >= 17),
-            virtual_threads: matches!(self.style, Style::Plain | Style::Json),
+            virtual_threads: matches!(self.style, Style::Plain | Style::Json) || has_all_virtual,
+            virtual_lock_owners: (has_all_virtual || has_some_virtual) && !locks_were_unreadable,
         }
     }
 }

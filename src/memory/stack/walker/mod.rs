@@ -1,6 +1,7 @@
 //! Walking a copy of a stack from frame to frame.
 
 mod carrier;
+mod chunk;
 mod running;
 
 use std::rc::Rc;
