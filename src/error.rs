@@ -72,7 +72,7 @@ pub enum Error {
     )]
     ForeignHandler { pid: u32 },
     #[error(
-        "JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace on x86-64 could tell"
+        "JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace could tell"
     )]
     UnknownHandler { pid: u32, host: String },
     #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]

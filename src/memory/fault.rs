@@ -94,7 +94,7 @@ pub enum Failure {
     UnknownSpaces,
     #[error("a flag has an unknown type")]
     UnknownFlagType,
-    #[error("stacks can be read on x86-64 only")]
+    #[error("stacks can be read on x86-64 and aarch64 only")]
     UnknownArchitecture,
 
     #[error("it has not made its heap yet")]

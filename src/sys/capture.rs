@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use super::helper;
 use super::ptrace::Tracee;
 use super::registers::Registers;
+use super::restart::undo_interruption;
 
 /// A thread that waits for a core stops only once it gets one.
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
@@ -60,7 +61,7 @@ impl Capture<'_> {
         tracee.interrupt()?;
         let stop = tracee.await_stop(STOP_TIMEOUT)?;
         let registers = tracee.registers()?;
-        tracee.undo_interruption(registers)?;
+        undo_interruption(&tracee, registers, stop.signal)?;
         let copied = self.copy(registers.native_stack_pointer());
         tracee.detach(stop.signal)?;
         Ok(Captured {

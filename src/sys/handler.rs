@@ -10,6 +10,7 @@ use nix::sys::signal::Signal;
 
 use super::helper;
 use super::ptrace::Tracee;
+use super::registers::Registers;
 
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 const HOLD_LIMIT: Duration = Duration::from_secs(2);
@@ -21,9 +22,6 @@ pub const HARMLESS: Signal = Signal::SIGURG;
 ///
 /// Fails with `EAGAIN` if another signal came first, and otherwise as ptrace does.
 pub fn find(pid: u32, tid: u32, signal: Signal) -> nix::Result<u64> {
-    if !cfg!(target_arch = "x86_64") {
-        return Err(Errno::ENOSYS);
-    }
     // SAFETY: `deliver_and_skip` makes only system calls, and does not recurse.
     unsafe { helper::run(HOLD_LIMIT, || deliver_and_skip(pid, tid, signal as i32)) }
 }
@@ -42,18 +40,42 @@ fn deliver_and_skip(pid: u32, tid: u32, signal: i32) -> nix::Result<u64> {
     tracee.resume(signal)?;
     // A tracer that gave up here would let the handler run.
     let second = tracee.await_stop(HOLD_LIMIT)?.signal;
-    let mut registers = tracee.registers()?;
-    let handler = registers.rip();
-    let is_at_handler = registers.rdi() == signal as u64;
-    if is_at_handler {
-        registers.set_rip(tracee.word_at(registers.rsp())?);
-        registers.set_rsp(registers.rsp().wrapping_add(8));
-        tracee.set_registers(registers)?;
-    }
-    tracee.detach(second)?;
-    if is_at_handler {
-        Ok(handler)
+    let registers = tracee.registers()?;
+    let handler = if cfg!(target_arch = "aarch64") {
+        skip_on_aarch64(&tracee, registers, signal)?
     } else {
-        Err(Errno::EAGAIN)
+        skip_on_x86_64(&tracee, registers, signal)?
+    };
+    tracee.detach(second)?;
+    handler.ok_or(Errno::EAGAIN)
+}
+
+/// Makes a thread that is about to run a handler return from it, and gives the handler's address.
+fn skip_on_x86_64(
+    tracee: &Tracee,
+    mut registers: Registers,
+    signal: i32,
+) -> nix::Result<Option<u64>> {
+    if registers.rdi() != signal as u64 {
+        return Ok(None);
     }
+    let handler = registers.rip();
+    registers.set_rip(tracee.word_at(registers.rsp())?);
+    registers.set_rsp(registers.rsp().wrapping_add(8));
+    tracee.set_registers(registers)?;
+    Ok(Some(handler))
+}
+
+fn skip_on_aarch64(
+    tracee: &Tracee,
+    mut registers: Registers,
+    signal: i32,
+) -> nix::Result<Option<u64>> {
+    if registers.x(0) != signal as u64 {
+        return Ok(None);
+    }
+    let handler = registers.pc();
+    registers.set_pc(registers.x(30));
+    tracee.set_registers(registers)?;
+    Ok(Some(handler))
 }

@@ -11,39 +11,7 @@ use super::registers::Registers;
 /// A thread that is running stops within microseconds, so the first looks come without a pause.
 const SPIN: Duration = Duration::from_micros(200);
 const PAUSE: Duration = Duration::from_micros(20);
-
-/// The kernel's own result for a call that it will make again, unless a signal handler runs first.
-const ERESTARTNOHAND: i64 = 514;
-
-/// The calls that a stop makes fail with EINTR, as signal(7) lists them, and their relatives. Each has had no
-/// effect by then, or may be repeated. `close` may not.
-#[cfg(target_arch = "x86_64")]
-const REPEATABLE_CALLS: &[i64] = &[
-    libc::SYS_accept,
-    libc::SYS_accept4,
-    libc::SYS_connect,
-    libc::SYS_epoll_pwait,
-    libc::SYS_epoll_pwait2,
-    libc::SYS_epoll_wait,
-    libc::SYS_io_getevents,
-    libc::SYS_io_uring_enter,
-    libc::SYS_read,
-    libc::SYS_readv,
-    libc::SYS_recvfrom,
-    libc::SYS_recvmmsg,
-    libc::SYS_recvmsg,
-    libc::SYS_rt_sigtimedwait,
-    libc::SYS_semop,
-    libc::SYS_semtimedop,
-    libc::SYS_sendfile,
-    libc::SYS_sendmmsg,
-    libc::SYS_sendmsg,
-    libc::SYS_sendto,
-    libc::SYS_write,
-    libc::SYS_writev,
-];
-#[cfg(not(target_arch = "x86_64"))]
-const REPEATABLE_CALLS: &[i64] = &[];
+const NT_ARM_SYSTEM_CALL: i32 = 0x404;
 
 /// A thread that we trace. The end of its tracer releases it, with any signal that it was about to take, and is the
 /// only way to release one that has not stopped.
@@ -63,6 +31,10 @@ impl Tracee {
         let tracee = Self { tid };
         tracee.command(libc::PTRACE_SEIZE, 0)?;
         Ok(tracee)
+    }
+
+    pub fn tid(&self) -> u32 {
+        self.tid
     }
 
     pub fn interrupt(&self) -> nix::Result<()> {
@@ -151,43 +123,36 @@ impl Tracee {
 
     pub fn registers(&self) -> nix::Result<Registers> {
         let mut registers = Registers::default();
-        self.transfer_registers(libc::PTRACE_GETREGSET, &mut registers)?;
+        self.transfer(
+            libc::PTRACE_GETREGSET,
+            libc::NT_PRSTATUS,
+            registers.words_mut(),
+        )?;
         Ok(registers)
     }
 
     pub fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
-        self.transfer_registers(libc::PTRACE_SETREGSET, &mut registers)
+        self.transfer(
+            libc::PTRACE_SETREGSET,
+            libc::NT_PRSTATUS,
+            registers.words_mut(),
+        )
     }
 
-    /// If the stop has made a system call fail with EINTR, has the kernel repeat the call, as it does for most
-    /// calls by itself. A real signal that is on its way still interrupts it.
-    pub fn undo_interruption(&self, mut registers: Registers) -> nix::Result<()> {
-        let was_interrupted = registers.rax() as i64 == -i64::from(libc::EINTR);
-        if !was_interrupted || !REPEATABLE_CALLS.contains(&(registers.orig_rax() as i64)) {
-            return Ok(());
-        }
-        registers.set_rax(-ERESTARTNOHAND as u64);
-        self.set_registers(registers)
+    /// Sets the number of the system call that an aarch64 thread counts as being in.
+    pub fn set_system_call(&self, number: i32) -> nix::Result<()> {
+        let mut bytes = number.to_ne_bytes();
+        self.transfer(libc::PTRACE_SETREGSET, NT_ARM_SYSTEM_CALL, &mut bytes)
     }
 
-    fn transfer_registers(
-        &self,
-        request: impl Into<i64>,
-        registers: &mut Registers,
-    ) -> nix::Result<()> {
-        let words = registers.words_mut();
+    /// Reads or writes a register set. `T` is an integer.
+    fn transfer<T>(&self, request: impl Into<i64>, set: i32, words: &mut [T]) -> nix::Result<()> {
         let mut buffer = libc::iovec {
             iov_base: words.as_mut_ptr().cast(),
             iov_len: size_of_val(words),
         };
         // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
-        unsafe {
-            self.request(
-                request,
-                libc::NT_PRSTATUS as usize,
-                &raw mut buffer as usize,
-            )
-        }
+        unsafe { self.request(request, set as usize, &raw mut buffer as usize) }
     }
 
     /// Makes a request whose data is 0 or a signal's number.

@@ -12,8 +12,12 @@ const ORIG_RAX: usize = 15;
 const RIP: usize = 16;
 const RSP: usize = 19;
 
-/// The place of the stack pointer in `user_pt_regs` on aarch64.
-const AARCH64_SP: usize = 31;
+// These are the places in `user_pt_regs` on aarch64, after x0 to x30.
+const SP: usize = 31;
+const PC: usize = 32;
+const PSTATE: usize = 33;
+/// The bits of PSTATE that tell by which kind of branch the next instruction is reached.
+const BTYPE: u64 = 0b11 << 10;
 
 /// The register set `NT_PRSTATUS` of any architecture. The caller knows which one it is, and uses
 /// the accessors that are named for that architecture's registers.
@@ -35,7 +39,7 @@ impl Registers {
     /// The stack pointer of a thread on this machine.
     pub fn native_stack_pointer(&self) -> u64 {
         if cfg!(target_arch = "aarch64") {
-            self.0[AARCH64_SP]
+            self.sp()
         } else {
             self.rsp()
         }
@@ -83,5 +87,32 @@ impl Registers {
 
     pub fn set_rax(&mut self, value: u64) {
         self.0[RAX] = value;
+    }
+}
+
+/// aarch64.
+impl Registers {
+    /// One of x0 to x30.
+    pub fn x(&self, number: usize) -> u64 {
+        self.0[number]
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.0[SP]
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.0[PC]
+    }
+
+    pub fn set_x(&mut self, number: usize, value: u64) {
+        self.0[number] = value;
+    }
+
+    /// Goes on at `value` as after a return, which needs no landing pad under branch target
+    /// identification.
+    pub fn set_pc(&mut self, value: u64) {
+        self.0[PC] = value;
+        self.0[PSTATE] &= !BTYPE;
     }
 }

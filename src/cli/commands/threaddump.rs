@@ -26,7 +26,7 @@ pub struct Args {
     virtual_threads: bool,
     /// Read the JVM's memory instead of asking it
     ///
-    /// This works when it is stuck, stopped or has attach disabled, on x86-64.
+    /// This works when it is stuck, stopped or has attach disabled.
     #[arg(short = 'F', long)]
     force: bool,
 }

@@ -2,6 +2,7 @@
 //!
 //! The choice is made at run time, because a core file may come from another kind of machine.
 
+mod aarch64;
 mod kernel;
 mod x86_64;
 
@@ -15,6 +16,7 @@ use super::stack::{Blob, CodeCache, RawFrame, StackCopy};
 /// The architecture with this ELF machine number, if its stacks can be read.
 pub fn of_machine(machine: u16) -> Option<&'static dyn Arch> {
     match machine {
+        libc::EM_AARCH64 => Some(&aarch64::Aarch64),
         libc::EM_X86_64 => Some(&x86_64::X86_64),
         _ => None,
     }
@@ -25,6 +27,9 @@ pub trait Arch {
 
     /// `version` is the feature version of Java.
     fn interpreter_slots(&self, version: u64) -> InterpreterSlots;
+
+    /// The slot in which an entry frame points at its `JavaCallWrapper`.
+    fn call_wrapper_slot(&self) -> i64;
 
     /// How many bytes below an anchor's stack pointer [`Arch::anchored_frame`] may read.
     fn bytes_below_anchor(&self) -> u64;
@@ -66,6 +71,29 @@ pub trait Arch {
     /// The Java frame beneath a running stub or C function that was called without an anchor.
     fn java_caller(&self, code: &CodeCache, stack: &StackCopy, cpu: Cpu)
     -> Result<RawFrame, Fault>;
+
+    /// The address to which a saved return address leads.
+    fn return_address(&self, word: u64) -> u64 {
+        word
+    }
+
+    /// Whether a word that could return into Java code lies between a frame and its supposed caller.
+    fn has_java_pc_between(
+        &self,
+        code: &CodeCache,
+        stack: &StackCopy,
+        frame: RawFrame,
+        caller: RawFrame,
+    ) -> bool {
+        for address in (frame.sp..caller.sp.slot(-1)).step_by(8) {
+            if let Ok(word) = stack.word(address)
+                && code.is_java(self.return_address(word))
+            {
+                return true;
+            }
+        }
+        false
+    }
 }
 
 /// What matters of a stopped thread's registers.
@@ -75,6 +103,8 @@ pub struct Cpu {
     /// The interpreter keeps its bytecode pointer in a register, and stores it in the frame only
     /// for a call.
     pub bcp: u64,
+    /// The link register, or 0 on an architecture that has none.
+    pub link: u64,
 }
 
 /// The slots of an interpreted frame, in words from its frame pointer.

@@ -33,6 +33,7 @@ impl Arch for X86_64 {
         Cpu {
             frame,
             bcp: registers.r13(),
+            link: 0,
         }
     }
 
@@ -45,6 +46,10 @@ impl Arch for X86_64 {
             bcp,
             monitor_top: bcp - 1,
         }
+    }
+
+    fn call_wrapper_slot(&self) -> i64 {
+        -6
     }
 
     fn bytes_below_anchor(&self) -> u64 {
@@ -134,7 +139,7 @@ impl Arch for X86_64 {
             // Compiled code uses rbp freely, so the chain may have skipped Java frames. It has not
             // if this call was no Java call, or if no return address lies in between.
             if code.is_after_leaf_call(caller.pc)
-                || !has_java_pc_between(code, stack, frame, caller)
+                || !self.has_java_pc_between(code, stack, frame, caller)
             {
                 return Ok(caller);
             }
@@ -164,21 +169,4 @@ fn bytes_after_last(mod_rm: u8, code: &[u8]) -> Option<&[u8]> {
         }
     }
     None
-}
-
-fn has_java_pc_between(
-    code: &CodeCache,
-    stack: &StackCopy,
-    frame: RawFrame,
-    caller: RawFrame,
-) -> bool {
-    for address in (frame.sp..caller.sp.slot(-1)).step_by(8) {
-        if let Ok(word) = stack.word(address)
-            && code.contains(word)
-            && code.is_java(word)
-        {
-            return true;
-        }
-    }
-    false
 }

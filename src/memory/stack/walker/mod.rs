@@ -34,8 +34,6 @@ pub struct Walker<'a> {
     slots: InterpreterSlots,
     /// The offset of each register in a `JavaFrameAnchor`.
     anchor_offsets: RawFrame,
-    /// The slot in which an entry frame points at its `JavaCallWrapper`.
-    wrapper_slot: i64,
     wrapper_anchor_offset: u64,
     most_frames: usize,
 }
@@ -60,7 +58,6 @@ impl<'a> Walker<'a> {
                 sp: tables.offset("JavaFrameAnchor::_last_Java_sp")?,
                 fp: tables.offset("JavaFrameAnchor::_last_Java_fp")?,
             },
-            wrapper_slot: tables.constant("frame::entry_frame_call_wrapper_offset")? as i64,
             wrapper_anchor_offset: tables.offset("JavaCallWrapper::_anchor")?,
             most_frames,
         })
@@ -117,7 +114,7 @@ impl<'a> Walker<'a> {
             }
             trace.end = frame.sp;
             next = if is_entry_frame {
-                let wrapper = stack.word(frame.fp.slot(self.wrapper_slot))?;
+                let wrapper = stack.word(frame.fp.slot(self.arch.call_wrapper_slot()))?;
                 let anchor = wrapper.plus(self.wrapper_anchor_offset);
                 trace.end = anchor.slot(ANCHOR_WORDS);
                 self.frame_beneath_native(stack, anchor)?
@@ -184,7 +181,11 @@ impl<'a> Walker<'a> {
         trace.frames.push(java_frame);
 
         let mut caller = self.arch.caller_by_fp(stack, frame)?;
-        caller.sp = stack.word(frame.fp.slot(self.slots.sender_sp))?;
+        // On aarch64 a callee's frame may overlap its interpreted caller's unused expression stack,
+        // and so lie above that caller's own sp (templateInterpreterGenerator_aarch64.cpp).
+        if !self.code.is_interpreter(caller.pc) {
+            caller.sp = stack.word(frame.fp.slot(self.slots.sender_sp))?;
+        }
         Ok(caller)
     }
 
