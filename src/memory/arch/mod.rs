@@ -6,7 +6,7 @@ mod aarch64;
 mod kernel;
 mod x86_64;
 
-pub use kernel::{KernelAbi, SIGINFO_SIZE};
+pub use kernel::{KernelAbi, SIGINFO_SIZE, SignalFrame};
 
 use super::address::Address;
 use super::fault::Fault;

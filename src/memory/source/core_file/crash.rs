@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use super::image::Image;
 use super::notes::{Task, int_at};
 use crate::memory::address::{Address, words};
-use crate::memory::arch::{Arch, SIGINFO_SIZE};
+use crate::memory::arch::{Arch, SIGINFO_SIZE, SignalFrame};
 use crate::memory::source::Registers;
 use crate::memory::stack::{RawFrame, StackCopy};
 
@@ -35,15 +35,17 @@ pub struct FatalSignal {
 pub fn find(image: &Image, arch: &dyn Arch) -> Option<(usize, FatalSignal)> {
     let tasks = &image.notes.tasks;
     if let Some(last) = FatalSignal::parse(&image.notes.signal, tasks[0].registers) {
-        return match first_signal(image, arch, &tasks[0]) {
-            Some(first) => Some((0, first?)),
+        return match outermost_signal_frame(image, arch, &tasks[0]) {
+            Some(frame) => Some((0, FatalSignal::in_frame(image, &frame)?)),
             None => Some((0, last)),
         };
     }
     // With -XX:OnError="gcore %p", the thread that crashed is waiting for that command.
     let waiting = (0..tasks.len()).filter(|&index| tasks[index].is_waiting_for_child);
     for index in waiting.take(MOST_WAITING_TASKS) {
-        if let Some(Some(signal)) = first_signal(image, arch, &tasks[index]) {
+        if let Some(frame) = outermost_signal_frame(image, arch, &tasks[index])
+            && let Some(signal) = FatalSignal::in_frame(image, &frame)
+        {
             return Some((index, signal));
         }
     }
@@ -51,6 +53,10 @@ pub fn find(image: &Image, arch: &dyn Arch) -> Option<(usize, FatalSignal)> {
 }
 
 impl FatalSignal {
+    fn in_frame(image: &Image, frame: &SignalFrame) -> Option<Self> {
+        Self::parse(&image.bytes(frame.info, SIGINFO_SIZE)?, frame.registers)
+    }
+
     /// Gives nothing for a signal that ends no process, and for one that was sent with `kill`.
     fn parse(info: &[u8], registers: Registers) -> Option<Self> {
         use Signal::*;
@@ -73,12 +79,11 @@ impl FatalSignal {
     }
 }
 
-/// The signal of the outermost handler that a thread is in, if it is in any. The inner value is
-/// `None` if that signal is not the thread's own doing.
+/// The frame of the first signal whose handler a thread is still in.
 ///
 /// HotSpot handles many signals in its normal work, and their frames stay behind in unused parts
 /// of the stack. So a frame counts only if the chain of frame pointers leads to it.
-fn first_signal(image: &Image, arch: &dyn Arch, task: &Task) -> Option<Option<FatalSignal>> {
+fn outermost_signal_frame(image: &Image, arch: &dyn Arch, task: &Task) -> Option<SignalFrame> {
     let top = arch.cpu(&task.registers).frame;
     let stack = copy_stack(image, top.sp)?;
     let mut links = HashSet::default();
@@ -91,10 +96,9 @@ fn first_signal(image: &Image, arch: &dyn Arch, task: &Task) -> Option<Option<Fa
             continue;
         };
         if links.contains(&frame.link) {
-            let info = image.bytes(frame.info, SIGINFO_SIZE)?;
-            outermost = Some(FatalSignal::parse(&info, frame.registers));
             // The error handler may itself have crashed, and be in a handler of its own.
             follow_frame_pointers(&stack, arch.cpu(&frame.registers).frame, &mut links);
+            outermost = Some(frame);
         }
     }
     outermost
