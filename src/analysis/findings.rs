@@ -74,7 +74,12 @@ pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
 
 fn crash(crash: &Crash, threads: &[Thread]) -> Finding {
     let mut details = Vec::new();
-    if let Some(thread) = threads.iter().find(|thread| thread.nid == Some(crash.nid)) {
+    // A virtual thread runs under the nid of its carrier, so only the id tells the two apart.
+    let has_crashed = |thread: &&Thread| match crash.id {
+        Some(id) => thread.id == Some(id),
+        None => thread.nid == Some(crash.nid),
+    };
+    if let Some(thread) = threads.iter().find(has_crashed) {
         for frame in outline(&thread.frames) {
             details.push(format!("at {frame}"));
         }

@@ -10,7 +10,9 @@ use serde::Serialize;
 pub struct Crash {
     /// The name of the thread that crashed, if that is a Java thread.
     pub thread: Option<String>,
-    /// That thread's id in the kernel.
+    /// Its `Thread.threadId()`.
+    pub id: Option<u64>,
+    /// Its id in the kernel, or for a virtual thread that of its carrier.
     pub nid: u64,
     /// The first fatal signal, such as `SIGSEGV`. It is `SIGABRT` if the JVM or a library gave up
     /// by itself, as with `-XX:+CrashOnOutOfMemoryError`.
@@ -23,9 +25,10 @@ pub struct Crash {
 
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.thread {
-            Some(name) => write!(f, "\"{name}\"")?,
-            None => write!(f, "thread {}, which is not a Java thread,", self.nid)?,
+        match (self.thread.as_deref(), self.id) {
+            (Some(""), Some(id)) => write!(f, "#{id}")?,
+            (Some(name), _) => write!(f, "\"{name}\"")?,
+            (None, _) => write!(f, "thread {}, which is not a Java thread,", self.nid)?,
         }
         // Every abort is in the C library, so that place says nothing.
         if self.signal == "SIGABRT" {

@@ -10,11 +10,12 @@ impl Dump {
         self.time = time;
     }
 
-    /// The name and the nid of the thread whose stack has this address.
-    pub fn thread_with_stack_at(&self, address: u64) -> Option<(&str, u32)> {
+    /// The name, the id and the nid of the thread whose stack has this address.
+    pub fn thread_with_stack_at(&self, address: u64) -> Option<(&str, Option<u64>, u32)> {
         let mut threads = self.threads.iter();
         let thread = threads.find(|thread| thread.owner_marks.stack.contains(&address))?;
-        Some((thread.name(), thread.nid))
+        let id = thread.object.as_ref().map(|object| object.id);
+        Some((thread.name(), id, thread.nid))
     }
 
     pub fn is_from_collection(&self) -> bool {

@@ -116,6 +116,26 @@ fn a_kernel_core_names_the_thread_that_crashed(jdk: Jdk) {
     assert_crashed(&app, "SIGABRT", "Crashes.lambda$outOfMemory");
 }
 
+on_jdks!(a_kernel_core_has_the_virtual_threads: 21, 25, 27);
+fn a_kernel_core_has_the_virtual_threads(jdk: Jdk) {
+    let app = dumpable(&jdk).start("virtual:50");
+    let live = app.rattach("threaddump --force --virtual --json").json();
+    app.type_line("crash-virtual");
+    await_kernel_core(&app);
+    let dump = on_core(&app, "threaddump --virtual --json").json();
+    for index in 0..50 {
+        let name = format!("request-{index}");
+        let frames = frames_of(thread_named(&dump, &name));
+        assert_has(&frames.join("\n"), "Threads.descend");
+        assert_eq!(frames, frames_of(thread_named(&live, &name)));
+    }
+    assert_eq!(dump["crash"]["id"], thread_named(&dump, "")["id"]);
+    let analysis = on_core(&app, "analyze --json").json();
+    assert_eq!(analysis["virtual_threads"], 51);
+    let place = &analysis["findings"][0]["details"][0];
+    assert_eq!(place, "at Crashes.fault(Native Method)");
+}
+
 on_jdks!(a_gcore_from_the_error_handler_names_the_crash: 21);
 fn a_gcore_from_the_error_handler_names_the_crash(jdk: Jdk) {
     let java = dumpable(&jdk).with("-XX:-CreateCoredumpOnCrash '-XX:OnError=gcore %p'");

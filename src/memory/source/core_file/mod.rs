@@ -94,8 +94,11 @@ impl CoreSource {
         let thread = dump.thread_with_stack_at(frame.sp);
         let library = notes.mapping_at(frame.pc).map(|mapping| &mapping.path);
         Some(Crash {
-            thread: thread.map(|(name, _)| name.to_owned()),
-            nid: thread.map_or(notes.tasks[index].tid, |(_, nid)| nid).into(),
+            thread: thread.map(|(name, ..)| name.to_owned()),
+            id: thread.and_then(|(_, id, _)| id),
+            nid: thread
+                .map_or(notes.tasks[index].tid, |(.., nid)| nid)
+                .into(),
             signal: fatal.signal.as_str().to_owned(),
             address: fatal.address.map(|address| format!("{address:#x}")),
             library: library.map(|path| path.to_string_lossy().into_owned()),
