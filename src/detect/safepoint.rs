@@ -33,6 +33,9 @@ enum Activity {
     Napping,
     /// It waits for the kernel: for a pipe that is full, or a disk.
     Blocked,
+    /// It sleeps, and the kernel does not tell where: to a reader without the right, or while the
+    /// thread is still on a run queue.
+    Untold,
 }
 
 /// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always give `None`.
@@ -55,6 +58,15 @@ pub fn observe(target: &TargetFs) -> Result<Safepoint> {
         std::thread::sleep(BETWEEN_LOOKS);
     }
     let after = Progress::of(target, vm_thread)?;
+    if seen.iter().all(|&now| now == Activity::Untold) && !is_collecting(target) {
+        // The VM thread wakes every millisecond while it waits for threads to stop.
+        let is_napping = after.context_switches - before.context_switches > 4 * LOOKS as u64;
+        return Ok(if is_napping {
+            Safepoint::Stuck
+        } else {
+            Safepoint::None
+        });
+    }
     Ok(if is_stuck(&seen, &before, &after) {
         Safepoint::Stuck
     } else {
@@ -84,6 +96,7 @@ fn is_stuck(seen: &[Activity], before: &Progress, after: &Progress) -> bool {
 struct Progress {
     user_ticks: u64,
     system_ticks: u64,
+    context_switches: u64,
     /// The line of the thread's `io` that counts the bytes that it has written.
     written: Option<String>,
     process_time: Duration,
@@ -96,6 +109,7 @@ impl Progress {
         Ok(Self {
             user_ticks: stat.utime,
             system_ticks: stat.stime,
+            context_switches: target.process.task_status(vm_thread)?.context_switches,
             written: io
                 .lines()
                 .find(|line| line.starts_with("wchar"))
@@ -115,27 +129,18 @@ fn activity_of_workers(target: &TargetFs, workers: &[u32]) -> Activity {
 }
 
 fn activity(target: &TargetFs, tid: u32) -> Result<Activity> {
-    let is_running = || Ok(target.process.task_stat(tid)?.state == 'R');
-    let was_running = is_running()?;
+    let state = target.process.task_stat(tid)?.state;
     let waits_in = target.task_entry(tid, "wchan");
-    if waits_in.contains("nanosleep") {
-        return Ok(Activity::Napping);
-    }
-    if waits_in.contains("futex") {
-        return Ok(Activity::Idle);
-    }
-    if was_running {
-        return Ok(Activity::Running);
-    }
-    if waits_in.len() > 1 {
-        return Ok(Activity::Blocked);
-    }
-    // The kernel names no function for a thread that has just woken, nor to a reader without the right.
-    let has_woken = is_running()? || target.task_entry(tid, "wchan").len() > 1;
-    Ok(if has_woken {
-        Activity::Running
-    } else {
+    Ok(if waits_in.contains("nanosleep") {
+        Activity::Napping
+    } else if waits_in.contains("futex") {
         Activity::Idle
+    } else if state == 'R' {
+        Activity::Running
+    } else if waits_in.len() > 1 {
+        Activity::Blocked
+    } else {
+        Activity::Untold
     })
 }
 

@@ -105,3 +105,18 @@ mod as_root {
         }
     }
 }
+
+/// Under load the kernel often cannot tell where the VM thread sleeps.
+#[test]
+fn a_stuck_safepoint_on_a_busy_machine_keeps_its_trigger() {
+    let app = Jdk::default().java().stallable().start("");
+    app.stall_at_safepoint();
+    let hogs: Vec<_> = (0..4)
+        .map(|_| app.sandbox.spawn("sha256sum /dev/zero"))
+        .collect();
+    app.rattach("threaddump --timeout 4s").fails(6, "safepoint");
+    assert!(app.trigger().exists());
+    drop(hogs);
+    app.release();
+    app.assert_attaches("");
+}
