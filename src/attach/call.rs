@@ -84,6 +84,7 @@ impl<'a> Call<'a> {
             return Err(refusal);
         }
         let tail = reply.copy_to(out)?;
+        out.flush().map_err(Error::Output)?;
         verdict::judge(pid, request, &reply.head, &tail)
     }
 

@@ -86,7 +86,8 @@ pub(super) fn write_dump(dump: &Dump, mut out: impl Write) -> Result<()> {
         deadlocks = analysis::find_deadlocks(&dump.to_snapshot());
     }
     write!(out, "{dump}").map_err(Error::Output)?;
-    write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)
+    write_deadlocks(&mut out, &deadlocks).map_err(Error::Output)?;
+    out.flush().map_err(Error::Output)
 }
 
 /// Writes the end of a dump in the JVM's own words, which people and tools search for.

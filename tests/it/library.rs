@@ -25,6 +25,22 @@ fn typed_methods_give_typed_answers() {
 }
 
 #[test]
+fn a_writer_that_fails_only_when_flushed_fails_the_call() {
+    let app = Jdk::default().start("");
+    let jvm = Jvm::open(app.pid).unwrap();
+    let full =
+        || std::io::BufWriter::with_capacity(8 << 20, fs::File::create("/dev/full").unwrap());
+    for outcome in [
+        jvm.jcmd("VM.version", &[], full()),
+        jvm.thread_dump(ThreadDumpOptions::default(), full()),
+        jvm.forced_thread_dump(full()),
+        jvm.inspect_heap(rattach::Objects::All, full()),
+    ] {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::LostOutput);
+    }
+}
+
+#[test]
 fn another_thread_cancels_a_call_that_waits() {
     let app = Jdk::default().java().stallable().start("stall");
     let options = rattach::Options::default();

@@ -34,7 +34,8 @@ impl Call<'_> {
             ("JFR.stop", Some(name), Some(_)) => self.dump_and_stop(&command, name)?,
             _ => self.write_file(&command, format)?,
         };
-        out.write_all(&reply).map_err(Error::Output)
+        out.write_all(&reply).map_err(Error::Output)?;
+        out.flush().map_err(Error::Output)
     }
 
     /// Runs a command that writes a file, and gives its reply once the file has been checked.

@@ -33,7 +33,8 @@ impl<W: Write> WriterLast<W> {
     /// Writes the thread that was held back. Call this only if the dump is whole.
     pub fn finish(mut self) -> io::Result<()> {
         self.out.write_all(&self.open_thread)?;
-        self.out.write_all(&self.writer.unwrap_or_default())
+        self.out.write_all(&self.writer.unwrap_or_default())?;
+        self.out.flush()
     }
 }
 
