@@ -1,5 +1,7 @@
 //! Reading and setting flags.
 
+use std::cell::OnceCell;
+
 use serde::Serialize;
 
 use super::Call;
@@ -21,12 +23,24 @@ pub struct FlagChange {
 
 impl Call<'_> {
     pub fn flag(&self, name: &str) -> Result<FlagValue> {
+        self.flag_or_listed(name, &OnceCell::new())
+    }
+
+    pub fn flag_values(&self, names: &[String]) -> Result<Vec<FlagValue>> {
+        let listing = OnceCell::new();
+        names
+            .iter()
+            .map(|name| self.flag_or_listed(name, &listing))
+            .collect()
+    }
+
+    fn flag_or_listed(&self, name: &str, listing: &OnceCell<Vec<Flag>>) -> Result<FlagValue> {
         let reply = match self.text("printflag", &[name]) {
             Ok(reply) => reply,
             // From JDK 26 on, the listing has locked flags that `printflag` denies.
             Err(Error::Refused { .. }) => {
-                let listed = self.flags().unwrap_or_default();
-                return Ok(find(&listed, name)?.value.clone());
+                let listed = listing.get_or_init(|| self.flags().unwrap_or_default());
+                return Ok(find(listed, name)?.value.clone());
             }
             Err(error) => return Err(error),
         };

@@ -41,7 +41,7 @@ impl Inspector {
     }
 
     pub fn flag_values_by_any_means(&self, names: &[String]) -> Result<Answer<Vec<FlagValue>>> {
-        let ask = |call: &Call| names.iter().map(|name| call.flag(name)).collect();
+        let ask = |call: &Call| call.flag_values(names);
         let read = || {
             let all = self.forced_flags()?;
             names
