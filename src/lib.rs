@@ -50,7 +50,9 @@
 //! | A first attach to a JVM that may be near a limit on threads | A forked child tries whether the kernel would start more |
 //!
 //! Every child is reaped before the call returns. The forked ones raise SIGCHLD, and close all
-//! descriptors but their own. A write to a JVM that has hung up raises SIGPIPE, which Rust programs ignore.
+//! descriptors but their own. Forking runs your `pthread_atfork` handlers, and a page that you write
+//! while such a child lives is copied, so a heap dump can for its duration double your memory.
+//! A write to a JVM that has hung up raises SIGPIPE, which Rust programs ignore.
 
 // Some crate-private items serve only the CLI or bundles. The full build finds the dead ones.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]

@@ -11,7 +11,7 @@ use crate::sys::cancel::Cancel;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Bounds each call. Without it the handshake may take 10 s and a reply 30 s, except that heap
+    /// Bounds each call, apart from the time that your writer takes. Without it the handshake may take 10 s and a reply 30 s, except that heap
     /// dumps, histograms, agents and the caller's own diagnostic commands take as long as they need.
     pub timeout: Option<Duration>,
     /// Use an existing socket or fail: never send SIGQUIT.

@@ -201,9 +201,11 @@ fn await_socket(
                 .connect(deadline)?
                 .ok_or(Error::CannotListen { pid, reason });
         }
-        let is_abandoned =
-            options.cancel.is_cancelled() && since_signal.waited() > HANDSHAKE_TIMEOUT;
-        if deadline.passed() || is_abandoned {
+        if since_signal.waited() > HANDSHAKE_TIMEOUT {
+            options.cancel.check()?;
+        }
+        if deadline.passed() {
+            options.cancel.check()?;
             let cause = listener::why_unanswered(process)?;
             let trigger = triggers.last().map(Trigger::path);
             return Err(Error::HandshakeTimeout {

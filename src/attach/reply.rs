@@ -79,7 +79,8 @@ impl<'a> Reply<'a> {
         if self.ended {
             return self.drain(out);
         }
-        spool::decouple(out, |spool| self.drain(spool))
+        let client = self.source.client;
+        spool::decouple(&client.options.cancel, out, |spool| self.drain(spool))
     }
 
     /// Fails unless the stream has ended because the body did, after `length` bytes.

@@ -9,6 +9,7 @@ use std::thread;
 
 use super::reply::CHUNK_BYTES;
 use crate::error::{Doing, Error, Result};
+use crate::sys::cancel::Cancel;
 use crate::sys::thread::join;
 
 const CHUNKS_IN_MEMORY: usize = 128;
@@ -34,13 +35,14 @@ pub struct Spool {
 
 /// Runs `produce` with a spool that leads to `out`, and returns when `out` has everything.
 pub fn decouple<T>(
+    cancel: &Cancel,
     out: &mut (impl Write + Send + ?Sized),
     produce: impl FnOnce(&mut Spool) -> Result<T>,
 ) -> Result<T> {
     let (queue, queued) = channel();
     let (give_back, spent) = channel();
     thread::scope(|scope| {
-        let write = move || write_chunks(queued, give_back, out);
+        let write = move || write_chunks(queued, give_back, cancel, out);
         let writer = thread::Builder::new()
             .spawn_scoped(scope, write)
             .doing("start a thread")?;
@@ -55,6 +57,7 @@ pub fn decouple<T>(
         // Closing the queue ends the writer.
         drop(spool);
         join(writer).map_err(Error::Output)?;
+        cancel.check()?;
         produced
     })
 }
@@ -62,9 +65,13 @@ pub fn decouple<T>(
 fn write_chunks(
     queued: Receiver<Chunk>,
     give_back: Sender<Vec<u8>>,
+    cancel: &Cancel,
     out: &mut (impl Write + ?Sized),
 ) -> io::Result<()> {
     for chunk in queued {
+        if cancel.is_cancelled() {
+            break;
+        }
         match chunk {
             Chunk::InMemory(bytes) => {
                 out.write_all(&bytes)?;

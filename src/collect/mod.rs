@@ -44,6 +44,7 @@ pub struct Bundle {
 
 pub fn collect(inspector: &Inspector, path: &Path, options: CollectOptions) -> Result<Bundle> {
     let client = &inspector.client;
+    client.options.cancel.check()?;
     client.ensure_hotspot()?;
     // A caller who cannot act as the JVM's user would get an empty bundle.
     client.target_fs()?.identity().run(|| ())?;

@@ -49,6 +49,7 @@ impl Inspector {
         &self,
         read: impl FnOnce(&mut Reader, Deadline) -> Result<T>,
     ) -> Result<T> {
+        self.client.options.cancel.check()?;
         let deadline = Deadline::after(self.client.options.timeout.unwrap_or(REPLY_TIMEOUT));
         let explain = |error| unless_no_hotspot(&self.client, error);
         let mut reader = self.take_or_open(deadline).map_err(explain)?;

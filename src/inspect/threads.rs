@@ -47,7 +47,9 @@ impl Inspector {
             match Capabilities::of(&call).lists_virtual_threads() {
                 Ok(true) => {
                     let mut out = WriterLast::new(out);
-                    decouple(&mut out, |spool| dump_all_threads(&call, spool))?;
+                    decouple(&self.client.options.cancel, &mut out, |spool| {
+                        dump_all_threads(&call, spool)
+                    })?;
                     return out.finish().map_err(Error::Output);
                 }
                 Ok(false) => {}

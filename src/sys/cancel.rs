@@ -1,4 +1,4 @@
-//! The token that ends a call early, and the waits that heed it. Every wait in the library is one of these.
+//! The token that ends a call early, and the waits that heed it.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,6 +15,9 @@ use crate::error::{Doing, Error, Result};
 
 /// A token that ends the calls which have it in their [`Options`](crate::Options). They tidy up, and
 /// fail with [`Error::Interrupted`].
+///
+/// Three things are finished first: a write to your writer, a reading of the JVM's memory, and for up
+/// to 10 s a handshake whose signal has been sent. `Jvm::collect` still writes what it has gathered.
 ///
 /// Clones are the same token, and any thread may use one. A token stays cancelled.
 #[derive(Clone, Debug, Default)]

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
@@ -21,7 +22,7 @@ impl Cancel {
     ///
     /// The first call installs a handler for those of them that the program neither handles nor
     /// ignores. Such a signal still ends the process at once, unless a call with this token has
-    /// something to tidy up. That call then fails, and the program should go on to
+    /// something to tidy up. That call then ends early, and the program should go on to
     /// [`Cancel::end_process_if_signalled`].
     pub fn on_fatal_signals() -> Self {
         let install = || {
@@ -42,11 +43,16 @@ impl Cancel {
     }
 
     /// Ends the process by the signal that has cancelled [that token](Cancel::on_fatal_signals), if one has.
+    /// It first waits until the calls on other threads have tidied up.
     pub fn end_process_if_signalled() {
         let signal = HELD_SIGNAL.load(SeqCst);
-        if signal != 0 {
-            raise_with_default_action(signal);
+        if signal == 0 {
+            return;
         }
+        while TOKEN.get().is_some_and(Cancel::has_untidy_calls) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        raise_with_default_action(signal);
     }
 }
 

@@ -55,6 +55,10 @@ fn another_thread_cancels_a_call_that_waits() {
     });
     assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Interrupted);
     assert_eq!(jvm.flags().unwrap_err().kind(), ErrorKind::Interrupted);
+    assert_eq!(
+        jvm.forced_flags().unwrap_err().kind(),
+        ErrorKind::Interrupted
+    );
     app.release();
     app.assert_attaches("");
     assert!(!path.exists());
