@@ -156,6 +156,8 @@ pub enum Error {
     Refused { operation: String, reason: String },
     #[error("a walk over {} of heap could pause the JVM for more than 50 ms, and was not asked for", ByteSize(*heap_used))]
     WouldPause { heap_used: u64 },
+    #[error("setflag failed: flag '{name}' cannot be changed while the JVM runs")]
+    FixedFlag { name: String },
     #[error("no such flag '{name}'")]
     UnknownFlag {
         name: String,
@@ -278,7 +280,7 @@ impl Error {
             | UnknownProperty { .. }
             | AgentFailed { .. }
             | Malformed { .. } => ErrorKind::Failed,
-            WouldPause { .. } => ErrorKind::Failed,
+            WouldPause { .. } | FixedFlag { .. } => ErrorKind::Failed,
             BadArgument(_)
             | TooLong { .. }
             | BadFile { .. }

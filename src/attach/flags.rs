@@ -64,9 +64,7 @@ impl Call<'_> {
         };
         let flag = find(&self.flags()?, name)?.clone();
         if !flag.writable {
-            return Err(refused(format!(
-                "flag '{name}' cannot be changed while the JVM runs; `printflag --writable` lists those that can"
-            )));
+            return Err(Error::FixedFlag { name: flag.name });
         }
         // The JVM reads as much of a number as it likes, so it gets only values that we have checked.
         let wanted = parse_value(&flag, value)?;

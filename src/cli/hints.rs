@@ -1,5 +1,6 @@
 //! What a user of the command line can do about a failure.
 
+use crate::attach::verdict::INLINE_DUMP_IS_CUT;
 use crate::error::Error;
 use crate::process::listing::are_others_hidden;
 use crate::transfer::heap::COULD_BE_FROZEN;
@@ -30,6 +31,8 @@ fn remedy(error: &Error) -> Option<String> {
         NoWayIn { attach, memory } => return remedy(attach).or_else(|| remedy(memory)),
         NoStacks { cause, .. } => return remedy(cause),
         Hidden { .. } => "run as root, or as the JVM's user".into(),
+        FixedFlag { .. } => "`printflag --writable` lists those that can".into(),
+        CutShort { reason: INLINE_DUMP_IS_CUT, .. } => "use `threaddump --virtual`".into(),
         NoSpareThread { .. } | NoRoomForJava { .. } => "raise that limit".into(),
         NoProcess { .. } | NotJvm { .. } | NoVm { .. } | NoMatch { .. } => {
             "`rattach ps` lists the running JVMs".into()

@@ -13,6 +13,8 @@ use signs::{SIGNS, Sign};
 /// The lengths at which `Thread.dump_to_file -` has cut its reply, without a word.
 const INLINE_DUMP_CUT: RangeInclusive<usize> = 15_990..=16_001;
 
+pub const INLINE_DUMP_IS_CUT: &str = "this command stops at 16,000 bytes";
+
 /// The two ends of a reply with status 0.
 struct Answer<'a> {
     pid: u32,
@@ -57,8 +59,10 @@ pub(super) fn judge(pid: u32, request: &Request, head: &[u8], tail: &[u8]) -> Re
         }
     }
     if answer.is_inline_dump() && INLINE_DUMP_CUT.contains(&head.len()) {
-        let reason = "this command stops at 16,000 bytes; use `threaddump --virtual`";
-        return Err(Error::CutShort { pid, reason });
+        return Err(Error::CutShort {
+            pid,
+            reason: INLINE_DUMP_IS_CUT,
+        });
     }
     Ok(())
 }
