@@ -17,20 +17,26 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[allow(missing_docs)] // Each variant's message is its documentation.
 pub enum Error {
     #[error("no such process: {pid}")]
+    #[non_exhaustive]
     NoProcess { pid: u32 },
     #[error("process {pid} has exited")]
+    #[non_exhaustive]
     Exited { pid: u32 },
     #[error("process {pid} ({name}) is not a JVM")]
+    #[non_exhaustive]
     NotJvm {
         pid: u32,
         name: String,
         children: Vec<u32>,
     },
     #[error("process {pid} has loaded libjvm.so but is not running a JVM")]
+    #[non_exhaustive]
     NoVm { pid: u32 },
     #[error("no JVM has a main class or jar that matches '{name}'")]
+    #[non_exhaustive]
     NoMatch { name: String },
     #[error("'{name}' matches several JVMs: {}", list(matches))]
+    #[non_exhaustive]
     Ambiguous {
         name: String,
         matches: Vec<(u32, String)>,
@@ -38,6 +44,7 @@ pub enum Error {
 
     #[error("permission denied: process {pid} runs as uid {} gid {}, and you are uid {} gid {}",
         theirs.0, theirs.1, ours.0, ours.1)]
+    #[non_exhaustive]
     WrongUser {
         pid: u32,
         theirs: (u32, u32),
@@ -46,58 +53,77 @@ pub enum Error {
     #[error(
         "permission denied: process {pid} belongs to another user, and /proc is mounted with hidepid"
     )]
+    #[non_exhaustive]
     Hidden { pid: u32 },
     #[error("permission denied: looking inside process {pid} needs CAP_SYS_PTRACE")]
+    #[non_exhaustive]
     Unreachable { pid: u32 },
     #[error("permission denied: reading the memory of process {pid} needs CAP_SYS_PTRACE{}",
         ptrace_scope.map(|level| format!(", as kernel.yama.ptrace_scope is {level}")).unwrap_or_default())]
+    #[non_exhaustive]
     PtraceDenied { pid: u32, ptrace_scope: Option<u8> },
 
     #[error("process {pid} is an OpenJ9 JVM, which is not supported")]
+    #[non_exhaustive]
     OpenJ9 { pid: u32 },
     #[error("process {pid} is stopped")]
+    #[non_exhaustive]
     Stopped { pid: u32 },
     #[error("process {pid} is frozen by its cgroup ({})", control.display())]
+    #[non_exhaustive]
     Frozen { pid: u32, control: PathBuf },
     #[error("attach is disabled in JVM {pid} by -XX:+DisableAttachMechanism")]
+    #[non_exhaustive]
     Disabled { pid: u32 },
     #[error("JVM {pid} runs with -Xrs and has lost its attach socket, which cannot be recovered")]
+    #[non_exhaustive]
     ReducedSignals { pid: u32 },
     #[error(
         "JVM {pid} is not ready for SIGQUIT: it is starting, shutting down or running with -Xrs"
     )]
+    #[non_exhaustive]
     NotReady { pid: u32 },
     #[error(
         "SIGQUIT would not reach JVM {pid}: native code in its process has installed another handler"
     )]
+    #[non_exhaustive]
     ForeignHandler { pid: u32 },
     #[error(
         "JVM {pid} is embedded in {host}, which may exit on SIGQUIT, and only ptrace could tell"
     )]
+    #[non_exhaustive]
     UnknownHandler { pid: u32, host: String },
     #[error("JVM {pid} has no attach socket yet, and signalling it is not allowed")]
+    #[non_exhaustive]
     NoSocket { pid: u32 },
     #[error("JVM {pid} would exit if it could not start its attach thread, and {shortage}")]
+    #[non_exhaustive]
     NoSpareThread { pid: u32, shortage: String },
     #[error(
         "this request runs Java code, whose failure could end JVM {pid} or break its classes, and {shortage}"
     )]
+    #[non_exhaustive]
     NoRoomForJava { pid: u32, shortage: String },
     #[error("JVM {pid} cannot open its attach socket: {reason}")]
+    #[non_exhaustive]
     CannotListen { pid: u32, reason: String },
     #[error("JVM {pid} has lost its attach socket, which Java {version} cannot make again")]
+    #[non_exhaustive]
     SocketLost { pid: u32, version: String },
     #[error(
         "the pid that JVM {pid} has in its container is unknown: this kernel does not tell, and it has no /proc"
     )]
+    #[non_exhaustive]
     UnknownInnerPid { pid: u32 },
     #[error("JVM {pid} cannot use its {}: {reason}", dir.display())]
+    #[non_exhaustive]
     UnusableTemp {
         pid: u32,
         dir: PathBuf,
         reason: String,
     },
     #[error("{} of JVM {pid} is in the way of attach: it is {what}", path.display())]
+    #[non_exhaustive]
     Obstructed {
         pid: u32,
         path: PathBuf,
@@ -105,6 +131,7 @@ pub enum Error {
     },
     #[error("{} belongs to another process ({}), not to JVM {pid}", path.display(),
         owner.map_or("in another pid namespace".into(), |owner| format!("pid {owner}")))]
+    #[non_exhaustive]
     ForeignSocket {
         pid: u32,
         path: PathBuf,
@@ -114,6 +141,7 @@ pub enum Error {
         "listing its virtual threads can crash JVM {pid}: Java {version} has the bug JDK-8364343{}",
         .memory.as_ref().map(|memory| format!("; and {memory}")).unwrap_or_default()
     )]
+    #[non_exhaustive]
     UnsafeVirtualDump {
         pid: u32,
         version: String,
@@ -121,13 +149,17 @@ pub enum Error {
         memory: Option<Box<Error>>,
     },
     #[error("JVM {pid} has no virtual threads")]
+    #[non_exhaustive]
     NoVirtualThreads { pid: u32 },
     #[error("JVM {pid} publishes no counters: {reason}")]
+    #[non_exhaustive]
     NoCounters { pid: u32, reason: String },
     #[error("cannot read the memory of JVM {pid}: {what}")]
+    #[non_exhaustive]
     UnknownLayout { pid: u32, what: String },
 
     #[error("timed out after {}: JVM {pid} did not open its attach socket: {cause}", brief(*waited))]
+    #[non_exhaustive]
     HandshakeTimeout {
         pid: u32,
         waited: Duration,
@@ -135,16 +167,20 @@ pub enum Error {
         trigger: Option<PathBuf>,
     },
     #[error("timed out after {}: JVM {pid} is not answering; the request was not sent", brief(*waited))]
+    #[non_exhaustive]
     ListenerTimeout { pid: u32, waited: Duration },
     #[error("timed out after {}: JVM {pid} has not answered {operation}, which may still run", brief(*waited))]
+    #[non_exhaustive]
     ReplyTimeout {
         pid: u32,
         waited: Duration,
         operation: String,
     },
     #[error("timed out after {}: the memory of JVM {pid} has not been read to the end", brief(*waited))]
+    #[non_exhaustive]
     MemoryTimeout { pid: u32, waited: Duration },
     #[error("{attach}; and {memory}")]
+    #[non_exhaustive]
     NoWayIn {
         attach: Box<Error>,
         memory: Box<Error>,
@@ -153,45 +189,62 @@ pub enum Error {
     Interrupted,
 
     #[error("{operation} failed: {reason}")]
+    #[non_exhaustive]
     Refused { operation: String, reason: String },
     #[error("a walk over {} of heap could pause the JVM for more than 50 ms, and was not asked for", ByteSize(*heap_used))]
+    #[non_exhaustive]
     WouldPause { heap_used: u64 },
     #[error("setflag failed: flag '{name}' cannot be changed while the JVM runs")]
+    #[non_exhaustive]
     FixedFlag { name: String },
     #[error("no such flag '{name}'")]
+    #[non_exhaustive]
     UnknownFlag {
         name: String,
         similar: Option<String>,
     },
     #[error("no such property '{key}'")]
+    #[non_exhaustive]
     UnknownProperty { key: String },
     #[error("the agent {} was not loaded: {reason}", path.display())]
+    #[non_exhaustive]
     AgentFailed { path: PathBuf, reason: String },
     #[error("{what} is malformed: {reason}")]
+    #[non_exhaustive]
     Malformed { what: &'static str, reason: String },
 
     #[error("{0}")]
     BadArgument(String),
     #[error("an argument of {bytes} bytes is over this JVM's limit of {limit} bytes")]
+    #[non_exhaustive]
     TooLong { bytes: usize, limit: usize },
     #[error("cannot use {}: {}", path.display(), plain(cause))]
+    #[non_exhaustive]
     BadFile { path: PathBuf, cause: io::Error },
     #[error("{} already exists", path.display())]
+    #[non_exhaustive]
     Exists { path: PathBuf },
     #[error("{} holds no thread dump", path.display())]
+    #[non_exhaustive]
     NoThreadDump { path: PathBuf },
     #[error("cannot read the core {}: {reason}", path.display())]
+    #[non_exhaustive]
     BadCore { path: PathBuf, reason: String },
     #[error("the core needs {}: {reason}", path.display())]
+    #[non_exhaustive]
     CoreNeedsFile { path: PathBuf, reason: String },
 
     #[error("JVM {pid} died before its reply ended, so the output may be truncated")]
+    #[non_exhaustive]
     Died { pid: u32 },
     #[error("the reply of JVM {pid} was cut short: {reason}")]
+    #[non_exhaustive]
     CutShort { pid: u32, reason: &'static str },
     #[error("{} has no stacks: {cause}", path.display())]
+    #[non_exhaustive]
     NoStacks { path: PathBuf, cause: Box<Error> },
     #[error("no room for the heap dump in {place}: it needs about {}, and {} is free", ByteSize(*needed), ByteSize(*free))]
+    #[non_exhaustive]
     NoRoom {
         place: String,
         needed: u64,
@@ -199,6 +252,7 @@ pub enum Error {
     },
     #[error("no room for the heap dump in the directories of JVM {pid}, which must write it there first because {why}: \
         it needs about {}, and {} can be spared", ByteSize(*needed), ByteSize(*free))]
+    #[non_exhaustive]
     NoStagingRoom {
         pid: u32,
         why: &'static str,
@@ -208,10 +262,12 @@ pub enum Error {
     #[error(
         "the heap dump was given up so that JVM {pid} could run on: rattach or its disk was held up for seconds"
     )]
+    #[non_exhaustive]
     DumpAbandoned { pid: u32 },
     #[error("cannot write the output: {}", plain(.0))]
     Output(io::Error),
     #[error("cannot {action}: {}", plain(cause))]
+    #[non_exhaustive]
     System { action: String, cause: io::Error },
 }
 
@@ -298,7 +354,7 @@ impl Error {
     }
 
     /// Whether this is a live HotSpot JVM that cannot answer, so that only its memory can.
-    pub fn memory_would_answer(&self) -> bool {
+    pub(crate) fn memory_would_answer(&self) -> bool {
         use Error::*;
         match self {
             OpenJ9 { .. } => false,

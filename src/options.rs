@@ -41,6 +41,7 @@ pub enum Event<'a> {
     /// The call has taken another way than the usual one, or has left something out.
     Note(fmt::Arguments<'a>),
     /// A heap dump has come this far.
+    #[non_exhaustive]
     Transfer {
         /// What is being done with the bytes.
         stage: &'static str,
