@@ -353,6 +353,12 @@ impl Error {
         }
     }
 
+    /// Whether a command that can read memory should now do so by itself. With `no_signal` the caller
+    /// has said to use a socket or fail.
+    pub(crate) fn calls_for_memory(&self) -> bool {
+        self.memory_would_answer() && !matches!(self, Self::NoSocket { .. })
+    }
+
     /// Whether this is a live HotSpot JVM that cannot answer, so that only its memory can.
     pub(crate) fn memory_would_answer(&self) -> bool {
         use Error::*;

@@ -119,7 +119,7 @@ impl<'a> Call<'a> {
 
     /// `getversion` prints nothing in the JVM's log.
     fn ask_for_protocol(&self, stream: UnixStream) -> Result<()> {
-        let pending = self.deliver(stream, wire::GET_VERSION, "a first question")?;
+        let pending = self.deliver(stream, wire::GET_VERSION, "getversion")?;
         let answer = match pending.reply().and_then(Reply::into_bytes) {
             // The caller's own request has not been sent.
             Err(Error::ReplyTimeout { pid, waited, .. }) => {

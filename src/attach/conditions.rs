@@ -102,7 +102,7 @@ fn signal(preflight: &Preflight) -> Result<String> {
     }
     listener::ensure_restartable(preflight)?;
     if !preflight.options.trust_handler {
-        quit_handler::ensure_hotspots(preflight)?;
+        quit_handler::ensure_not_replaced(preflight)?;
     }
     Ok("HotSpot handles SIGQUIT".into())
 }

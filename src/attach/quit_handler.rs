@@ -34,7 +34,7 @@ const SYSTEM_LIBRARIES: &[&str] = &[
 ];
 
 /// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves it alone.
-pub fn ensure_hotspots(preflight: &Preflight) -> Result<()> {
+pub fn ensure_not_replaced(preflight: &Preflight) -> Result<()> {
     let (target, pid) = (preflight.target_fs()?, preflight.process.pid());
     let loaded = memory::loaded_libraries(preflight.process, &preflight.status);
     if let Some(libjvm) = loaded.iter().find(|library| library.name() == "libjvm.so") {

@@ -66,8 +66,7 @@ impl Inspector {
             Ok(value) => return Ok(asked(value)),
             Err(error) => error,
         };
-        // With `no_signal` the caller has said to use a socket or fail.
-        if !attach.memory_would_answer() || matches!(attach, Error::NoSocket { .. }) {
+        if !attach.calls_for_memory() {
             return Err(attach);
         }
         let memory = match read() {

@@ -1,4 +1,4 @@
-//! One question at a time.
+//! The heartbeat: a small request to the JVM, of which only one is ever outstanding.
 //!
 //! The listener is a Java thread. Reading a flag needs no safepoint, yet it cannot answer while one is pending.
 
@@ -27,10 +27,10 @@ pub enum Beat {
 pub struct Heartbeat<'a> {
     inspector: &'a Inspector,
     wants_dumps: bool,
-    /// A dump needs the protocol, and asking for that would be a second question.
+    /// Dumps begin only once the JVM's protocol is known, because asking for that is a second request.
     takes_dumps: bool,
     outstanding: Option<Pending<'a>>,
-    /// Why the last heartbeat could not be a question.
+    /// Why the JVM could not be attached at the last heartbeat.
     unattachable: Option<Error>,
 }
 
@@ -91,7 +91,7 @@ impl<'a> Heartbeat<'a> {
         Ok(Beat::Answered { deadlocks })
     }
 
-    /// What a question that has failed tells of the JVM.
+    /// What a request that has failed tells of the JVM.
     fn interpret(&mut self, error: Error) -> Result<Beat> {
         use Error::*;
         match error {
@@ -103,9 +103,7 @@ impl<'a> Heartbeat<'a> {
             Stopped { .. } | Frozen { .. } | NotReady { .. } | CutShort { .. } => {
                 Ok(Beat::Missed(error.to_string()))
             }
-            // With `no_signal` the caller has said to use a socket or fail.
-            NoSocket { .. } => Err(error),
-            _ if error.memory_would_answer() => {
+            _ if error.calls_for_memory() => {
                 if self.unattachable.is_none() {
                     let options = &self.inspector.client.options;
                     options.note(format_args!(

@@ -88,7 +88,10 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         }
         self.give_up_name();
         self.end_dump();
-        self.excess.map_or(Ok(()), Err)
+        match self.excess {
+            Some(excess) => Err(excess),
+            None => Ok(()),
+        }
     }
 
     pub fn take_line(&mut self, raw: &[u8]) -> bool {

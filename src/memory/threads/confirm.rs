@@ -126,7 +126,8 @@ impl<'r, 'a> Confirmation<'r, 'a> {
         if !are_of_one_period || !self.holds_for_all(contenders, |evidence| evidence.is_fresh) {
             return false;
         }
-        // A lock that every collection moves is never where it was, but the same lines name it.
+        // If every collection moves a lock, its address differs between any two readings. What stays the
+        // same is which threads hold and await it, so that pattern is compared instead.
         let pattern = self.lock_pattern_of(contenders);
         let is_same_pattern = pattern == self.lock_pattern;
         self.lock_pattern = pattern;

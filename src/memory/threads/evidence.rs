@@ -39,7 +39,8 @@ pub fn compare_and_update(known: &mut JavaThread, mut new: JavaThread) -> Eviden
         // The frames are already confirmed, and only the locks are in question.
         new.trace.frames.clone_from(&known.trace.frames);
     }
-    // Two collections do not go wrong in the same way.
+    // A collection can garble a reading. Two readings that agree confirm each other only if they were
+    // not made during the same collection.
     let is_independent = known.is_confirmed || new.period.is_after(known.period);
     let are_legible = known.is_legible && new.is_legible;
     if is_independent && are_legible && has_same_locks && have_same_text(known, &new) {
@@ -50,7 +51,8 @@ pub fn compare_and_update(known: &mut JavaThread, mut new: JavaThread) -> Eviden
 
     // A thread that runs on between collections never reads the same twice. It is accepted by its
     // name alone, without its locks.
-    if new.is_busy && !new.is_confirmed && has_same_name && (is_independent || new.period.is_calm) {
+    let is_name_confirmed = has_same_name && (is_independent || new.period.is_calm);
+    if new.is_busy && !new.is_confirmed && is_name_confirmed {
         if !known.is_confirmed {
             *known = new;
             known.locks = Locks::default();
@@ -67,7 +69,8 @@ pub fn compare_and_update(known: &mut JavaThread, mut new: JavaThread) -> Eviden
         ..Evidence::default()
     };
     let is_as_legible = new.is_legible || !known.is_legible;
-    if new.is_confirmed || !known.is_confirmed && is_as_legible {
+    let is_better = new.is_confirmed || (!known.is_confirmed && is_as_legible);
+    if is_better {
         *known = new;
     } else {
         known.is_busy = new.is_busy;

@@ -176,7 +176,8 @@ fn start_visible_readers(
         if !is_reader(target, pid) {
             return Ok(None);
         }
-        // Anyone may pass through a process's `net`, and nobody can once that process has ended.
+        // A path through /proc/PID/net needs no rights over the reader, and fails to resolve once the
+        // reader has ended. The JVM's `open` then fails instead of waiting.
         let path = format!(
             "/proc/{pid}/net/stat/../../../..{}",
             scratch.path(&fifo_names[index])
