@@ -10,6 +10,7 @@ use super::vm::Vm;
 const SYSTEM_KLASS: &str = "vmClasses::_klasses[static_cast<int>(vmClassID::System_klass_knum)]\
     |SystemDictionary::_well_known_klasses[SystemDictionary::System_klass_knum]";
 const MOST_PROPERTIES: usize = 1 << 18;
+const LONGEST_STRING: usize = 4 << 20;
 const MOST_TEXT_BYTES: usize = 64 << 20;
 /// How many `Properties` may stand behind each other as defaults.
 const MOST_DEFAULTS: usize = 16;
@@ -65,9 +66,7 @@ fn read_once(objects: &Objects, system: u64) -> Result<Properties, Fault> {
             if !is_string(objects, key)? || !is_string(objects, value)? {
                 continue;
             }
-            // A string that is cut here is too long for the check below, even if it is in UTF-16.
-            let text = |string| objects.string_up_to(string, 2 * MOST_TEXT_BYTES as u64 + 2);
-            let (key, value) = (text(key)?, text(value)?);
+            let (key, value) = (whole_string(objects, key)?, whole_string(objects, value)?);
             text_bytes += key.len() + value.len();
             if text_bytes > MOST_TEXT_BYTES {
                 return Err(Fault::MapTooLarge);
@@ -93,4 +92,13 @@ fn entries(objects: &Objects, properties: u64) -> Result<Vec<MapEntry>, Fault> {
 
 fn is_string(objects: &Objects, object: u64) -> Result<bool, Fault> {
     Ok(objects.classes.name(objects.klass(object)?)? == "java.lang.String")
+}
+
+fn whole_string(objects: &Objects, string: u64) -> Result<String, Fault> {
+    // A string that is cut here is too long for the check, even if it is in UTF-16.
+    let text = objects.string_up_to(string, 2 * LONGEST_STRING as u64 + 2)?;
+    if text.len() > LONGEST_STRING {
+        return Err(Fault::MapTooLarge);
+    }
+    Ok(text)
 }

@@ -77,9 +77,11 @@ fn ensure_can_ask(inspector: &Inspector, lack_of_counters: Error) -> Result<()> 
         Err(error) if error.kind() == ErrorKind::Timeout => {}
         Err(error) => return Err(error),
     }
-    inspector.client.options.note(format_args!(
-        "{lack_of_counters}; asking it for its heap instead"
-    ));
+    // A JVM that was still starting may have its counters by now.
+    if let Err(lack) = inspector.counters() {
+        let options = &inspector.client.options;
+        options.note(format_args!("{lack}; asking it for its heap instead"));
+    }
     Ok(())
 }
 

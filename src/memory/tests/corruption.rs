@@ -110,6 +110,7 @@ impl Victim {
         reader.flags(deadline()).unwrap();
         let opening = recording.page_addresses();
         reader.thread_dump(deadline()).unwrap();
+        reader.properties(deadline()).unwrap();
         recording.finish();
         let mut dump = recording.page_addresses();
         dump.retain(|address| !opening.contains(address));
@@ -131,7 +132,9 @@ impl Victim {
         let mut errors = Vec::new();
         let allocated = allocation_counter::measure(|| {
             if !case.reopens {
-                errors = read_threads(&mut self.lasting_reader.borrow_mut());
+                let mut reader = self.lasting_reader.borrow_mut();
+                errors = read_threads(&mut reader);
+                errors.extend(reader.properties(deadline()).err());
                 return;
             }
             match Reader::open(self.recording.clone(), deadline()) {
