@@ -153,10 +153,11 @@ impl Figures<'_> {
         stale
     }
 
+    /// In JDK 11 ZGC has no collector counters, but no other heap is just an "old" generation.
     fn is_zgc(&self) -> bool {
-        let name = |collector| self.0.text(&format!("sun.gc.{collector}.name"));
-        let mut names = [YOUNG_GC, CONCURRENT_GC].into_iter().filter_map(name);
-        names.any(|name| name.starts_with('Z'))
+        let name = |subject| self.0.text(&format!("sun.gc.{subject}.name"));
+        let is_all_old = name("generation.0").is_none() && name("generation.1") == Some("old");
+        is_all_old || name(CONCURRENT_GC).is_some_and(|name| name.starts_with('Z'))
     }
 
     /// Serial, Parallel and CMS call their young generation "new".

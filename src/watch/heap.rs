@@ -49,9 +49,12 @@ impl<'a> HeapGauge<'a> {
             None => self.inspector.counters_from_memory(),
         };
         let percent = match counters {
-            Ok(counters) => self.counted.observe(&counters)?,
-            Err(Error::NoCounters { .. }) if may_ask => self.ask()?,
-            Err(_) => return None,
+            Ok(counters) if last_collection(&counters).is_some() => {
+                self.counted.observe(&counters)?
+            }
+            // The ZGC of JDK 11 has counters, but none for its collections.
+            Ok(_) | Err(Error::NoCounters { .. }) if may_ask => self.ask()?,
+            _ => return None,
         };
         let message = format!("the heap is {percent:.0}% full after GC");
         self.alarm.observe(percent >= self.limit, message)
@@ -97,10 +100,7 @@ struct Counted {
 impl Counted {
     fn observe(&mut self, counters: &Counters) -> Option<f64> {
         let percent = surviving_percent(counters)?;
-        // The count of collections would not do: it rises when one begins, while the figures are still the old ones.
-        let end_of =
-            |collector| counters.number(&format!("sun.gc.collector.{collector}.lastExitTime"));
-        let last_collection = (0..3).filter_map(end_of).max()?;
+        let last_collection = last_collection(counters)?;
         if last_collection == 0 {
             return None;
         }
@@ -111,6 +111,13 @@ impl Counted {
         self.lowest = self.lowest.min(percent);
         Some(self.lowest)
     }
+}
+
+/// When the last collection ended, or 0 before the first. The count of collections would not do: it
+/// rises when one begins, while the figures are still the old ones.
+fn last_collection(counters: &Counters) -> Option<i64> {
+    let end_of = |collector| counters.number(&format!("sun.gc.collector.{collector}.lastExitTime"));
+    (0..3).filter_map(end_of).max()
 }
 
 fn surviving_percent(counters: &Counters) -> Option<f64> {
