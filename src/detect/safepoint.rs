@@ -83,7 +83,9 @@ fn is_stuck(seen: &[Activity], before: &Progress, after: &Progress) -> bool {
         // JDK 8 yields in a loop while it waits for threads to stop, which costs only system time.
         let system_ticks = after.system_ticks - before.system_ticks;
         let user_ticks = after.user_ticks - before.user_ticks;
-        return system_ticks > 0 && user_ticks <= system_ticks && !has_written;
+        // On a busy machine it gives its core away before a tick can count.
+        let has_yielded = system_ticks > 0 || after.context_switches - before.context_switches > 2;
+        return has_yielded && user_ticks <= system_ticks && !has_written;
     }
     if seen.contains(&Activity::Blocked) {
         return !has_written;
