@@ -61,7 +61,7 @@ impl Capture<'_> {
         tracee.interrupt()?;
         let stop = tracee.await_stop(STOP_TIMEOUT)?;
         let registers = tracee.registers()?;
-        undo_interruption(&tracee, registers, stop.signal)?;
+        undo_interruption(&tracee, registers)?;
         let copied = self.copy(registers.native_stack_pointer());
         tracee.detach(stop.signal)?;
         Ok(Captured {

@@ -11,7 +11,6 @@ use super::registers::Registers;
 /// A thread that is running stops within microseconds, so the first looks come without a pause.
 const SPIN: Duration = Duration::from_micros(200);
 const PAUSE: Duration = Duration::from_micros(20);
-const NT_ARM_SYSTEM_CALL: i32 = 0x404;
 
 /// A thread that we trace. The end of its tracer releases it, with any signal that it was about to take, and is the
 /// only way to release one that has not stopped.
@@ -31,10 +30,6 @@ impl Tracee {
         let tracee = Self { tid };
         tracee.command(libc::PTRACE_SEIZE, 0)?;
         Ok(tracee)
-    }
-
-    pub fn tid(&self) -> u32 {
-        self.tid
     }
 
     pub fn interrupt(&self) -> nix::Result<()> {
@@ -123,36 +118,32 @@ impl Tracee {
 
     pub fn registers(&self) -> nix::Result<Registers> {
         let mut registers = Registers::default();
-        self.transfer(
-            libc::PTRACE_GETREGSET,
-            libc::NT_PRSTATUS,
-            registers.words_mut(),
-        )?;
+        self.transfer_registers(libc::PTRACE_GETREGSET, &mut registers)?;
         Ok(registers)
     }
 
     pub fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
-        self.transfer(
-            libc::PTRACE_SETREGSET,
-            libc::NT_PRSTATUS,
-            registers.words_mut(),
-        )
+        self.transfer_registers(libc::PTRACE_SETREGSET, &mut registers)
     }
 
-    /// Sets the number of the system call that an aarch64 thread counts as being in.
-    pub fn set_system_call(&self, number: i32) -> nix::Result<()> {
-        let mut bytes = number.to_ne_bytes();
-        self.transfer(libc::PTRACE_SETREGSET, NT_ARM_SYSTEM_CALL, &mut bytes)
-    }
-
-    /// Reads or writes a register set. `T` is an integer.
-    fn transfer<T>(&self, request: impl Into<i64>, set: i32, words: &mut [T]) -> nix::Result<()> {
+    fn transfer_registers(
+        &self,
+        request: impl Into<i64>,
+        registers: &mut Registers,
+    ) -> nix::Result<()> {
+        let words = registers.words_mut();
         let mut buffer = libc::iovec {
             iov_base: words.as_mut_ptr().cast(),
             iov_len: size_of_val(words),
         };
         // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
-        unsafe { self.request(request, set as usize, &raw mut buffer as usize) }
+        unsafe {
+            self.request(
+                request,
+                libc::NT_PRSTATUS as usize,
+                &raw mut buffer as usize,
+            )
+        }
     }
 
     /// Makes a request whose data is 0 or a signal's number.

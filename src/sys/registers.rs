@@ -105,10 +105,6 @@ impl Registers {
         self.0[PC]
     }
 
-    pub fn set_x(&mut self, number: usize, value: u64) {
-        self.0[number] = value;
-    }
-
     /// Goes on at `value` as after a return, which needs no landing pad under branch target
     /// identification.
     pub fn set_pc(&mut self, value: u64) {
