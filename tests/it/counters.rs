@@ -11,7 +11,7 @@ const NO_FILE: &str = "-XX:+PerfDisableSharedMem";
 const NO_COUNTERS: &str = "-XX:-UsePerfData";
 
 /// A JDK whose tables lack the heap, so that its memory tells us as little as if it were closed.
-fn unreadable(jdk: &Jdk) -> Launch {
+pub fn unreadable(jdk: &Jdk) -> Launch {
     jdk.copy_with_libjvm(|library| {
         let places: Vec<_> = memchr::memmem::find_iter(library, b"_collectedHeap\0").collect();
         for at in places {

@@ -233,3 +233,42 @@ fn untracked_threads_are_not_passed_off_as_checked(jdk: Jdk) {
         .start("virtual:3");
     assert_has(&app.rattach("analyze").ok(), "Not checked: virtual threads");
 }
+
+on_jdks!(without_memory_the_jvm_is_asked_unless_that_can_crash_it: 21, 25, 27);
+fn without_memory_the_jvm_is_asked_unless_that_can_crash_it(jdk: Jdk) {
+    let app = crate::counters::unreadable(&jdk).start("virtual:20");
+    let analysis = app.rattach("analyze --json").json();
+    let unchecked = analysis["unchecked"].to_string();
+    if jdk.version == 25 {
+        let run = app.rattach("threaddump --virtual");
+        assert_eq!(run.fails(5, "JDK-8364343").stdout(), "");
+        assert_has(&run.stderr, "cannot read the memory");
+        assert_has(&unchecked, "virtual threads");
+    } else {
+        assert_eq!(analysis["virtual_threads"], 20);
+        let lacks_locks = unchecked.contains("the locks of virtual threads");
+        assert_eq!(lacks_locks, jdk.version == 21);
+    }
+}
+
+on_jdks!(deadlocks_are_found_while_the_heap_moves: 25);
+fn deadlocks_are_found_while_the_heap_moves(jdk: Jdk) {
+    for collector in ["G1", "Z", "Shenandoah"] {
+        let java = jdk.java().with(&format!("-Xmx512m -XX:+Use{collector}GC"));
+        let app = java.start("virtual:100 virtual-deadlock virtual-lock-deadlock allocate");
+        // A reading that finds no time between two collections says so in its title.
+        eventually("a whole reading", || {
+            let dump = app.rattach(FORCED).json();
+            if !dump["vm"]
+                .as_str()
+                .unwrap()
+                .contains("with virtual threads (")
+            {
+                return None;
+            }
+            assert_eq!(virtual_threads(&dump).len(), 104, "{collector}");
+            assert_eq!(deadlocked(&dump).len(), 2, "{collector}");
+            Some(())
+        });
+    }
+}

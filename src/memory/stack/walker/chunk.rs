@@ -32,7 +32,7 @@ impl Walker<'_> {
     /// Walks the chunks of a `Continuation`. The monitors in the trace are addresses, and no oops.
     pub fn walk_continuation(&mut self, continuation: u64) -> Result<Trace, Fault> {
         let mut trace = Trace::default();
-        trace.frames.reserve(16);
+        trace.frames.reserve(20);
         let mut address = self.objects.reference(continuation, "tail")?;
         for _ in 0..MOST_CHUNKS {
             if address == 0 {

@@ -1,7 +1,7 @@
 //! Reading all virtual threads from a heap that goes on changing.
 //!
-//! No thread is stopped. A reading counts if a second one, from newly fetched pages, is the same,
-//! and no collection has come since the thread was found. A collection ends a pass over the
+//! No thread is stopped. A reading counts if its pages, or else a second reading, come out the same
+//! again, and no collection has come since the thread was found. A collection ends a pass over the
 //! containers, and the next pass reads only the threads that are still missing.
 
 use foldhash::{HashMap, HashSet};
@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 2 << 30;
 /// The virtual threads that were found, by their ids.
 #[derive(Default)]
 pub struct Found {
-    pub readings: HashMap<u64, Reading>,
+    pub readings: HashMap<u64, Box<Reading>>,
     /// Whether no thread can have been missed.
     pub is_complete: bool,
     bytes: usize,
@@ -101,8 +101,13 @@ impl<'a> Census<'a> {
                 Err(_) if is_last_pass => return Ok(found),
                 Err(_) => {}
             }
-            self.collections.await_change();
-            std::thread::sleep(self.vm.deadline.next_pause());
+            // The time between two collections may be short, so the next pass begins at its start.
+            if self.has_collected() {
+                self.collections.begin_period();
+                self.collections.await_change();
+            } else {
+                std::thread::sleep(self.vm.deadline.next_pause());
+            }
             self.walker.forget();
         }
     }
@@ -173,6 +178,8 @@ impl<'a> Census<'a> {
         found.readings.reserve(pending.len());
         while !pending.is_empty() && seen.len() < MOST_THREADS {
             self.vm.memory.ensure_in_time()?;
+            self.vm.memory.begin_round();
+            let round = self.vm.memory.round();
             let mut batch = Vec::with_capacity(BATCH);
             for thread in pending.split_off(pending.len().saturating_sub(BATCH)) {
                 if seen.insert(thread) {
@@ -180,14 +187,14 @@ impl<'a> Census<'a> {
                     batch.extend(self.id_if_unread(thread, wanted, found)?.map(|_| thread));
                 }
             }
-            let readings = self.read_batch(batch)?;
+            let readings = self.read_batch(batch, round)?;
             if self.has_collected() {
                 return Err(Failure::RestlessHeap);
             }
             for (address, reading) in readings {
                 found.bytes += reading.name.len() + size_of_val(&reading.frames[..]);
                 read_here.push((address, reading.id));
-                found.readings.insert(reading.id, reading);
+                found.readings.insert(reading.id, Box::new(reading));
             }
             if found.bytes > MOST_BYTES {
                 return Err(Failure::too_large(self.vm.source.pid()));
@@ -212,7 +219,8 @@ impl<'a> Census<'a> {
         Ok(is_unread.then_some(id))
     }
 
-    fn read_batch(&mut self, threads: Vec<u64>) -> Result<Vec<(u64, Reading)>, Fault> {
+    /// `round` is the round of the page cache in which the threads are first read.
+    fn read_batch(&mut self, threads: Vec<u64>, round: u32) -> Result<Vec<(u64, Reading)>, Fault> {
         let mut decoder = Decoder {
             vm: self.vm,
             objects: self.objects,
@@ -224,14 +232,20 @@ impl<'a> Census<'a> {
         for thread in threads {
             readings.push((thread, decoder.read(thread)?));
         }
-        if !self.vm.source.can_change() {
+        let source = self.vm.source;
+        if !source.can_change() {
             return Ok(readings);
         }
-        self.vm.memory.begin_round();
+        let is_unchanged = self.vm.memory.confirm_round(round, source);
         let mut settled = Vec::with_capacity(readings.len());
         let mut restless = Vec::new();
         for (thread, earlier) in readings {
-            if decoder.read(thread)?.confirms(&earlier) {
+            let is_confirmed = if is_unchanged {
+                earlier.is_whole()
+            } else {
+                decoder.read(thread)?.confirms(&earlier)
+            };
+            if is_confirmed {
                 settled.push((thread, earlier));
             } else {
                 restless.push(thread);

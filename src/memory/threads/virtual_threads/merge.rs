@@ -24,7 +24,7 @@ pub fn add(
     reader: &ThreadReader,
     census: &mut Census,
     threads: &mut Vec<JavaThread>,
-    mut readings: HashMap<u64, Reading>,
+    mut readings: HashMap<u64, Box<Reading>>,
 ) -> Result<(), Failure> {
     let vm = reader.vm;
     let mut with_older_frames = HashSet::default();
@@ -36,7 +36,7 @@ pub fn add(
         later = census.read(Some(&with_older_frames))?.readings;
     }
 
-    let mut added = Vec::with_capacity(readings.len());
+    let mut mounted = Vec::new();
     for carrier in threads.iter_mut() {
         let Some(id) = carrier.carrying() else {
             continue;
@@ -51,30 +51,33 @@ pub fn add(
             continue;
         };
         let has_stayed = lacks_older_frames(carrier) && later.get(&id) == Some(&reading);
-        let mut thread = take_from(carrier, reading, has_stayed);
+        let mut thread = take_from(carrier, *reading, has_stayed);
         drop_hidden_frames(&mut thread, &reader.walker);
-        added.push(thread);
+        drop_hidden_frames(&mut thread, census.walker());
+        mounted.push(thread);
     }
-    let listed: HashSet<_> = readings.keys().copied().collect();
     for carrier in threads.iter_mut() {
         // The thread has mounted since the heap was read, and is listed as it was then.
-        if carrier.carrying().is_some_and(|id| listed.contains(&id)) {
+        if carrier
+            .carrying()
+            .is_some_and(|id| readings.contains_key(&id))
+        {
             split_off_mounted(carrier);
         }
     }
+    threads.append(&mut mounted);
+    threads.reserve(readings.len());
     let mut readings: Vec<_> = readings.into_values().collect();
-    readings.sort_unstable_by_key(|reading| reading.id);
+    readings.sort_by_cached_key(|reading| reading.id);
     for reading in readings {
-        match reading.phase {
-            Phase::Absent => {}
-            Phase::Mounted => added.push(from_heap(vm, reading.without_stack(Fault::Mounting))),
-            _ => added.push(from_heap(vm, reading)),
-        }
+        let mut thread = match reading.phase {
+            Phase::Absent => continue,
+            Phase::Mounted => from_heap(vm, reading.without_stack(Fault::Mounting)),
+            _ => from_heap(vm, *reading),
+        };
+        drop_hidden_frames(&mut thread, census.walker());
+        threads.push(thread);
     }
-    for thread in &mut added {
-        drop_hidden_frames(thread, census.walker());
-    }
-    threads.append(&mut added);
     Ok(())
 }
 

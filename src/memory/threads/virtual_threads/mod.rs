@@ -196,6 +196,14 @@ impl Review<'_, '_> {
 }
 
 fn in_cycles(threads: &[JavaThread]) -> Vec<usize> {
+    let awaits_an_owner = |thread: &JavaThread| {
+        thread.is_blocked()
+            || thread.wait() == Some(Wait::Enter)
+            || thread.blocker_owner().is_some()
+    };
+    if !threads.iter().any(awaits_an_owner) {
+        return Vec::new();
+    }
     cycles::members(threads, &owners::hidden_locks(threads))
 }
 

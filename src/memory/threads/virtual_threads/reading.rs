@@ -60,8 +60,13 @@ impl Reading {
 
     /// Whether this reading shows that an earlier one was of a thread that held still.
     pub fn confirms(&self, earlier: &Self) -> bool {
+        self == earlier && self.is_whole()
+    }
+
+    /// Whether another attempt could tell no more.
+    pub fn is_whole(&self) -> bool {
         let is_between = self.phase == Phase::Mounted && self.carrier.is_none();
-        self == earlier && !self.has_failed() && !is_between
+        !self.has_failed() && !is_between
     }
 
     /// Whether its stack could not be read, as opposed to being cut at the JVM's limit.
