@@ -14,14 +14,14 @@ const LEAN: &str = "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOpti
     -XX:-DumpPrivateMappingsInCore -XX:ArchiveRelocationMode=0";
 
 /// A JVM with a small core. `gcore` writes even the memory that is only reserved.
-fn dumpable(jdk: &Jdk) -> Launch {
+pub fn dumpable(jdk: &Jdk) -> Launch {
     let java = jdk.java();
     java.under("env MALLOC_ARENA_MAX=1 prlimit --core=unlimited")
         .with("-Xmx64m -XX:CompressedClassSpaceSize=16m -XX:ReservedCodeCacheSize=16m")
         .with(LEAN)
 }
 
-fn gcore(app: &App) {
+pub fn gcore(app: &App) {
     let pid = app.pid;
     app.sandbox.run(&format!("gcore {pid}")).ok();
     name_core(&app.sandbox);
@@ -42,7 +42,7 @@ fn name_core(sandbox: &Sandbox) {
     fs::rename(sandbox.path(name.expect("a core")), sandbox.path("dump")).unwrap();
 }
 
-fn on_core(app: &App, arguments: &str) -> Run {
+pub fn on_core(app: &App, arguments: &str) -> Run {
     app.sandbox.run(&format!("rattach --core dump {arguments}"))
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{frames_of, threads_in};
+use super::{cores, frames_of, threads_in};
 use crate::command_line::TERMINAL;
 use crate::harness::*;
 
@@ -271,4 +271,16 @@ fn deadlocks_are_found_while_the_heap_moves(jdk: Jdk) {
             Some(())
         });
     }
+}
+
+on_jdks!(a_core_has_them_too: 25);
+fn a_core_has_them_too(jdk: Jdk) {
+    let app = cores::dumpable(&jdk).start("virtual:20 virtual-lock-deadlock");
+    cores::gcore(&app);
+    let dump = cores::on_core(&app, "threaddump --virtual --json").json();
+    let live = app.rattach(FORCED).json();
+    assert_eq!(virtual_threads(&dump), virtual_threads(&live));
+    let analysis = cores::on_core(&app, "analyze --json").json();
+    assert_eq!(analysis["virtual_threads"], 22);
+    assert_eq!(deadlocked(&analysis), [["locks-a", "locks-b"]]);
 }

@@ -104,7 +104,7 @@ impl Review<'_, '_> {
         if !members.iter().any(|&index| threads[index].is_virtual) {
             return Ok(true);
         }
-        let mut stuck = members.clone();
+        let mut stuck = members;
         for _ in 0..CONFIRMATIONS {
             std::thread::sleep(self.reader.vm.deadline.next_pause());
             let Some(again) = self.read_again(threads, &stuck)? else {
@@ -122,11 +122,7 @@ impl Review<'_, '_> {
                 break;
             }
         }
-        for index in members {
-            if threads[index].is_virtual && stuck.binary_search(&index).is_err() {
-                threads[index].locks.awaited = None;
-            }
-        }
+        break_cycles(threads, &stuck);
         Ok(true)
     }
 
@@ -191,6 +187,21 @@ impl Review<'_, '_> {
                 return Ok(None);
             }
             self.collections.await_change();
+        }
+    }
+}
+
+/// Drops the wait of each virtual thread that is in a cycle and is not stuck. Another waiter then
+/// names the owner of that lock, as of another moment, which can close a new cycle.
+fn break_cycles(threads: &mut [JavaThread], stuck: &[usize]) {
+    loop {
+        let mut doubtful = in_cycles(threads);
+        doubtful.retain(|&index| threads[index].is_virtual && stuck.binary_search(&index).is_err());
+        if doubtful.is_empty() {
+            return;
+        }
+        for index in doubtful {
+            threads[index].locks.awaited = None;
         }
     }
 }
