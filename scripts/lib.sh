@@ -32,6 +32,7 @@ if is_root; then default_jdks=/opt/rattach-jdks; else default_jdks=$target_dir/j
 export RATTACH_JDKS=${RATTACH_JDKS:-$default_jdks}
 
 # unpack_debian SUITE ROOT PACKAGE...  Unpacks packages from this machine's Debian mirror into ROOT, and installs nothing.
+# They are for the architecture in $debian_arch, if that is set.
 unpack_debian() (
     suite=$1 root=$2
     # shellcheck disable=SC2016 # apt fills these in.
@@ -43,6 +44,7 @@ unpack_debian() (
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >sources.list
     apt=(apt-get -qq -o "Dir::State::lists=$state/lists" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
         -o "Dir::Etc::sourcelist=$state/sources.list" -o Dir::Etc::sourceparts=- -o "APT::Sandbox::User=$(id -un)")
+    [ -z "${debian_arch:-}" ] || apt+=(-o "APT::Architecture=$debian_arch" -o "APT::Architectures=$debian_arch")
     "${apt[@]}" update && "${apt[@]}" download "${@:3}" || exit 1
     for package in *.deb; do dpkg-deb -x "$package" "$root" || exit 1; done
 )
@@ -83,12 +85,41 @@ want_matrix() {
 
 # want_machine DEBIAN-ARCH  Unpacks the kernel and the shell of the emulated machine beside the JDKs.
 want_machine() {
-    local root=$RATTACH_JDKS/machine-$1
+    local root=$RATTACH_JDKS/machine-$1 debian_arch=$1
     [ ! -e "$root/vmlinuz" ] || return 0
     echo "Unpacking a kernel in $root" >&2
     # The kernel's package has its version in its name, so it is found through the one that depends on it.
     unpack_debian trixie "$root" busybox-static "?reverse-depends(?exact-name(linux-image-cloud-$1))" &&
         mv "$root"/boot/vmlinuz-* "$root/vmlinuz"
+}
+
+# Unpacks the JREs of the emulated aarch64 machine, and the libraries that they need, into one root.
+want_arm_jres() {
+    local root=$RATTACH_JDKS/sid-arm64 debian_arch=arm64
+    [ ! -e "$root/complete" ] || return 0
+    echo "Unpacking JREs for aarch64 in $root" >&2
+    unpack_debian sid "$root" openjdk-{11,17,21,25,26,27}-jre-headless libc6 libstdc++6 libgcc-s1 zlib1g &&
+        touch "$root/complete"
+}
+
+# for_arm COMMAND...  Runs a command in which cargo can build for aarch64. It uses conda-forge's toolchain if the
+# installed one lacks that standard library.
+for_arm() (
+    want aarch64-linux-gnu-gcc:gcc-aarch64-linux-gnu /usr/aarch64-linux-gnu/lib/libc.a:libc6-dev-arm64-cross || exit 1
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    if [ ! -d "$(rustc --print target-libdir --target aarch64-unknown-linux-gnu)" ]; then
+        toolchain=$RATTACH_JDKS/rust-aarch64
+        has micromamba || { echo "Run: rustup target add aarch64-unknown-linux-gnu" >&2; exit 1; }
+        [ -x "$toolchain/bin/cargo" ] || micromamba create -q -y -p "$toolchain" -c conda-forge --no-deps rust=1.94.0 \
+            rust-std-x86_64-unknown-linux-gnu=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 >&2 || exit 1
+        PATH=$toolchain/bin:$PATH
+    fi
+    "$@"
+)
+
+# Builds the binary that the tests run on the emulated aarch64 machine.
+build_for_emulator() {
+    for_arm cargo build --locked --bin rattach --profile emulated --target aarch64-unknown-linux-gnu
 }
 
 # build_static ARCH  Builds the release binary, a static PIE, and prints its path.

@@ -2,8 +2,8 @@
 //!
 //! A test that needs more than one JDK is ignored by default, and its name says what it needs:
 //! `as_root`,
-//! `on_jdk…`, `kernel_core`, `in_podman`, `in_qemu` or `in_chromium`. `scripts/test` runs all that the machine
-//! allows.
+//! `on_jdk…`, `kernel_core`, `in_podman`, `in_qemu`, `on_aarch64` or `in_chromium`.
+//! `scripts/test` runs all that the machine allows.
 
 #[macro_use]
 mod harness;

@@ -4,7 +4,7 @@ mod busy_locks;
 mod cores;
 mod moving_heap;
 mod stops;
-mod virtual_threads;
+pub mod virtual_threads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,17 +12,17 @@ use serde_json::Value;
 
 use crate::harness::*;
 
-fn threads_in(dump: &Value) -> &[Value] {
+pub fn threads_in(dump: &Value) -> &[Value] {
     dump["threads"].as_array().unwrap()
 }
 
-fn frames_of(thread: &Value) -> Vec<&str> {
+pub fn frames_of(thread: &Value) -> Vec<&str> {
     let frames = thread["frames"].as_array().unwrap();
     frames.iter().map(|frame| frame.as_str().unwrap()).collect()
 }
 
 /// Every thread that waits, by id, with only what two dumps must agree on.
-fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
+pub fn waiting(dump: &Value) -> BTreeMap<u64, Value> {
     const WOKEN_BY_COLLECTIONS: [&str; 3] = ["Reference Handler", "Finalizer", "Common-Cleaner"];
     let mut waiting = BTreeMap::new();
     for thread in threads_in(dump) {
@@ -64,9 +64,15 @@ fn java_threads(dump: &Value) -> BTreeSet<(u64, &str)> {
 
 #[track_caller]
 fn assert_agrees(app: &App, what: &str) {
-    let earlier = app.rattach("threaddump --json").json();
-    let forced = app.rattach("threaddump --json --force").json();
-    let own = app.rattach("threaddump --json").json();
+    assert_agrees_through(|arguments| app.rattach(arguments), what);
+}
+
+/// `rattach` runs the binary on one JVM, wherever that is.
+#[track_caller]
+pub fn assert_agrees_through(rattach: impl Fn(&str) -> Run, what: &str) {
+    let earlier = rattach("threaddump --json").json();
+    let forced = rattach("threaddump --json --force").json();
+    let own = rattach("threaddump --json").json();
     // The JVM starts and ends compiler threads as it likes.
     let before = java_threads(&earlier);
     let listed = java_threads(&forced);
@@ -87,7 +93,7 @@ fn assert_agrees(app: &App, what: &str) {
     assert_eq!(deadlocked(&forced), deadlocked(&own), "{what}");
 }
 
-const SCENES: &str = "states names deadlock mixed-deadlock lock-deadlock idle threads:2:1500";
+pub const SCENES: &str = "states names deadlock mixed-deadlock lock-deadlock idle threads:2:1500";
 
 on_every_jdk!(stacks_equal_the_jvms_in_every_mode);
 fn stacks_equal_the_jvms_in_every_mode(jdk: Jdk) {

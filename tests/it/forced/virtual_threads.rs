@@ -9,7 +9,7 @@ use crate::command_line::TERMINAL;
 use crate::harness::*;
 
 /// Before JDK 24 each thread that waits inside `synchronized` keeps a carrier.
-const CARRIERS: &str = "-Djdk.virtualThreadScheduler.parallelism=10";
+pub const CARRIERS: &str = "-Djdk.virtualThreadScheduler.parallelism=10";
 const FORCED: &str = "threaddump --force --virtual --json";
 
 fn virtual_threads(dump: &Value) -> BTreeMap<u64, &Value> {
@@ -31,11 +31,10 @@ fn plain(frame: &str) -> String {
 }
 
 /// The threads of `Thread.dump_to_file` that are virtual, as its JSON has them.
-fn oracle(app: &App) -> BTreeMap<u64, Value> {
-    app.rattach("jcmd Thread.dump_to_file -overwrite -format=json @/all")
-        .ok();
-    let all: Value = serde_json::from_slice(&app.sandbox.read("all")).unwrap();
-    let platform = app.rattach("threaddump --json").json();
+fn oracle(rattach: impl Fn(&str) -> Run, read: impl Fn(&str) -> Vec<u8>) -> BTreeMap<u64, Value> {
+    rattach("jcmd Thread.dump_to_file -overwrite -format=json @/all").ok();
+    let all: Value = serde_json::from_slice(&read("all")).unwrap();
+    let platform = rattach("threaddump --json").json();
     let mut found = BTreeMap::new();
     for container in items(&all["threadDump"]["threadContainers"]) {
         for thread in items(&container["threads"]) {
@@ -59,10 +58,18 @@ fn locks_of(dump: &Value, name: &str) -> Vec<String> {
 }
 
 fn assert_equals_oracle(app: &App) {
+    assert_equals_oracle_through(
+        |arguments| app.rattach(arguments),
+        |name| app.sandbox.read(name),
+    );
+}
+
+/// `rattach` runs the binary on one JVM, wherever that is, and `read` reads a file in its directory.
+pub fn assert_equals_oracle_through(rattach: impl Fn(&str) -> Run, read: impl Fn(&str) -> Vec<u8>) {
     // The oracle comes second, because the JVM changes the chunks that it walks.
-    let dump = app.rattach(FORCED).json();
+    let dump = rattach(FORCED).json();
     let ours = virtual_threads(&dump);
-    let theirs = oracle(app);
+    let theirs = oracle(&rattach, read);
     assert_eq!(Vec::from_iter(ours.keys()), Vec::from_iter(theirs.keys()));
     assert_eq!(ours.len(), 17);
     for (id, thread) in ours {

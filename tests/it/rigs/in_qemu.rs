@@ -1,8 +1,7 @@
 //! Yama's `ptrace_scope=1` and cgroup v2, which most hosts have.
 
-use std::cell::Cell;
-
-use super::machine::{Machine, X86_64};
+use super::guest::Guest;
+use super::machine::{Machine, X86_64, add_host_programs};
 use super::{GRACE, assert_whole_hprof, pause};
 use crate::harness::*;
 use crate::heap::gunzip;
@@ -32,56 +31,11 @@ fn read_from_bundle(machine: &Machine, bundle: &str, name: &str) -> String {
         .ok()
 }
 
-/// The fixture, running in the machine under uid 1000. It has not consented to being traced.
-struct Guest<'a> {
-    machine: &'a Machine,
-    pid: u32,
-    asked: Cell<u32>,
-}
-
+/// The fixture as a pod runs it, under uid 1000. It has not consented to being traced.
 impl<'a> Guest<'a> {
-    fn start(machine: &'a Machine, java: Launch, scenes: &str) -> Self {
-        let line = java
-            .program("/jdk/bin/java")
-            .under(&as_app_user())
-            .line(scenes)
-            .replace("@/", "/work/");
-        let start = in_group(
-            "app",
-            &format!("rm -f in log; mkfifo in; {line} <>in >log 2>&1 & echo $!"),
-        );
-        let guest = Self {
-            machine,
-            pid: machine.run(&start).ok().trim().parse().unwrap(),
-            asked: Cell::new(0),
-        };
-        guest.await_log("^ready");
-        guest
-    }
-
-    #[track_caller]
-    fn await_log(&self, pattern: &str) -> String {
-        self.machine.until(&format!(
-            "grep -qs '{pattern}' log || ! test -e /proc/{}/cwd",
-            self.pid
-        ));
-        self.machine
-            .run(&format!("grep '{pattern}' log || ! cat log"))
-            .ok()
-    }
-
-    fn type_line(&self, scene: &str) {
-        self.machine.run(&format!("echo {scene} 1<>in")).ok();
-        self.asked.set(self.asked.get() + 1);
-    }
-
-    #[track_caller]
-    fn play(&self, scene: &str) -> String {
-        self.type_line(scene);
-        let start = format!("done {} ", self.asked.get());
-        let line = self.await_log(&start);
-        let (_, result) = line.split_once(&start).unwrap();
-        result.trim().to_owned()
+    fn start_in_pod(machine: &'a Machine, java: Launch) -> Self {
+        let line = java.program("/jdk/bin/java").under(&as_app_user()).line("");
+        Self::start(machine, &in_group("app", &line))
     }
 
     /// The line that runs rattach under a wrapper, in the sidecar's group.
@@ -111,16 +65,6 @@ impl<'a> Guest<'a> {
     fn finish_rattach(&self) -> Run {
         self.machine.until("test -s code");
         self.machine.run("cat out; cat err >&2; exit $(cat code)")
-    }
-
-    #[track_caller]
-    fn assert_unharmed(&self) {
-        self.play("ping");
-        let log = self.machine.run("cat log").ok();
-        let files = self.machine.run("ls -A /tmp /work").ok();
-        assert!(!log.contains("Full thread dump"), "{log}");
-        assert!(!files.contains(".attach_pid"), "{files}");
-        assert!(!files.contains(".rattach"), "{files}");
     }
 }
 
@@ -257,7 +201,7 @@ fn a_hang_has_stacks_only_with_the_capability(app: &Guest) {
 #[ignore = "needs qemu"]
 fn yama_and_cgroup_v2() {
     let jdk = Jdk::of(25);
-    let machine = Machine::boot(&X86_64, &jdk);
+    let machine = Machine::boot(&X86_64, |image| add_host_programs(image, &jdk));
     for line in [
         "echo 1 >/proc/sys/kernel/yama/ptrace_scope".into(),
         format!("mkdir -p {POD}/app {POD}/sidecar"),
@@ -268,7 +212,7 @@ fn yama_and_cgroup_v2() {
     ] {
         machine.run(&line).ok();
     }
-    let app = Guest::start(&machine, jdk.java().stallable(), "");
+    let app = Guest::start_in_pod(&machine, jdk.java().stallable());
     a_parents_pids_limit_is_refused(&app);
     its_user_can_attach(&app);
     only_the_capability_reads_memory(&app);

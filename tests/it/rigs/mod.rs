@@ -1,9 +1,11 @@
 //! The recipes of docs/containers.md, in real containers and under a kernel of the test's own.
 
+mod guest;
 mod image;
 mod in_podman;
 mod in_qemu;
 mod machine;
+mod on_aarch64;
 mod pod;
 
 use std::time::Duration;
