@@ -83,12 +83,13 @@ pub fn describe_full_heap(used: u64, max: u64) -> String {
 
 /// The counters of a JVM that has no file for them.
 pub fn counters_in_memory(process: &Arc<Process>) -> Option<Counters> {
+    in_memory(process, Reader::counters)?
+}
+
+fn in_memory<T>(process: &Arc<Process>, read: fn(&mut Reader, Deadline) -> Result<T>) -> Option<T> {
     let deadline = Deadline::after(READ_LIMIT);
-    let source = LiveSource::open(process.clone()).ok()?;
-    Reader::open(source, deadline)
-        .ok()?
-        .counters(deadline)
-        .ok()?
+    let mut reader = Reader::open(LiveSource::open(process.clone()).ok()?, deadline).ok()?;
+    read(&mut reader, deadline).ok()
 }
 
 fn heap_shortage(preflight: &Preflight, needed: u64) -> Option<String> {
@@ -96,13 +97,30 @@ fn heap_shortage(preflight: &Preflight, needed: u64) -> Option<String> {
         Some(counters) => counters,
         None => &counters_in_memory(preflight.process)?,
     };
-    let stats = Stats::from(counters);
+    let mut stats = Stats::from(counters);
+    // Eden may have filled up since the collection that the counters tell of. It matters only if
+    // the old generation cannot take what we need, which spares most JVMs this reading.
+    if stats.has_stale_heap()
+        && old_free(counters) < needed + LISTENER_HEAP
+        && let Some(usage) = in_memory(preflight.process, Reader::heap_usage)
+    {
+        stats.update_heap(&usage);
+    }
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let free = max
         .saturating_sub(used)
         .saturating_sub(unusable_bytes(counters, max));
     // A tiny heap never has much free.
     (free < needed.min(max / 4)).then(|| describe_full_heap(used, max))
+}
+
+fn old_free(counters: &Counters) -> u64 {
+    let figure = |name| {
+        counters
+            .number(&format!("sun.gc.generation.1.{name}"))
+            .unwrap_or(0)
+    };
+    u64::try_from(figure("maxCapacity").saturating_sub(figure("space.0.used"))).unwrap_or(0)
 }
 
 /// The part of a heap's free space that cannot take new objects.

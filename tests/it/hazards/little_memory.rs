@@ -78,3 +78,12 @@ fn a_full_heap_is_collected_only_for_those_who_must_attach() {
         assert_eq!(full_gcs(), before, "{collector}");
     }
 }
+
+on_jdks!(a_heap_that_has_filled_since_the_last_collection_costs_no_signal: 25, 26, 27);
+fn a_heap_that_has_filled_since_the_last_collection_costs_no_signal(jdk: Jdk) {
+    let app = jdk
+        .java()
+        .with(FRAGILE)
+        .start("nearly-all-heap:6000 all-eden:150");
+    app.assert_refuses("", 5, "its heap is full");
+}
