@@ -121,17 +121,33 @@ impl Snapshot {
                 earlier.insert(thread.id, thread);
             }
         }
+        let mut awaited_by_mounted = HashMap::default();
         for thread in &mut all.threads {
             let Some(known) = earlier.remove(&thread.id) else {
                 continue;
             };
             thread.cpu_millis = known.cpu_millis;
-            if let Some(lock) = known.locks.into_iter().next()
-                && lock.relation == LockRelation::AwaitsClass
-                && known.frames == thread.frames
-            {
-                thread.locks.retain(Lock::is_held);
-                thread.locks.insert(0, lock);
+            let first_lock = known.locks.into_iter().next();
+            let Some(lock) = first_lock.filter(|lock| lock.relation == LockRelation::AwaitsClass)
+            else {
+                continue;
+            };
+            // The JVM prints the wait of a mounted thread under its carrier.
+            if known.carrying.is_some() && known.carrying == thread.carrying {
+                awaited_by_mounted.insert(
+                    known.carrying,
+                    Lock {
+                        frame: Some(0),
+                        ..lock
+                    },
+                );
+            } else if known.frames == thread.frames {
+                thread.wait_for(lock);
+            }
+        }
+        for thread in &mut all.threads {
+            if let Some(lock) = awaited_by_mounted.remove(&thread.id) {
+                thread.wait_for(lock);
             }
         }
         self.threads = all.threads;

@@ -65,6 +65,12 @@ pub enum ThreadState {
 }
 
 impl Thread {
+    /// Makes this the one lock that the thread waits for.
+    pub(super) fn wait_for(&mut self, lock: Lock) {
+        self.locks.retain(Lock::is_held);
+        self.locks.insert(0, lock);
+    }
+
     /// Its name, or its id if it has no name, as is usual for a virtual thread.
     pub fn label(&self) -> String {
         match self.id {
