@@ -29,7 +29,9 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     if coverage.class_initialisation && threads.iter().any(may_await_class_unseen) {
         gaps.push("class initialisation: the JVM does not show which class an unmounted virtual thread waits for");
     }
-    if !coverage.virtual_threads && version.is_some_and(|version| version >= 21) {
+    if snapshot.has_only_some_virtual_threads() {
+        gaps.push("virtual threads: the JVM does not track them all, or its collections left no time to read them");
+    } else if !coverage.virtual_threads && version.is_some_and(|version| version >= 21) {
         gaps.push("virtual threads: this kind of dump leaves them out");
     }
     let lacks_virtual_locks = has_virtual && !coverage.virtual_lock_owners;

@@ -60,6 +60,11 @@ pub struct Coverage {
 }
 
 impl Snapshot {
+    /// Whether virtual threads were read from memory, and some of them could not be.
+    pub(crate) fn has_only_some_virtual_threads(&self) -> bool {
+        self.coverage.virtual_lock_owners && !self.coverage.virtual_threads
+    }
+
     /// The version of Java, if the dump tells.
     pub fn version(&self) -> Option<JavaVersion> {
         // A banner has "NAME (VERSION MODE)", and `Thread.dump_to_file` has the version alone.

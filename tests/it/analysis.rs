@@ -238,3 +238,16 @@ fn virtual_threads_that_wait_for_each_others_class_are_not_passed_over(jdk: Jdk)
         }
     });
 }
+
+on_jdks!(untracked_virtual_threads_fail_the_check: 25);
+fn untracked_virtual_threads_fail_the_check(jdk: Jdk) {
+    let app = jdk
+        .java()
+        .with("-Djdk.trackAllThreads=false")
+        .start("virtual-lock-deadlock");
+    let run = app.rattach("analyze --check -q");
+    assert_has(
+        &run.fails(1, "not all virtual threads").stdout(),
+        "does not track them all",
+    );
+}

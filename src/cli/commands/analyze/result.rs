@@ -52,6 +52,7 @@ impl Printable for Analyzed {
     fn conclude(self, printed: io::Result<()>) -> Result<()> {
         let has_deadlock = !self.analysis.deadlocks.is_empty();
         let has_read_locks = self.analysis.last.coverage.monitors;
+        let lacks_virtual_threads = self.analysis.last.has_only_some_virtual_threads();
         // The process is about to end, and freeing a large dump would take a fifth of its time.
         std::mem::forget(self.analysis);
 
@@ -66,6 +67,9 @@ impl Printable for Analyzed {
         }
         if self.check && !has_read_locks {
             bail!("no deadlock was looked for: the dump does not show the locks");
+        }
+        if self.check && lacks_virtual_threads {
+            bail!("no deadlock was found, but not all virtual threads could be read");
         }
         Ok(())
     }
