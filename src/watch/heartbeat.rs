@@ -10,6 +10,7 @@ use crate::detect::safepoint::{self, Safepoint};
 use crate::error::{Error, Result};
 use crate::formats::thread_dump;
 use crate::inspect::Inspector;
+use crate::snapshot::Snapshot;
 use crate::sys::wait::Deadline;
 
 /// A first attach may take this long however short the interval is.
@@ -85,7 +86,7 @@ impl<'a> Heartbeat<'a> {
             .into_bytes()?;
         let mut deadlocks = None;
         if self.takes_dumps {
-            deadlocks = Some(find_deadlocks(&thread_dump::parse_one(&body)).len());
+            deadlocks = Some(self.count_deadlocks(&thread_dump::parse_one(&body)));
         }
         self.takes_dumps = self.wants_dumps && self.call(interval).negotiate().is_ok();
         Ok(Beat::Answered { deadlocks })
@@ -131,9 +132,21 @@ impl<'a> Heartbeat<'a> {
             && let Ok(dump) = self.inspector.forced_threads()
             && dump.coverage.monitors
         {
-            deadlocks = Some(find_deadlocks(&dump).len());
+            deadlocks = Some(self.count_deadlocks(&dump));
         }
         Ok(Beat::Answered { deadlocks })
+    }
+
+    /// An ordinary dump leaves virtual threads out, so those are read from memory.
+    fn count_deadlocks(&self, ordinary: &Snapshot) -> usize {
+        let found = find_deadlocks(ordinary).len();
+        if !self.inspector.has_virtual_threads() {
+            return found;
+        }
+        match self.inspector.forced_threads_with_virtual() {
+            Ok(all) => found.max(find_deadlocks(&all).len()),
+            Err(_) => found,
+        }
     }
 
     /// The listener is serving someone else. That is a hang only if their request, or any other, is

@@ -178,6 +178,15 @@ fn a_spinning_thread_and_a_deadlock_are_collected() {
     }
 }
 
+on_jdks!(a_deadlock_of_virtual_threads_is_collected: 21, 25);
+fn a_deadlock_of_virtual_threads_is_collected(jdk: Jdk) {
+    let app = jdk.start("virtual-lock-deadlock");
+    let watch = Watch::of(&app, "--deadlock --max 1");
+    watch.next("deadlock");
+    let bundle = unpack(watch.next("collected")["path"].as_str().unwrap());
+    assert_has(&bundle["analysis.txt"], "Deadlock:");
+}
+
 #[test]
 fn a_name_follows_the_restart() {
     let java = Jdk::default().java();
