@@ -114,8 +114,9 @@ fn columns(stats: &Stats) -> [Column; 17] {
         percent("S1", stats.survivor1_percent),
         percent("E", stats.eden_percent).marked_if(is_stale("eden_percent")),
         percent("O", stats.old_percent).marked_if(is_stale("old_percent")),
-        percent("M", stats.metaspace_percent).marked_if(is_stale("metaspace_percent")),
-        percent("CCS", stats.class_space_percent).marked_if(is_stale("class_space_percent")),
+        // These are as of the last GC in every JVM, as in jstat, and scripts read them as numbers.
+        percent("M", stats.metaspace_percent),
+        percent("CCS", stats.class_space_percent),
         count("YGC", stats.young_gcs),
         seconds("YGCT", stats.young_gc_seconds),
         count("FGC", stats.full_gcs),
