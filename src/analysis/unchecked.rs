@@ -1,7 +1,7 @@
 //! What a dump cannot show, so that a report without findings does not mislead.
 
 use super::graph::Graph;
-use crate::snapshot::{Lock, LockRelation, Snapshot, Thread, ThreadKind};
+use crate::snapshot::{LockRelation, Snapshot, ThreadKind};
 
 pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     let Snapshot {
@@ -25,9 +25,6 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
         gaps.push(
             "class initialisation: only an ordinary dump of JDK 17 or later shows who waits for it",
         );
-    }
-    if coverage.class_initialisation && threads.iter().any(may_await_class_unseen) {
-        gaps.push("class initialisation: the JVM does not show which class an unmounted virtual thread waits for");
     }
     if snapshot.has_only_some_virtual_threads() {
         gaps.push("virtual threads: the JVM does not track them all, or its collections left no time to read them");
@@ -54,13 +51,4 @@ fn has_unowned_park(snapshot: &Snapshot, graph: &Graph) -> bool {
     waits
         .iter()
         .any(|(_, lock)| lock.relation == LockRelation::ParksOn)
-}
-
-/// From JDK 26 on, a virtual thread unmounts while it waits for a class (JDK-8369238).
-fn may_await_class_unseen(thread: &Thread) -> bool {
-    let is_initialising = thread
-        .frames
-        .first()
-        .is_some_and(|frame| frame.method_name() == "<clinit>");
-    thread.kind == ThreadKind::Virtual && is_initialising && thread.locks.iter().all(Lock::is_held)
 }

@@ -229,13 +229,7 @@ fn virtual_threads_that_wait_for_each_others_class_are_not_passed_over(jdk: Jdk)
     let app = java.start("virtual-class-deadlock");
     until("the wait to show", || {
         let analysis = app.rattach("analyze --json").json();
-        if jdk.version < 26 {
-            deadlocked(&analysis) == [["class-a", "class-b"]]
-        } else {
-            analysis["unchecked"]
-                .to_string()
-                .contains("which class an unmounted")
-        }
+        deadlocked(&analysis) == [["class-a", "class-b"]]
     });
 }
 
