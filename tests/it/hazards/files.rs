@@ -117,7 +117,8 @@ mod as_root {
                 fs::remove_file(&path).unwrap();
                 app.sandbox.run(&format!("{plant} {}", path.display())).ok();
             }
-            app.rattach("stat").fails(5, "no counters");
+            // The figures come from its memory, and not from what was planted.
+            assert!(app.rattach("stat --json").json()["classes"].as_u64() > Some(100));
             app.rattach("collect --no-redact -o b.tar.gz").ok();
             let files = crate::collect::unpack(app.sandbox.path("b.tar.gz"));
             assert_eq!(

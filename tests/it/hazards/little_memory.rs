@@ -27,8 +27,8 @@ fn no_java_runs_on_a_nearly_full_heap(jdk: Jdk) {
 
 on_every_jdk!(no_java_runs_in_a_nearly_full_metaspace);
 fn no_java_runs_in_a_nearly_full_metaspace(jdk: Jdk) {
-    // JDK 8 refuses a limit under twice this size.
-    let small_start = if jdk.version == 8 {
+    // JDK 8 and 11 refuse a limit under twice this size.
+    let small_start = if jdk.version <= 11 {
         "-XX:InitialBootClassLoaderMetaspaceSize=1m"
     } else {
         ""
