@@ -353,8 +353,8 @@ impl Error {
         }
     }
 
-    /// Whether a command that can read memory should now do so by itself. With `no_signal` the caller
-    /// has said to use a socket or fail.
+    /// Whether a command that can read memory should now do so by itself. With `no_signal` the
+    /// caller has said to use a socket or fail.
     pub(crate) fn calls_for_memory(&self) -> bool {
         self.memory_would_answer() && !matches!(self, Self::NoSocket { .. })
     }

@@ -9,8 +9,8 @@
 //! # Ok::<(), rattach::Error>(())
 //! ```
 //!
-//! Start at [`Jvm`]. A process is signalled only once it is proved to be a JVM that is ready for it,
-//! and `Ok` means that the operation worked, whatever status the JVM sent.
+//! Start at [`Jvm`]. A process is signalled only once it is proved to be a JVM that is ready for
+//! it, and `Ok` means that the operation worked, whatever status the JVM sent.
 //!
 //! Options may gain fields, so start from their defaults:
 //!
@@ -34,9 +34,9 @@
 //!
 //! # Effects on the calling process
 //!
-//! The library never prints, and may be called from several threads for several JVMs. It installs no
-//! signal handler unless you call [`Cancel::on_fatal_signals`], and leaves every thread's ids and
-//! signal mask as it found them. These are all its effects:
+//! The library never prints, and may be called from several threads for several JVMs. It installs
+//! no signal handler unless you call [`Cancel::on_fatal_signals`], and leaves every thread's ids
+//! and signal mask as it found them. These are all its effects:
 //!
 //! | When | Effect |
 //! |---|---|
@@ -50,9 +50,9 @@
 //! | A first attach to a JVM that may be near a limit on threads | A forked child tries whether the kernel would start more |
 //!
 //! Every child is reaped before the call returns. The forked ones raise SIGCHLD, and close all
-//! descriptors but their own. Forking runs your `pthread_atfork` handlers, and a page that you write
-//! while such a child lives is copied, so a heap dump can for its duration double your memory.
-//! A write to a JVM that has hung up raises SIGPIPE, which Rust programs ignore.
+//! descriptors but their own. Forking runs your `pthread_atfork` handlers, and a page that you
+//! write while such a child lives is copied, so a heap dump can for its duration double your
+//! memory. A write to a JVM that has hung up raises SIGPIPE, which Rust programs ignore.
 
 // Some crate-private items serve only the CLI or bundles. The full build finds the dead ones.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]

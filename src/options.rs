@@ -11,13 +11,14 @@ use crate::sys::cancel::Cancel;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// Bounds each call, apart from the time that your writer takes. Without it the handshake may take 10 s and a reply 30 s, except that heap
-    /// dumps, histograms, agents and the caller's own diagnostic commands take as long as they need.
+    /// Bounds each call, apart from the time that your writer takes. Without it the handshake may
+    /// take 10 s and a reply 30 s, except that heap dumps, histograms, agents and the caller's own
+    /// diagnostic commands take as long as they need.
     pub timeout: Option<Duration>,
     /// Use an existing socket or fail: never send SIGQUIT.
     pub no_signal: bool,
-    /// Send SIGQUIT without checking that it would reach HotSpot's handler. A program that embeds the JVM may have
-    /// replaced that with one that exits.
+    /// Send SIGQUIT without checking that it would reach HotSpot's handler. A program that embeds
+    /// the JVM may have replaced that with one that exits.
     pub trust_handler: bool,
     /// A directory, as the JVM sees it, to search for the socket first.
     pub socket_dir: Option<PathBuf>,

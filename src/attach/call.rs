@@ -49,8 +49,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The same call, for a caller that has other means. It does not risk the collections that a first
-    /// attach costs a JVM whose heap is full.
+    /// The same call, for a caller that has other means. It does not risk the collections that a
+    /// first attach costs a JVM whose heap is full.
     pub fn cautious(self) -> Self {
         Self {
             is_cautious: true,
@@ -69,7 +69,8 @@ impl<'a> Call<'a> {
         Ok(formats::text(&bytes).into_owned())
     }
 
-    /// Runs a request and writes its reply to `out`. A short reply that reports a failure is not written.
+    /// Runs a request and writes its reply to `out`. A short reply that reports a failure is not
+    /// written.
     pub fn stream(&self, request: &Request, out: &mut (impl Write + Send + ?Sized)) -> Result<()> {
         let pid = self.client.pid();
         let mut reply = self.send(request)?;

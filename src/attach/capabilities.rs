@@ -75,7 +75,8 @@ impl<'a> Capabilities<'a> {
     }
 }
 
-/// Whether a request failed only because this JVM does not have the command, or has it switched off.
+/// Whether a request failed only because this JVM does not have the command, or has it switched
+/// off.
 pub fn is_not_offered(error: &Error) -> bool {
     let Error::Refused { reason, .. } = error else {
         return false;
@@ -83,8 +84,8 @@ pub fn is_not_offered(error: &Error) -> bool {
     NOT_OFFERED.iter().any(|start| reason.starts_with(start))
 }
 
-/// JDK 25 walks the stack of a virtual thread that is being mounted (JDK-8364343). The fix came late
-/// in the early access of 26.
+/// JDK 25 walks the stack of a virtual thread that is being mounted (JDK-8364343). The fix came
+/// late in the early access of 26.
 fn crashes_listing_virtual_threads(version: &JavaVersion) -> bool {
     version.feature() == 25 || version.feature() == 26 && version.is_early_access()
 }

@@ -91,8 +91,8 @@ fn signal(preflight: &Preflight) -> Result<String> {
     if preflight.options.no_signal {
         return Err(Error::NoSocket { pid });
     }
-    // Late in its start a JVM removes any socket with its name (`AttachListener::vm_start`). An agent
-    // can hold up the start for long, so only a young JVM is waited for.
+    // Late in its start a JVM removes any socket with its name (`AttachListener::vm_start`). An
+    // agent can hold up the start for long, so only a young JVM is waited for.
     let is_starting = runtime
         .counters
         .as_ref()
@@ -118,7 +118,8 @@ fn trigger_is_free(preflight: &Preflight) -> Result<String> {
     let target = preflight.target_fs()?;
     let name = trigger::name(target);
 
-    // The JVM looks in its working directory first, and a trigger there that it distrusts hides ours.
+    // The JVM looks in its working directory first, and a trigger there that it distrusts hides
+    // ours.
     if let Ok(working_dir) = target.working_dir()
         && let Ok(entry) = target.peek(|| working_dir.entry(&name))?
     {
@@ -171,7 +172,8 @@ pub fn limits(preflight: &Preflight) -> Result<String> {
     }
 }
 
-/// Fails unless the JVM accepts a trigger with this owner: its own user, or after JDK 8 its own root.
+/// Fails unless the JVM accepts a trigger with this owner: its own user, or after JDK 8 its own
+/// root.
 pub fn ensure_trusted_trigger(preflight: &Preflight, owner: u32, path: PathBuf) -> Result<()> {
     let uid = preflight.status.ids.uid;
     if owner == uid {

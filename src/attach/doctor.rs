@@ -25,8 +25,8 @@ pub struct Check {
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// The conditions in the order in which an attach tests them. One that cannot be tested, because
-    /// of an earlier failure, is left out.
+    /// The conditions in the order in which an attach tests them. One that cannot be tested,
+    /// because of an earlier failure, is left out.
     pub checks: Vec<Check>,
 }
 

@@ -66,7 +66,8 @@ impl Call<'_> {
         if !flag.writable {
             return Err(Error::FixedFlag { name: flag.name });
         }
-        // The JVM reads as much of a number as it likes, so it gets only values that we have checked.
+        // The JVM reads as much of a number as it likes, so it gets only values that we have
+        // checked.
         let wanted = parse_value(&flag, value)?;
         let sent = match wanted {
             // JDK 8 takes only 1 and 0.

@@ -62,7 +62,8 @@ pub fn connect(client: &Client, deadline: Deadline, is_cautious: bool) -> Result
     }
 }
 
-/// The common case, in which no signal is needed and so no proof. The full checks explain any failure.
+/// The common case, in which no signal is needed and so no proof. The full checks explain any
+/// failure.
 fn connect_in_usual_place(preflight: &Preflight, deadline: Deadline) -> Option<UnixStream> {
     let target = preflight.target_fs().ok()?;
     let path = preflight
@@ -173,7 +174,8 @@ fn send_signal(preflight: &Preflight) -> Result<()> {
         .doing(format_args!("signal JVM {}", process.pid()))
 }
 
-/// Cancelling does not end this wait at once, because the trigger cannot go before the socket has come.
+/// Cancelling does not end this wait at once, because the trigger cannot go before the socket has
+/// come.
 fn await_socket(
     preflight: &Preflight,
     triggers: &[Trigger],

@@ -1,8 +1,8 @@
 //! Whether a JVM has the memory and descriptors that serving us would take.
 //!
-//! An OutOfMemoryError that we cause ends a JVM that has `-XX:+ExitOnOutOfMemoryError`. In any other, a
-//! class that fails to initialise stays unusable, for the application too. `Properties.store` alone
-//! loads the time zones and the locale data.
+//! An OutOfMemoryError that we cause ends a JVM that has `-XX:+ExitOnOutOfMemoryError`. In any
+//! other, a class that fails to initialise stays unusable, for the application too.
+//! `Properties.store` alone loads the time zones and the locale data.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! Scratch directories whose client was killed together with its cleaner.
 //!
-//! A client holds a lock on its directory, so one without a lock is abandoned. A link beside the JVM's socket names
-//! the directory's parent, so that every call can look for leftovers at the cost of one `stat`.
+//! A client holds a lock on its directory, so one without a lock is abandoned. A link beside the
+//! JVM's socket names the directory's parent, so that every call can look for leftovers at the cost
+//! of one `stat`.
 
 use std::ffi::{CString, OsStr};
 use std::io;

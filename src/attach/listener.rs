@@ -27,7 +27,8 @@ pub fn ensure_spare_descriptors(target: &TargetFs) -> Result<()> {
     })
 }
 
-/// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with a thread dump.
+/// Fails if the JVM still listens on a socket that has lost its name, and would answer SIGQUIT with
+/// a thread dump.
 pub fn ensure_restartable(preflight: &Preflight) -> Result<()> {
     let Some(version) = preflight.version() else {
         return Ok(());
@@ -90,7 +91,8 @@ pub fn has_given_up(process: &Process) -> Result<bool> {
 
 /// Whether the JVM is done with every SIGQUIT so far, so that another cannot arrive on top of one.
 ///
-/// The Signal Dispatcher cannot act during a safepoint. If it sleeps through a moment without one, it has no work.
+/// The Signal Dispatcher cannot act during a safepoint. If it sleeps through a moment without one,
+/// it has no work.
 fn has_handled_signal(process: &Process) -> Result<bool> {
     let Some(dispatcher) = process.task_named(SIGNAL_THREAD) else {
         return Ok(false);
@@ -145,8 +147,9 @@ fn obstacle(process: &Arc<Process>, target: &TargetFs) -> Option<String> {
     if let Err(shortage) = target.ensure_spare_descriptors(DESCRIPTORS) {
         return Some(shortage.to_string());
     }
-    // The listener is a Java thread, and needs an object on the heap. A collector keeps room for itself, and G1
-    // wastes up to half of its regions on large arrays, so a heap is full long before all of it is used.
+    // The listener is a Java thread, and needs an object on the heap. A collector keeps room for
+    // itself, and G1 wastes up to half of its regions on large arrays, so a heap is full long
+    // before all of it is used.
     let counters = detect::counters_of(target).or_else(|| headroom::counters_in_memory(process))?;
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);

@@ -1,7 +1,8 @@
-//! HotSpot's attach protocol: the checks, the handshake, a request, its reply and the verdict on it.
+//! HotSpot's attach protocol: the checks, the handshake, a request, its reply and the verdict on
+//! it.
 //!
-//! A [`Client`] stands for one JVM. An operation takes a [`Call`] from it with the deadline that suits
-//! the operation, and sends requests through that.
+//! A [`Client`] stands for one JVM. An operation takes a [`Call`] from it with the deadline that
+//! suits the operation, and sends requests through that.
 
 mod call;
 pub mod capabilities;

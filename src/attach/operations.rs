@@ -39,8 +39,8 @@ pub struct ThreadDumpOptions {
     pub locks: bool,
     /// Each thread's allocation and class counts, on JDK 11 and later.
     pub extended: bool,
-    /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`. That
-    /// command can crash JDK 25, so there they are read from the JVM's memory.
+    /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`.
+    /// That command can crash JDK 25, so there they are read from the JVM's memory.
     pub virtual_threads: bool,
 }
 
@@ -87,7 +87,8 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no safepoint.
+    /// The bytes in use on the heap, garbage included, or else an upper bound. Asking needs no
+    /// safepoint.
     pub fn heap_used(&self) -> Result<u64> {
         match self.heap_usage()? {
             Some(usage) => Ok(usage.used),
@@ -95,7 +96,8 @@ impl Call<'_> {
         }
     }
 
-    /// How full the heap is, unless the JVM cannot tell. Asking needs no safepoint and runs no Java code.
+    /// How full the heap is, unless the JVM cannot tell. Asking needs no safepoint and runs no Java
+    /// code.
     pub fn heap_usage(&self) -> Result<Option<HeapUsage>> {
         match self.brief().text("jcmd", &["GC.heap_info"]) {
             // Old JDK 8 builds lack the command.

@@ -76,8 +76,8 @@ impl<'a> Pending<'a> {
         Ok(())
     }
 
-    /// Copies what the JVM writes to a FIFO, which must not block, until the reply begins. Unless the
-    /// caller has set a timeout, the deadline is for each stall and not for the whole.
+    /// Copies what the JVM writes to a FIFO, which must not block, until the reply begins. Unless
+    /// the caller has set a timeout, the deadline is for each stall and not for the whole.
     pub fn copy_meanwhile(&mut self, mut fifo: &File, out: &mut impl Write) -> Result<()> {
         let options = &self.client.options;
         let mut buffer = vec![0; CHUNK_BYTES];

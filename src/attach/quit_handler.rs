@@ -1,4 +1,5 @@
-//! Whose handler SIGQUIT would reach. Native code in the JVM's process can replace HotSpot's with one that exits.
+//! Whose handler SIGQUIT would reach. Native code in the JVM's process can replace HotSpot's with
+//! one that exits.
 
 use std::path::Path;
 use std::time::Duration;
@@ -33,7 +34,8 @@ const SYSTEM_LIBRARIES: &[&str] = &[
     "linux-vdso.",
 ];
 
-/// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves it alone.
+/// Fails unless HotSpot's handler is seen to be in place, or the process has a launcher that leaves
+/// it alone.
 pub fn ensure_not_replaced(preflight: &Preflight) -> Result<()> {
     let (target, pid) = (preflight.target_fs()?, preflight.process.pid());
     let loaded = memory::loaded_libraries(preflight.process, &preflight.status);
@@ -90,8 +92,9 @@ fn find_handler(target: &TargetFs) -> Option<u64> {
     None
 }
 
-/// The VM thread, which is the one that HotSpot lets take SIGQUIT. Old JDK 8 builds do not name it, and there it is
-/// the youngest thread that takes the signal and waits on a futex, a wait that anyone must be ready to repeat.
+/// The VM thread, which is the one that HotSpot lets take SIGQUIT. Old JDK 8 builds do not name it,
+/// and there it is the youngest thread that takes the signal and waits on a futex, a wait that
+/// anyone must be ready to repeat.
 fn thread_to_ask(target: &TargetFs) -> Option<u32> {
     let process = target.process;
     let takes_both = |&tid: &u32| {

@@ -73,8 +73,8 @@ impl<'a> Reply<'a> {
         Ok(body)
     }
 
-    /// Writes the body to `out` and gives its last bytes. The socket is drained however slow `out` is,
-    /// because the JVM serves nobody else meanwhile.
+    /// Writes the body to `out` and gives its last bytes. The socket is drained however slow `out`
+    /// is, because the JVM serves nobody else meanwhile.
     pub fn copy_to(&mut self, out: &mut (impl Write + Send + ?Sized)) -> Result<Vec<u8>> {
         if self.ended {
             return self.drain(out);

@@ -67,7 +67,8 @@ pub fn connect(preflight: &Preflight, dir: &Dir, deadline: Deadline) -> Result<O
 }
 
 /// Removes a socket on which nobody listens. While the name exists, a JVM that has listened before
-/// takes it for its own, and answers SIGQUIT with a thread dump (`AttachListener::check_socket_file`).
+/// takes it for its own, and answers SIGQUIT with a thread dump
+/// (`AttachListener::check_socket_file`).
 pub fn remove_dead(target: &TargetFs, dir: &Dir) -> Result<()> {
     let Some(entry) = find(target, dir)? else {
         return Ok(());
@@ -79,7 +80,8 @@ pub fn remove_dead(target: &TargetFs, dir: &Dir) -> Result<()> {
     target.act(remove)?.doing("remove a stale attach socket")
 }
 
-/// Removes the JVM's socket although it is still open. Call it only when the listener's thread has ended.
+/// Removes the JVM's socket although it is still open. Call it only when the listener's thread has
+/// ended.
 pub fn remove_abandoned(preflight: &Preflight, dir: &Dir) -> Result<()> {
     // Connecting proves that the socket is this JVM's.
     let Ok(Some(_)) = connect(preflight, dir, Deadline::after(Duration::ZERO)) else {

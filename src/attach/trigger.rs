@@ -44,7 +44,8 @@ pub fn held_by_another(pid: u32, deadline: Deadline) -> Error {
 }
 
 impl<'a> Trigger<'a> {
-    /// Creates or opens the file and locks it. Gives `None` if another client has finished with it meanwhile.
+    /// Creates or opens the file and locks it. Gives `None` if another client has finished with it
+    /// meanwhile.
     pub fn lock(
         preflight: &'a Preflight,
         dir: &'a Dir,
@@ -85,7 +86,8 @@ impl<'a> Trigger<'a> {
         }
     }
 
-    /// Removes a trigger that a client left when it was killed or gave up. Call it once the JVM listens.
+    /// Removes a trigger that a client left when it was killed or gave up. Call it once the JVM
+    /// listens.
     pub fn remove_orphan(target: &TargetFs, dir: &Dir) {
         let Ok(entry) = dir.entry(name(target)) else {
             return;
@@ -142,7 +144,8 @@ impl<'a> Trigger<'a> {
         }
     }
 
-    /// A file with content or a second name is somebody's data. It serves as a trigger, and stays as it is.
+    /// A file with content or a second name is somebody's data. It serves as a trigger, and stays
+    /// as it is.
     fn is_disposable(&self) -> bool {
         let Ok(metadata) = self.file.metadata() else {
             return false;

@@ -111,7 +111,8 @@ impl<'a> Request<'a> {
     }
 
     pub fn encode(&self, protocol: Protocol) -> Result<Vec<u8>> {
-        // A streaming JVM writes to the socket with the application paused, and is several times slower at it.
+        // A streaming JVM writes to the socket with the application paused, and is several times
+        // slower at it.
         let options = if protocol.streaming {
             " streaming=0"
         } else {

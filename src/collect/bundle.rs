@@ -43,7 +43,8 @@ pub fn directory_name(bundle: &Path) -> String {
     }
 }
 
-/// Writes the bundle over whatever `file` holds. Only the heap dump takes long enough to be cancelled.
+/// Writes the bundle over whatever `file` holds. Only the heap dump takes long enough to be
+/// cancelled.
 pub fn write(
     evidence: &mut Evidence,
     options: CollectOptions,

@@ -107,7 +107,8 @@ impl Evidence {
             main: preflight.main(),
             version: preflight.version().map(|version| version.to_string()),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            // This leaves out the options in the counters, where a value with a space falls apart and could pass as harmless.
+            // This leaves out the options in the counters, where a value with a space falls apart
+            // and could pass as harmless.
             launch: read_launch(process, status, preflight.target_fs().ok()),
             environment: process.environment(status).unwrap_or_default(),
             ..Self::default()

@@ -20,7 +20,8 @@ use crate::sys::pending_file::PendingFile;
 pub struct CollectOptions {
     /// Add a heap dump. It holds every secret that the JVM does, and cannot be redacted.
     pub heap: bool,
-    /// Add the class histogram however long the JVM pauses for it. It is otherwise taken of a small heap only.
+    /// Add the class histogram however long the JVM pauses for it. It is otherwise taken of a small
+    /// heap only.
     pub histogram: bool,
     /// Keep all properties, options, arguments and environment variables as they are.
     pub keep_secrets: bool,
@@ -38,7 +39,8 @@ pub struct Bundle {
     pub steps: Vec<Step>,
     /// Whether it has a thread dump.
     pub has_stacks: bool,
-    /// Why it is not all that it should be: the JVM died, the call was cancelled, or no stacks could be had.
+    /// Why it is not all that it should be: the JVM died, the call was cancelled, or no stacks
+    /// could be had.
     pub shortfall: Option<Error>,
 }
 

@@ -33,8 +33,8 @@ impl CounterFile {
         Ok(Self(opened.map_err(|_| missing())?))
     }
 
-    /// A file with the JVM's pid and uid that is not a leftover. This spares reading a long memory map,
-    /// but can be misled by a JVM with the same pid in a shared directory.
+    /// A file with the JVM's pid and uid that is not a leftover. This spares reading a long memory
+    /// map, but can be misled by a JVM with the same pid in a shared directory.
     pub fn search(target: &TargetFs, temp_dirs: &[PathBuf]) -> Option<Self> {
         let file_name = target.status.inner_pid.to_string();
         for path in temp_dirs {

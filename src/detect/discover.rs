@@ -27,7 +27,8 @@ pub fn jvms_below(wrapper: u32) -> Vec<u32> {
     pids
 }
 
-/// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed over.
+/// Calls `visit` for every HotSpot JVM that we can see. A process that is odd or vanishes is passed
+/// over.
 pub fn each_jvm(
     mut visit: impl FnMut(&Arc<Process>, &Status, Option<&TargetFs>, Runtime),
 ) -> Result<()> {

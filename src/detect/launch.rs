@@ -52,7 +52,8 @@ pub fn read(process: &Process, status: &Status, target: Option<&TargetFs>) -> La
     launch
 }
 
-/// Where the JVM may keep its socket and counters. It ignores an alternative that it cannot use or does not know.
+/// Where the JVM may keep its socket and counters. It ignores an alternative that it cannot use or
+/// does not know.
 pub fn temp_dirs(launch: &Launch) -> Vec<PathBuf> {
     match launch.value("-XX:AltTempDir=") {
         Some(alternative) if alternative.starts_with('/') => {
@@ -77,8 +78,8 @@ fn parse_other_launcher(command_line: impl Iterator<Item = String>) -> Launch {
     launch
 }
 
-/// An `@argfile` that has changed since the launch no longer tells which word was the main class, and so stands in
-/// for it. The word that is now in that place may be a secret.
+/// An `@argfile` that has changed since the launch no longer tells which word was the main class,
+/// and so stands in for it. The word that is now in that place may be a secret.
 fn parse_command_line(
     process: &Process,
     words: impl Iterator<Item = String>,

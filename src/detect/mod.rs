@@ -1,4 +1,5 @@
-//! What is this process? Everything that can be learned about a JVM from outside, without attaching.
+//! What is this process? Everything that can be learned about a JVM from outside, without
+//! attaching.
 
 mod counters;
 pub mod discover;

@@ -26,7 +26,8 @@ pub struct Runtime {
     vm_thread: Option<u32>,
 }
 
-/// Whether a process handles faults and one of two rarer signals, as every JVM and few other programs do.
+/// Whether a process handles faults and one of two rarer signals, as every JVM and few other
+/// programs do.
 pub(super) fn catches_like_a_jvm(status: &Status) -> bool {
     let catches = |signal| status.may_catch(signal);
     catches(SIGSEGV) && catches(SIGFPE) && (catches(SIGXFSZ) || catches(SIGUSR2))
@@ -54,7 +55,8 @@ impl Runtime {
         runtime.launch = launch::read(process, status, target);
         runtime.counters = target.and_then(|target| runtime.read_counters(target));
 
-        // Only the counters show the options of an embedded JVM. They may be cut off, so they rank lowest.
+        // Only the counters show the options of an embedded JVM. They may be cut off, so they rank
+        // lowest.
         let published = runtime.counter_text("java.rt.vmArgs").unwrap_or_default();
         let published: Vec<_> = published.split_whitespace().map(str::to_owned).collect();
         runtime.launch.options.splice(..0, published);
@@ -107,7 +109,8 @@ impl Runtime {
         if let Some(counters) = &self.counters {
             return counters.started;
         }
-        // The java launcher installs no handler of its own, and JDK 8 installs its handler last of all.
+        // The java launcher installs no handler of its own, and JDK 8 installs its handler last of
+        // all.
         let Some(found) = &self.libraries else {
             return false;
         };
@@ -145,7 +148,8 @@ impl Runtime {
     }
 
     pub fn attach_is_disabled(&self) -> bool {
-        // The first character of this counter says whether attach is supported (runtimeService.cpp).
+        // The first character of this counter says whether attach is supported
+        // (runtimeService.cpp).
         match self.counter_text("sun.rt.jvmCapabilities") {
             Some(capabilities) => capabilities.starts_with('0'),
             None => self.launch.enables("DisableAttachMechanism"),
@@ -187,7 +191,8 @@ impl Runtime {
             self.launch.main.as_deref(),
             self.counter_text("sun.rt.javaCommand"),
         ) {
-            // The counter joins the words without quoting, so the command line knows better where the first one ends.
+            // The counter joins the words without quoting, so the command line knows better where
+            // the first one ends.
             (Some(given), Some(published)) if published.contains(given) => given,
             (_, Some(published)) => published.split(' ').next().unwrap_or_default(),
             (Some(given), None) => given,

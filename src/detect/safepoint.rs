@@ -38,7 +38,8 @@ enum Activity {
     Untold,
 }
 
-/// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always give `None`.
+/// Watches the VM thread and the GC workers. Old JDK 8 builds do not name their threads, and always
+/// give `None`.
 pub fn observe(target: &TargetFs) -> Result<Safepoint> {
     let Some(vm_thread) = target.process.task_named(VM_THREAD) else {
         return Ok(Safepoint::None);
@@ -90,7 +91,8 @@ fn is_stuck(seen: &[Activity], before: &Progress, after: &Progress) -> bool {
     if seen.contains(&Activity::Blocked) {
         return !has_written;
     }
-    // All threads of a collection wait, for the lock of a log perhaps. A concurrent collection would use CPU.
+    // All threads of a collection wait, for the lock of a log perhaps. A concurrent collection
+    // would use CPU.
     after.process_time == before.process_time
 }
 

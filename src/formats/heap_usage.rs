@@ -101,7 +101,8 @@ fn space_named(lines: &[&str], name: &str) -> Option<Space> {
     })
 }
 
-/// Newer JDKs count G1's eden regions. Older ones count the young ones, which include the survivors.
+/// Newer JDKs count G1's eden regions. Older ones count the young ones, which include the
+/// survivors.
 fn regions(lines: &[&str]) -> Option<Parts> {
     let line = lines.iter().find(|line| line.starts_with("region size"))?;
     let size_of = |kind: &str| {

@@ -142,8 +142,8 @@ impl Figures<'_> {
         sum([young, old])
     }
 
-    /// The counters of the metaspace change only at a collection, and under some collectors those of
-    /// the heap do too.
+    /// The counters of the metaspace change only at a collection, and under some collectors those
+    /// of the heap do too.
     fn stale_fields(&self) -> Vec<&'static str> {
         let mut stale = Vec::new();
         if self.is_zgc() || self.has_fixed_generations() && !self.has_sampler() {
@@ -165,7 +165,8 @@ impl Figures<'_> {
         self.0.text("sun.gc.generation.0.name") == Some("new")
     }
 
-    /// Before JDK 25 a task samples fixed generations every 50 ms, and a clock with them (statSampler.cpp).
+    /// Before JDK 25 a task samples fixed generations every 50 ms, and a clock with them
+    /// (statSampler.cpp).
     fn has_sampler(&self) -> bool {
         self.count("sun.os.hrt.ticks").is_some()
     }

@@ -1,4 +1,5 @@
-//! Which threads use CPU now. A dump's `cpu=` is a lifetime total, so this compares two samples of `/proc`.
+//! Which threads use CPU now. A dump's `cpu=` is a lifetime total, so this compares two samples of
+//! `/proc`.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -40,7 +41,8 @@ impl CpuSample {
         Self { taken, times }
     }
 
-    /// The threads that have used CPU since this sample, the busiest first, under the kernel's names.
+    /// The threads that have used CPU since this sample, the busiest first, under the kernel's
+    /// names.
     pub fn busy_since(&self, process: &Process) -> Vec<HotThread> {
         let now = Self::take(process);
         let mut hot = Vec::new();

@@ -30,7 +30,8 @@ impl Inspector {
         self.read(Reader::properties)
     }
 
-    /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no thread.
+    /// The owner of each `java.util.concurrent` lock that a platform thread is parked on. Stops no
+    /// thread.
     pub fn lock_owners(&self) -> Result<Vec<LockOwner>> {
         self.read(Reader::lock_owners)
     }

@@ -67,7 +67,8 @@ pub fn list_jvms() -> Result<Vec<JvmInfo>> {
     Ok(jvms)
 }
 
-/// Reads memory only for what the counter file lacks. Counters that it finds there go into `runtime`.
+/// Reads memory only for what the counter file lacks. Counters that it finds there go into
+/// `runtime`.
 fn present_stats(process: &Arc<Process>, runtime: &mut Runtime) -> Stats {
     let deadline = Deadline::after(READ_LIMIT);
     let open = || Reader::open(LiveSource::open(process.clone()).ok()?, deadline).ok();

@@ -19,9 +19,9 @@ use crate::memory::Reader;
 #[derive(Debug)]
 pub struct Inspector {
     pub client: Client,
-    /// The reader of the JVM's memory, which the first call that needs it opens. A call takes it out
-    /// and puts it back. A second call at the same time opens its own, so that it does not spend its
-    /// timeout on waiting.
+    /// The reader of the JVM's memory, which the first call that needs it opens. A call takes it
+    /// out and puts it back. A second call at the same time opens its own, so that it does not
+    /// spend its timeout on waiting.
     idle_reader: Mutex<Option<Reader>>,
 }
 

@@ -1,6 +1,7 @@
 //! Adding the owners of `java.util.concurrent` locks to an ordinary dump, without a pause.
 //!
-//! The JVM finds them by walking its whole heap at a safepoint. Each lock names its owner, though, in a field.
+//! The JVM finds them by walking its whole heap at a safepoint. Each lock names its owner, though,
+//! in a field.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,14 +14,16 @@ use crate::attach::Call;
 use crate::error::{Error, Result};
 use crate::snapshot::{Lock, LockRelation, Snapshot, Thread};
 
-/// The most heap in use that a JVM walks in under 50 ms, at the 2 ms a megabyte of small objects on a busy machine.
+/// The most heap in use that a JVM walks in under 50 ms, at the 2 ms a megabyte of small objects on
+/// a busy machine.
 const BRIEF_WALK_BYTES: u64 = 24 << 20;
 
 /// For each thread's id, the lines that name the locks which it owns.
 type Owned = BTreeMap<u64, BTreeSet<String>>;
 
 impl Inspector {
-    /// The dump with the owners of the locks that its threads wait for, or as it is if they cannot be had cheaply.
+    /// The dump with the owners of the locks that its threads wait for, or as it is if they cannot
+    /// be had cheaply.
     pub fn with_owners(&self, call: &Call, dump: PlainDump) -> PlainDump {
         let threads = &dump.snapshot.threads;
         if threads.iter().all(|thread| awaited_lock(thread).is_none()) {
@@ -103,8 +106,8 @@ fn threads_in_cycles(snapshot: &Snapshot) -> BTreeSet<u64> {
         .collect()
 }
 
-/// Writes what `threaddump -l` would have: a section after each owner's stack, and after the first thread's
-/// in any case, which tells a reader that owners were looked for.
+/// Writes what `threaddump -l` would have: a section after each owner's stack, and after the first
+/// thread's in any case, which tells a reader that owners were looked for.
 fn insert_owned(dump: &PlainDump, owned: &Owned) -> String {
     let mut text = String::with_capacity(dump.text.len());
     let mut current_thread = None;

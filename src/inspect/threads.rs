@@ -12,7 +12,8 @@ use crate::formats::thread_dump::{WriterLast, parse_one};
 use crate::snapshot::Snapshot;
 use crate::transfer::dump_all_threads;
 
-/// A JVM prints about two frames a microsecond at its safepoint, and half as many on a busy machine.
+/// A JVM prints about two frames a microsecond at its safepoint, and half as many on a busy
+/// machine.
 const BRIEF_DUMP_FRAMES: usize = 40_000;
 /// A JVM with fewer threads would need unusually deep stacks to have that many frames.
 const FEW_THREADS: u32 = 250;
@@ -72,7 +73,8 @@ impl Inspector {
         Ok(snapshot)
     }
 
-    /// The threads from memory, if they have so many frames that the JVM would pause long to print them.
+    /// The threads from memory, if they have so many frames that the JVM would pause long to print
+    /// them.
     pub fn forced_threads_if_many(&self) -> Option<Snapshot> {
         if self.client.process.status().ok()?.threads <= FEW_THREADS {
             return None;

@@ -169,7 +169,8 @@ fn add(call: &Call, ordinary: &mut Snapshot) -> Result<()> {
     Ok(())
 }
 
-/// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to `ordinary`.
+/// The text of `Thread.dump_to_file`, such that it shows no false deadlock when it is added to
+/// `ordinary`.
 fn text(call: &Call, ordinary: &Snapshot) -> Result<String> {
     Capabilities::of(call).ensure_lists_virtual_threads()?;
     let mut bytes = Vec::new();

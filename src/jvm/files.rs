@@ -20,14 +20,16 @@ impl Jvm {
 
     /// Dumps the heap to `out`, and tells how many bytes were written.
     ///
-    /// The dump goes to a temporary file first, so that a slow `out` does not lengthen the JVM's pause.
+    /// The dump goes to a temporary file first, so that a slow `out` does not lengthen the JVM's
+    /// pause.
     pub fn dump_heap_to(&self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
         heap::to_writer(self.client().open_ended_call(), out, options)
     }
 
     /// Loads a `.jar` or `.so` agent from the caller's file system, or else from the JVM's.
     ///
-    /// The file is checked first, and copied in if the JVM cannot read it. Gives the path that the JVM loaded.
+    /// The file is checked first, and copied in if the JVM cannot read it. Gives the path that the
+    /// JVM loaded.
     pub fn load_agent(&self, agent: &Path, options: &str) -> Result<PathBuf> {
         agent::load_file(&self.client().open_ended_call(), agent, options)
     }
@@ -37,8 +39,8 @@ impl Jvm {
         agent::load_library(&self.client().open_ended_call(), name, options)
     }
 
-    /// Writes a `.tar.gz` of mode 0600 with thread dumps, their analysis, flags, properties and more.
-    /// Forces no GC, and walks the heap only if that is brief or was asked for.
+    /// Writes a `.tar.gz` of mode 0600 with thread dumps, their analysis, flags, properties and
+    /// more. Forces no GC, and walks the heap only if that is brief or was asked for.
     ///
     /// The timeout in the options bounds each step. A step that fails does not stop the others. The
     /// JVM's death or a cancellation does, and what has been gathered is still written.

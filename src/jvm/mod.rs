@@ -23,7 +23,8 @@ use crate::watch::{WatchOptions, Watcher};
 /// A running JVM.
 ///
 /// The handle stays with one process even if its pid is reused. It keeps no connection, and may be
-/// shared between threads. `Ok` from any method means that the operation worked and that its output is whole.
+/// shared between threads. `Ok` from any method means that the operation worked and that its output
+/// is whole.
 #[derive(Debug)]
 pub struct Jvm {
     pub(crate) inspector: Inspector,
@@ -43,7 +44,8 @@ impl Jvm {
 
     /// Waits up to `limit` for the target to appear and become attachable.
     ///
-    /// A process that exists is returned even if it never does, and the first operation then says why.
+    /// A process that exists is returned even if it never does, and the first operation then says
+    /// why.
     pub fn wait_for(target: &Target, options: Options, limit: Duration) -> Result<Self> {
         let inspector = Inspector::new(await_attachable(target, &options, limit)?);
         Ok(Self { inspector })
@@ -59,13 +61,14 @@ impl Jvm {
         Ok(self.client().preflight()?.main())
     }
 
-    /// Runs the checks that precede an attach. Writes no file, and runs no signal handler in the JVM.
+    /// Runs the checks that precede an attach. Writes no file, and runs no signal handler in the
+    /// JVM.
     pub fn doctor(&self) -> Diagnosis {
         doctor::diagnose(self.client())
     }
 
-    /// Every counter that the JVM keeps, from its file or else its memory. Needs no attach, and works
-    /// on a JVM that is stuck.
+    /// Every counter that the JVM keeps, from its file or else its memory. Needs no attach, and
+    /// works on a JVM that is stuck.
     pub fn counters(&self) -> Result<Counters> {
         self.inspector.counters()
     }
@@ -113,7 +116,8 @@ impl Jvm {
             .jcmd(command, arguments, &mut out)
     }
 
-    /// Starts to watch. Fails if the JVM lacks something that the options need, or can be neither attached nor read.
+    /// Starts to watch. Fails if the JVM lacks something that the options need, or can be neither
+    /// attached nor read.
     pub fn watch(&self, options: WatchOptions) -> Result<Watcher<'_>> {
         Watcher::start(&self.inspector, options)
     }

@@ -53,7 +53,8 @@ impl Jvm {
         self.inspector.has_virtual_threads()
     }
 
-    /// The threads of [`Jvm::threads`], or if attach is impossible or goes unanswered, of [`Jvm::forced_threads`].
+    /// The threads of [`Jvm::threads`], or if attach is impossible or goes unanswered, of
+    /// [`Jvm::forced_threads`].
     pub fn threads_by_any_means(&self) -> Result<Answer<Snapshot>> {
         self.inspector.threads_by_any_means()
     }
@@ -67,7 +68,8 @@ impl Jvm {
 
     /// Watches the threads for `interval`, and gives those that used CPU, the busiest first.
     ///
-    /// `dump` is called afterwards for their names and stacks: [`Jvm::threads`] or [`Jvm::forced_threads`].
+    /// `dump` is called afterwards for their names and stacks: [`Jvm::threads`] or
+    /// [`Jvm::forced_threads`].
     pub fn hot_threads(
         &self,
         interval: Duration,

@@ -81,7 +81,8 @@ fn read_once(objects: &Objects, system: u64) -> Result<Properties, Fault> {
     Err(Fault::MapTooLarge)
 }
 
-/// From JDK 9 on a `Properties` leaves the `Hashtable` that it extends without a table (JDK-8029891).
+/// From JDK 9 on a `Properties` leaves the `Hashtable` that it extends without a table
+/// (JDK-8029891).
 fn entries(objects: &Objects, properties: u64) -> Result<Vec<MapEntry>, Fault> {
     if objects.reference(properties, "table")? != 0 {
         return hashtable_entries(objects, properties, MOST_PROPERTIES);

@@ -49,7 +49,8 @@ impl<'a> Vm<'a> {
         }
     }
 
-    /// The flags as an earlier reading found them. Only those that are not manageable can be trusted.
+    /// The flags as an earlier reading found them. Only those that are not manageable can be
+    /// trusted.
     pub fn startup_flags(&self) -> Result<&'a FlagTable, Failure> {
         if let Some(flags) = self.startup_flags.get() {
             return Ok(flags);

@@ -1,4 +1,5 @@
-//! A process's control groups, seen through our own `/sys/fs/cgroup`, or else through the process's.
+//! A process's control groups, seen through our own `/sys/fs/cgroup`, or else through the
+//! process's.
 
 use std::fs::File;
 use std::io::Read;
@@ -111,7 +112,8 @@ impl TargetFs<'_> {
             .reduce(f64::min)
     }
 
-    /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like sleep.
+    /// The control file that says the process is frozen, if it is. Its state in `/proc` looks like
+    /// sleep.
     pub(super) fn freezer(&self) -> Option<PathBuf> {
         for group in self.process.memberships() {
             let name = if group.controllers.is_empty() {
@@ -121,7 +123,8 @@ impl TargetFs<'_> {
             } else {
                 continue;
             };
-            // A root group cannot be frozen. "/" may also be the root of our namespace, which is running.
+            // A root group cannot be frozen. "/" may also be the root of our namespace, which is
+            // running.
             if group.pathname == "/" {
                 continue;
             }
@@ -144,7 +147,8 @@ impl TargetFs<'_> {
         let ours = |path: &Path| File::open(path).ok().map(|file| Dir::new(file, path));
         let theirs = |path: &Path| self.dir(path).ok()?.ok();
 
-        // On a host the whole hierarchy is mounted in the usual place, which spares reading a mount table.
+        // On a host the whole hierarchy is mounted in the usual place, which spares reading a mount
+        // table.
         let usual_mount = match group.controllers.first() {
             Some(controller) => Path::new(USUAL_MOUNT).join(controller),
             None if Path::new(USUAL_MOUNT).join("unified").exists() => {
@@ -161,14 +165,16 @@ impl TargetFs<'_> {
 }
 
 impl Process {
-    /// The short id of the container. Docker, containerd, CRI-O and Podman all put it in the group's name.
+    /// The short id of the container. Docker, containerd, CRI-O and Podman all put it in the
+    /// group's name.
     pub fn container_id(&self) -> Option<String> {
         self.memberships()
             .iter()
             .find_map(|group| container_id(&group.pathname))
     }
 
-    /// Whether the freezer of cgroup v1 can hold this process while `other` runs. Not even SIGKILL ends it then.
+    /// Whether the freezer of cgroup v1 can hold this process while `other` runs. Not even SIGKILL
+    /// ends it then.
     pub fn can_be_frozen_without(&self, other: &Process) -> bool {
         let freezer_group = |process: &Process| {
             let mut groups = process.memberships().into_iter();
@@ -195,7 +201,8 @@ fn has_controller(group: &ProcessCGroup, controller: &str) -> bool {
     group.controllers.iter().any(|name| name == controller)
 }
 
-/// The kernel writes a mount's root and a group's path from the same origin: the root of our cgroup namespace.
+/// The kernel writes a mount's root and a group's path from the same origin: the root of our cgroup
+/// namespace.
 fn find_mounted(
     group: &ProcessCGroup,
     mounts: &[MountInfo],
@@ -217,7 +224,8 @@ fn find_mounted(
     })
 }
 
-/// Opens each group from a mount, which shows the group `root`, down to `group`. Gives the lowest first.
+/// Opens each group from a mount, which shows the group `root`, down to `group`. Gives the lowest
+/// first.
 fn descend(mount: Option<Dir>, root: &Path, group: &Path) -> Option<Vec<Cgroup>> {
     let mut lineage = vec![Cgroup {
         dir: mount.filter(|dir| is_cgroup_fs(dir))?,

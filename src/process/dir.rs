@@ -1,4 +1,5 @@
-//! Directories that someone else controls: every step goes through a descriptor, and the kernel follows no link.
+//! Directories that someone else controls: every step goes through a descriptor, and the kernel
+//! follows no link.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};

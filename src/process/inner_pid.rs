@@ -1,4 +1,5 @@
-//! A process's pid in its own pid namespace, on a kernel whose `status` does not tell: before Linux 4.1, and gVisor.
+//! A process's pid in its own pid namespace, on a kernel whose `status` does not tell: before Linux
+//! 4.1, and gVisor.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,8 @@ use procfs::process::Stat;
 use super::{Dir, Process, Status, TargetFs};
 
 impl Process {
-    /// Gives `None` if the process is in another pid namespace, and has no `/proc` there that shows it.
+    /// Gives `None` if the process is in another pid namespace, and has no `/proc` there that shows
+    /// it.
     pub(super) fn find_inner_pid(&self, status: &Status) -> Option<u32> {
         let target = TargetFs::new(self, status.clone()).ok()?;
         let ours = own_pid_namespace();

@@ -10,7 +10,8 @@ use procfs::{Current, FromRead, LoadAverage, Meminfo};
 use super::{TargetFs, listing};
 use crate::sys::tasks::{self, TaskLimit};
 
-// The application goes on taking threads and memory while we look, so each figure includes a margin.
+// The application goes on taking threads and memory while we look, so each figure includes a
+// margin.
 const SPARE_THREADS: u64 = 5;
 const SPARE_MAPPINGS: u64 = 32;
 const SPARE_MEMORY: u64 = 1 << 20;
@@ -49,7 +50,8 @@ fn ensure_spare(
 }
 
 impl TargetFs<'_> {
-    /// Fails if a new thread with this much stack may not start. A limit that cannot be read is taken to be far away.
+    /// Fails if a new thread with this much stack may not start. A limit that cannot be read is
+    /// taken to be far away.
     pub fn ensure_spare_thread(&self, stack_bytes: u64) -> Result<(), Shortage> {
         let all_threads = LoadAverage::current().ok().map(|load| u64::from(load.max));
         for setting in ["kernel.threads-max", "kernel.pid_max"] {
@@ -130,7 +132,8 @@ impl TargetFs<'_> {
         let what = format!("threads of uid {uid}");
         ensure_spare(used, SPARE_THREADS, limit, &what, "ulimit -u")?;
 
-        // Threads in other pid namespaces count too. If they could make the difference, only trying tells.
+        // Threads in other pid namespaces count too. If they could make the difference, only trying
+        // tells.
         let hidden = all_threads.unwrap_or(limit).saturating_sub(visible);
         let may_try = getrlimit(Resource::RLIMIT_NPROC).is_ok_and(|(_, hard)| hard >= limit);
         if may_try
@@ -160,8 +163,8 @@ impl TargetFs<'_> {
                 )?;
             }
         }
-        // Only the root group has no pids.max. A container cannot see the groups above its own, such as its
-        // pod's, but a sidecar is held to the same limit.
+        // Only the root group has no pids.max. A container cannot see the groups above its own,
+        // such as its pod's, but a sidecar is held to the same limit.
         let has_hidden_parents = groups
             .last()
             .is_some_and(|top| top.text("pids.max").is_some());
@@ -208,7 +211,8 @@ impl TargetFs<'_> {
         Ok(())
     }
 
-    /// A thread's stack takes mappings. Counting a process's costs a microsecond each, so that comes last.
+    /// A thread's stack takes mappings. Counting a process's costs a microsecond each, so that
+    /// comes last.
     fn ensure_spare_mappings(&self) -> Result<(), Shortage> {
         let Some(limit) = sysctl("vm.max_map_count") else {
             return Ok(());

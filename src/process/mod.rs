@@ -1,6 +1,7 @@
 //! A Linux process and its limits. Nothing here knows what a JVM is.
 //!
-//! A process is read through one held `/proc/<pid>` directory, so that a reused pid cannot mislead us.
+//! A process is read through one held `/proc/<pid>` directory, so that a reused pid cannot mislead
+//! us.
 
 mod cgroup;
 mod descriptors;
@@ -124,7 +125,8 @@ impl Process {
         matches!(self.status(), Err(Error::Exited { .. }))
     }
 
-    /// A process that is dying fails in odd ways, and its death is the better explanation of any of them.
+    /// A process that is dying fails in odd ways, and its death is the better explanation of any of
+    /// them.
     pub fn unless_exited(&self, error: Error) -> Error {
         if self.has_exited() {
             Error::Exited { pid: self.pid }
@@ -211,8 +213,8 @@ impl Process {
 
     /// Opens an entry that is guarded like ptrace.
     ///
-    /// A process with file capabilities opens to root alone, and root without CAP_SYS_PTRACE gets in
-    /// only as the process's user, so both are tried.
+    /// A process with file capabilities opens to root alone, and root without CAP_SYS_PTRACE gets
+    /// in only as the process's user, so both are tried.
     pub fn open_guarded(&self, status: &Status, name: &str, flags: OFlag) -> Result<File> {
         let mut opened = self.open_entry(name, flags);
         if is_denied(&opened) {

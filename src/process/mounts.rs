@@ -32,7 +32,8 @@ fn parse(table: &[u8]) -> Vec<MountInfo> {
         .collect()
 }
 
-/// The device that holds `path`, and the path on that device. Of stacked mounts the last one counts.
+/// The device that holds `path`, and the path on that device. Of stacked mounts the last one
+/// counts.
 fn place(mounts: &[MountInfo], path: &Path) -> Option<(String, PathBuf)> {
     let above = mounts
         .iter()

@@ -121,7 +121,8 @@ impl Status {
         has_signal(self.blocked_signals, signal)
     }
 
-    /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through CAP_SYS_ADMIN.
+    /// Whether its container may use CAP_SYS_PTRACE, and is not already privileged through
+    /// CAP_SYS_ADMIN.
     pub fn may_trace_but_not_administer(&self) -> bool {
         has_bit(self.bounding_capabilities, CAP_SYS_PTRACE)
             && !has_bit(self.bounding_capabilities, CAP_SYS_ADMIN)

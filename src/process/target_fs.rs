@@ -9,13 +9,15 @@ use nix::fcntl::{OFlag, readlinkat};
 use super::{Dir, Entry, Identity, Process, Status, is_denied};
 use crate::error::{Doing, Error, Result};
 
-/// A process's root and ids at one moment. Whatever is opened or changed through it is done as its user.
+/// A process's root and ids at one moment. Whatever is opened or changed through it is done as its
+/// user.
 #[derive(Debug)]
 pub struct TargetFs<'a> {
     pub process: &'a Process,
     pub status: Status,
     root: Dir,
-    /// The process's root is closed to us. Ours stands in for it, for the paths on which the two mount tables agree.
+    /// The process's root is closed to us. Ours stands in for it, for the paths on which the two
+    /// mount tables agree.
     is_our_root: bool,
 }
 
@@ -58,7 +60,8 @@ impl<'a> TargetFs<'a> {
         }
     }
 
-    /// The text of a thread's entry in `/proc` that is guarded like ptrace, or nothing if it cannot be read.
+    /// The text of a thread's entry in `/proc` that is guarded like ptrace, or nothing if it cannot
+    /// be read.
     pub fn task_entry(&self, tid: u32, name: &str) -> String {
         let path = format!("task/{tid}/{name}");
         let read = || io::read_to_string(self.process.open_entry(&path, OFlag::O_RDONLY)?);
@@ -163,7 +166,8 @@ impl<'a> TargetFs<'a> {
         Ok(self.inner_path(&self.link("cwd")?))
     }
 
-    /// Turns a path from `/proc` into the one that the process would use. They differ after a chroot.
+    /// Turns a path from `/proc` into the one that the process would use. They differ after a
+    /// chroot.
     pub fn inner_path(&self, path: &Path) -> PathBuf {
         let root = self.link("root").unwrap_or_default();
         Path::new("/").join(path.strip_prefix(root).unwrap_or(path))

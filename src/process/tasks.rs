@@ -52,7 +52,8 @@ impl Process {
     }
 }
 
-/// The kernel keeps 15 bytes of a name. Most programs drop the end, and HotSpot drops the middle since JDK-8368124.
+/// The kernel keeps 15 bytes of a name. Most programs drop the end, and HotSpot drops the middle
+/// since JDK-8368124.
 fn stands_for(kept: &str, name: &str) -> bool {
     const KEPT_BYTES: usize = 15;
     if kept.len() < KEPT_BYTES {

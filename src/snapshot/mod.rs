@@ -81,9 +81,9 @@ impl Snapshot {
     /// Adds the virtual threads from another dump of the same JVM.
     ///
     /// A dump from memory brings its own platform threads, whose locks agree with those of its
-    /// virtual threads. `Thread.dump_to_file` names locks by hash and not by address. So that waits between the two kinds of
-    /// thread can be followed, a platform thread gets a second entry, under the hash, for each lock
-    /// that it shares with a virtual thread.
+    /// virtual threads. `Thread.dump_to_file` names locks by hash and not by address. So that waits
+    /// between the two kinds of thread can be followed, a platform thread gets a second entry,
+    /// under the hash, for each lock that it shares with a virtual thread.
     pub fn add_virtual_threads(&mut self, all: Self) {
         if all.coverage.virtual_lock_owners {
             return self.replace_java_threads(all);

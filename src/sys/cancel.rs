@@ -13,11 +13,12 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use super::wait::Deadline;
 use crate::error::{Doing, Error, Result};
 
-/// A token that ends the calls which have it in their [`Options`](crate::Options). They tidy up, and
-/// fail with [`Error::Interrupted`].
+/// A token that ends the calls which have it in their [`Options`](crate::Options). They tidy up,
+/// and fail with [`Error::Interrupted`].
 ///
-/// Three things are finished first: a write to your writer, a reading of the JVM's memory, and for up
-/// to 10 s a handshake whose signal has been sent. `Jvm::collect` still writes what it has gathered.
+/// Three things are finished first: a write to your writer, a reading of the JVM's memory, and for
+/// up to 10 s a handshake whose signal has been sent. `Jvm::collect` still writes what it has
+/// gathered.
 ///
 /// Clones are the same token, and any thread may use one. A token stays cancelled.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +33,8 @@ struct State {
     untidy_calls: AtomicUsize,
 }
 
-/// While this lives, a [fatal signal](Cancel::on_fatal_signals) cancels the token and does not end the process.
+/// While this lives, a [fatal signal](Cancel::on_fatal_signals) cancels the token and does not end
+/// the process.
 #[must_use]
 pub(crate) struct Untidy<'a>(&'a State);
 
@@ -86,7 +88,8 @@ impl Cancel {
         }
     }
 
-    /// Marks the start of work that leaves something behind if the process ends in the middle of it.
+    /// Marks the start of work that leaves something behind if the process ends in the middle of
+    /// it.
     pub(crate) fn until_tidy(&self) -> Untidy<'_> {
         self.0.untidy_calls.fetch_add(1, SeqCst);
         Untidy(&self.0)

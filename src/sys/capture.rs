@@ -17,7 +17,8 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long the thread stands at most if we are stopped or frozen meanwhile.
 const HOLD_LIMIT: Duration = Duration::from_secs(1);
 
-/// What to copy of a thread. This is data and no closure, because the copying is done by a [`helper`].
+/// What to copy of a thread. This is data and no closure, because the copying is done by a
+/// [`helper`].
 pub struct Capture<'a> {
     pub tid: u32,
     /// The process's `/proc/<pid>/mem`.
@@ -43,10 +44,12 @@ pub struct Captured {
 }
 
 impl Capture<'_> {
-    /// Fails with `EBUSY` if the thread is in its busy state, `EFAULT` if its memory cannot be read, `ETIMEDOUT` if
-    /// it does not stop, `ECANCELED` if the helper was killed, and otherwise as ptrace does.
+    /// Fails with `EBUSY` if the thread is in its busy state, `EFAULT` if its memory cannot be
+    /// read, `ETIMEDOUT` if it does not stop, `ECANCELED` if the helper was killed, and otherwise
+    /// as ptrace does.
     pub fn run(&mut self) -> nix::Result<Captured> {
-        // SAFETY: `stop_and_copy` makes only system calls, does not recurse, and writes only to buffers of bytes.
+        // SAFETY: `stop_and_copy` makes only system calls, does not recurse, and writes only to
+        // buffers of bytes.
         unsafe { helper::run(HOLD_LIMIT, || self.stop_and_copy()) }
     }
 

@@ -7,12 +7,13 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::{ForkResult, fork, setsid};
 
-/// Forks a child that is called `name`, has a session of its own, takes no signal that can be blocked, and has
-/// closed every descriptor but the `kept` ones.
+/// Forks a child that is called `name`, has a session of its own, takes no signal that can be
+/// blocked, and has closed every descriptor but the `kept` ones.
 ///
 /// # Safety
 ///
-/// The child may make only async-signal-safe calls, may use only the kept descriptors, and must end with [`exit`].
+/// The child may make only async-signal-safe calls, may use only the kept descriptors, and must end
+/// with [`exit`].
 pub unsafe fn fork_detached(name: &CStr, kept: &mut [RawFd]) -> nix::Result<ForkResult> {
     // The child inherits the mask, so none of the program's signal handlers runs in it.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;

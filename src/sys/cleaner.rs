@@ -36,7 +36,8 @@ pub struct Removal<'a> {
 }
 
 impl Removal<'_> {
-    /// Removes the directory, and releases a JVM that waits to open a FIFO in it. Does not allocate or lock.
+    /// Removes the directory, and releases a JVM that waits to open a FIFO in it. Does not allocate
+    /// or lock.
     pub fn run(&self, may_be_in_use: bool) {
         let _ = renameat(self.parent, &*self.name, self.parent, &*self.last_name);
         for name in [&self.last_name, &self.name] {
@@ -66,7 +67,8 @@ fn empty(dir: BorrowedFd) {
         let name = entry.file_name();
         let found = fstatat(dir, name, AtFlags::AT_SYMLINK_NOFOLLOW);
         if found.is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo) {
-            // A writer that waits in `open` goes on once a reader has come, even if that reader has gone again.
+            // A writer that waits in `open` goes on once a reader has come, even if that reader has
+            // gone again.
             let flags = OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
             let _ = openat(dir, name, flags, Mode::empty());
         }
@@ -74,8 +76,8 @@ fn empty(dir: BorrowedFd) {
     }
 }
 
-/// A child that waits until this value is dropped or our process dies, then runs a [`Removal`] and exits.
-/// Process listings call it `dump-keeper`.
+/// A child that waits until this value is dropped or our process dies, then runs a [`Removal`] and
+/// exits. Process listings call it `dump-keeper`.
 #[derive(Debug)]
 pub struct Cleaner {
     child: Pid,
@@ -84,7 +86,8 @@ pub struct Cleaner {
 }
 
 impl Cleaner {
-    /// Starts the child with the calling thread's credentials. `lock` stays open until both of us are done.
+    /// Starts the child with the calling thread's credentials. `lock` stays open until both of us
+    /// are done.
     pub fn start(removal: &Removal, lock: File) -> io::Result<Self> {
         let (lifeline, theirs) = UnixStream::pair()?;
         let marker_dir = removal
@@ -122,7 +125,8 @@ impl Cleaner {
 impl Drop for Cleaner {
     fn drop(&mut self) {
         let _ = self.lifeline.shutdown(Shutdown::Write);
-        // The end of the stream tells that it is done, even if it is a grandchild that we cannot reap.
+        // The end of the stream tells that it is done, even if it is a grandchild that we cannot
+        // reap.
         let _ = self.lifeline.read_to_end(&mut Vec::new());
         let _ = waitpid(self.child, None);
     }

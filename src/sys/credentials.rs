@@ -73,7 +73,8 @@ fn take(ids: &Ids) -> io::Result<()> {
         .copied()
         .map(Gid::from_raw_unchecked)
         .collect();
-    // A user namespace may forbid this. Our groups then stay, and only decide what files we can open.
+    // A user namespace may forbid this. Our groups then stay, and only decide what files we can
+    // open.
     let _ = set_thread_groups(&groups);
     set_thread_res_gid(None, Gid::from_raw_unchecked(ids.gid), None)?;
     set_thread_res_uid(None, Uid::from_raw_unchecked(ids.uid), None)?;

@@ -1,7 +1,8 @@
 //! Finding another process's handler for a signal, without letting it run.
 //!
-//! `/proc` tells only that there is a handler. So a traced thread is given the signal, stopped again before the
-//! handler's first instruction, and sent straight on to where the handler would have returned.
+//! `/proc` tells only that there is a handler. So a traced thread is given the signal, stopped
+//! again before the handler's first instruction, and sent straight on to where the handler would
+//! have returned.
 
 use std::time::Duration;
 
@@ -14,11 +15,12 @@ use super::registers::Registers;
 
 const STOP_TIMEOUT: Duration = Duration::from_millis(500);
 const HOLD_LIMIT: Duration = Duration::from_secs(2);
-/// Only a thread that has stopped for a signal can be given another. This one does nothing by default.
+/// Only a thread that has stopped for a signal can be given another. This one does nothing by
+/// default.
 pub const HARMLESS: Signal = Signal::SIGURG;
 
-/// The address of the handler for `signal`, which the process must catch. The thread must block neither that signal
-/// nor [`HARMLESS`], and a system call that it is in may end with EINTR.
+/// The address of the handler for `signal`, which the process must catch. The thread must block
+/// neither that signal nor [`HARMLESS`], and a system call that it is in may end with EINTR.
 ///
 /// Fails with `EAGAIN` if another signal came first, and otherwise as ptrace does.
 pub fn find(pid: u32, tid: u32, signal: Signal) -> nix::Result<u64> {
@@ -35,7 +37,8 @@ fn deliver_and_skip(pid: u32, tid: u32, signal: i32) -> nix::Result<u64> {
         tracee.detach(first)?;
         return Err(Errno::EAGAIN);
     }
-    // The kernel builds the handler's frame, and then heeds the interrupt before it returns to the thread.
+    // The kernel builds the handler's frame, and then heeds the interrupt before it returns to the
+    // thread.
     tracee.interrupt()?;
     tracee.resume(signal)?;
     // A tracer that gave up here would let the handler run.

@@ -1,8 +1,8 @@
 //! Running a closure in a helper process that the kernel kills after a time limit.
 //!
-//! A tracer that does not run keeps its tracees stopped. SIGKILL also ends a process that is stopped
-//! or frozen by cgroup v2, and the end of a tracer releases its tracees. So a helper can hold no
-//! thread beyond its limit.
+//! A tracer that does not run keeps its tracees stopped. SIGKILL also ends a process that is
+//! stopped or frozen by cgroup v2, and the end of a tracer releases its tracees. So a helper can
+//! hold no thread beyond its limit.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,15 +15,15 @@ use nix::unistd::{Pid, getpid, getppid, setpgid};
 use super::shared_memory_child;
 use super::timer::KillTimer;
 
-/// Runs `work` in a [child that shares our memory](shared_memory_child), and waits for it. The child
-/// is killed after `limit`, or when we die.
+/// Runs `work` in a [child that shares our memory](shared_memory_child), and waits for it. The
+/// child is killed after `limit`, or when we die.
 ///
 /// Fails with `ECANCELED` if the child was killed before it had finished.
 ///
 /// # Safety
 ///
-/// `work` may be ended at any instruction. So it must not allocate, free, lock or panic, and whatever
-/// it writes to must be valid when half written. It must not close a descriptor of ours.
+/// `work` may be ended at any instruction. So it must not allocate, free, lock or panic, and
+/// whatever it writes to must be valid when half written. It must not close a descriptor of ours.
 pub unsafe fn run<T: Copy>(
     limit: Duration,
     mut work: impl FnMut() -> nix::Result<T>,

@@ -16,7 +16,8 @@ use crate::error::{Error, Result};
 /// file system that has no unnamed files.
 const STAND_IN: &str = ".rattach-part-";
 
-/// A file of mode 0600 that has no name until [`PendingFile::commit`], so that not even SIGKILL leaves a part of it.
+/// A file of mode 0600 that has no name until [`PendingFile::commit`], so that not even SIGKILL
+/// leaves a part of it.
 #[derive(Debug)]
 pub struct PendingFile {
     file: File,

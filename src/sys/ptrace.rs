@@ -1,5 +1,5 @@
-//! The ptrace requests on one thread of another process. Nothing here allocates, locks or panics, so all of it may
-//! run in a [helper](super::helper).
+//! The ptrace requests on one thread of another process. Nothing here allocates, locks or panics,
+//! so all of it may run in a [helper](super::helper).
 
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
@@ -12,8 +12,8 @@ use super::registers::Registers;
 const SPIN: Duration = Duration::from_micros(200);
 const PAUSE: Duration = Duration::from_micros(20);
 
-/// A thread that we trace. The end of its tracer releases it, with any signal that it was about to take, and is the
-/// only way to release one that has not stopped.
+/// A thread that we trace. The end of its tracer releases it, with any signal that it was about to
+/// take, and is the only way to release one that has not stopped.
 pub(super) struct Tracee {
     tid: u32,
 }
@@ -59,8 +59,8 @@ impl Tracee {
         self.command(libc::PTRACE_DETACH, signal)
     }
 
-    /// Polls with ptrace itself. `waitpid` makes the kernel forget the thread's signal, which our death would then
-    /// lose, and `waitid` sees no threads before Linux 4.7.
+    /// Polls with ptrace itself. `waitpid` makes the kernel forget the thread's signal, which our
+    /// death would then lose, and `waitid` sees no threads before Linux 4.7.
     pub fn await_stop(&self, limit: Duration) -> nix::Result<Stop> {
         let start = Instant::now();
         let mut last_seen_running = start;
@@ -136,7 +136,8 @@ impl Tracee {
             iov_base: words.as_mut_ptr().cast(),
             iov_len: size_of_val(words),
         };
-        // SAFETY: both requests for registers take an iovec, and keep within the buffer that it describes.
+        // SAFETY: both requests for registers take an iovec, and keep within the buffer that it
+        // describes.
         unsafe {
             self.request(
                 request,

@@ -42,8 +42,8 @@ impl Cancel {
         TOKEN.get_or_init(install).clone()
     }
 
-    /// Ends the process by the signal that has cancelled [that token](Cancel::on_fatal_signals), if one has.
-    /// It first waits until the calls on other threads have tidied up.
+    /// Ends the process by the signal that has cancelled [that token](Cancel::on_fatal_signals), if
+    /// one has. It first waits until the calls on other threads have tidied up.
     pub fn end_process_if_signalled() {
         let signal = HELD_SIGNAL.load(SeqCst);
         if signal == 0 {
@@ -78,7 +78,8 @@ fn raise_with_default_action(signal: c_int) {
 
 fn has_default_action(signal: Signal) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action the call only fills in `action`, for which all zeros are valid too.
+    // SAFETY: with no new action the call only fills in `action`, for which all zeros are valid
+    // too.
     let action = unsafe {
         libc::sigaction(signal as i32, std::ptr::null(), action.as_mut_ptr());
         action.assume_init()

@@ -20,7 +20,8 @@ pub struct TaskLimit {
     pub tasks: u64,
 }
 
-/// Starts `count` processes that end at once, under `limit` or else our own, and tells whether one was refused.
+/// Starts `count` processes that end at once, under `limit` or else our own, and tells whether one
+/// was refused.
 pub fn are_refused(count: u64, limit: Option<TaskLimit>) -> bool {
     // SAFETY: the child makes only async-signal-safe calls, and uses no descriptor.
     let first = match unsafe { child::fork_detached(c"limit-probe", &mut []) } {

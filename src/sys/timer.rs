@@ -7,8 +7,8 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::time::TimeSpec;
 
-/// It uses the system calls themselves, since the `timer_create` of glibc before 2.34 allocates. Dropping it does
-/// not stop it.
+/// It uses the system calls themselves, since the `timer_create` of glibc before 2.34 allocates.
+/// Dropping it does not stop it.
 pub struct KillTimer(c_int);
 
 impl KillTimer {

@@ -39,7 +39,8 @@ impl Deadline {
         self.left().map_or(step, |left| left.min(step))
     }
 
-    /// The pause before the next look at a polled condition: a small part of the time waited so far.
+    /// The pause before the next look at a polled condition: a small part of the time waited so
+    /// far.
     pub fn next_pause(&self) -> Duration {
         self.at_most(
             (self.waited() / 32).clamp(Duration::from_micros(20), Duration::from_millis(20)),

@@ -55,8 +55,8 @@ impl Scratch {
         ))
     }
 
-    /// A scratch directory with these FIFOs: beside the JVM's socket, or else in the first place that
-    /// will have them. They are open for writing too, so that they never report an end.
+    /// A scratch directory with these FIFOs: beside the JVM's socket, or else in the first place
+    /// that will have them. They are open for writing too, so that they never report an end.
     pub fn with_fifos(preflight: &Preflight, names: &[String]) -> Result<(Self, Vec<File>)> {
         let mut first_failure = None;
         for parent in places::writable_dirs(preflight)? {
@@ -73,7 +73,8 @@ impl Scratch {
         self.dir.path.join(name).to_string_lossy().into_owned()
     }
 
-    /// Removes the directory at once. Otherwise it lingers, in case the JVM is opening a file in it.
+    /// Removes the directory at once. Otherwise it lingers, in case the JVM is opening a file in
+    /// it.
     pub fn remove_unused(self) {
         self.cleaner.mark_unused();
     }

@@ -2,7 +2,8 @@
 
 use super::{Change, Health};
 
-/// It takes as many observations in a row to end an episode as to begin one, so that a dip does not split it.
+/// It takes as many observations in a row to end an episode as to begin one, so that a dip does not
+/// split it.
 pub struct Alarm {
     state: Health,
     needed: u32,

@@ -13,8 +13,8 @@ use crate::formats::stats::Stats;
 use crate::inspect::Inspector;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
-/// A reading that has garbage in it may fall anywhere between two collections. The lowest after this
-/// many collections is close to what survives them.
+/// A reading that has garbage in it may fall anywhere between two collections. The lowest after
+/// this many collections is close to what survives them.
 const COLLECTIONS_TO_JUDGE: usize = 5;
 
 pub struct HeapGauge<'a> {
@@ -42,7 +42,8 @@ impl<'a> HeapGauge<'a> {
         })
     }
 
-    /// Looks at the percentage of the heap that the last collection left in use, once there has been one.
+    /// Looks at the percentage of the heap that the last collection left in use, once there has
+    /// been one.
     pub fn observe(&mut self, may_ask: bool) -> Option<Change> {
         let counters = match &self.file {
             Some(file) => file.read(),

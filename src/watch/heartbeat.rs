@@ -1,6 +1,7 @@
 //! The heartbeat: a small request to the JVM, of which only one is ever outstanding.
 //!
-//! The listener is a Java thread. Reading a flag needs no safepoint, yet it cannot answer while one is pending.
+//! The listener is a Java thread. Reading a flag needs no safepoint, yet it cannot answer while one
+//! is pending.
 
 use std::time::Duration;
 
@@ -28,7 +29,8 @@ pub enum Beat {
 pub struct Heartbeat<'a> {
     inspector: &'a Inspector,
     wants_dumps: bool,
-    /// Dumps begin only once the JVM's protocol is known, because asking for that is a second request.
+    /// Dumps begin only once the JVM's protocol is known, because asking for that is a second
+    /// request.
     takes_dumps: bool,
     outstanding: Option<Pending<'a>>,
     /// Why the JVM could not be attached at the last heartbeat.

@@ -85,7 +85,8 @@ impl<'a> Watcher<'a> {
         Ok(watcher)
     }
 
-    /// Takes one interval, and tells what has changed. Fails when the JVM has exited, or is closed to us.
+    /// Takes one interval, and tells what has changed. Fails when the JVM has exited, or is closed
+    /// to us.
     pub fn observe(&mut self) -> Result<Vec<Change>> {
         let interval = Deadline::after(self.options.interval);
         let mut changes = match self.heartbeat.beat(interval)? {

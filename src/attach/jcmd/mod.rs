@@ -59,8 +59,9 @@ impl Call<'_> {
         }
     }
 
-    /// `JFR.stop` discards the recording even if it could not write it (DCmdStop.java), and writes an empty file for
-    /// one that is in memory while another runs. So `JFR.dump` writes the file, and only then is the recording stopped.
+    /// `JFR.stop` discards the recording even if it could not write it (DCmdStop.java), and writes
+    /// an empty file for one that is in memory while another runs. So `JFR.dump` writes the file,
+    /// and only then is the recording stopped.
     fn dump_and_stop(&self, stop: &Command, name: &str) -> Result<Vec<u8>> {
         let dump = Command::parse(stop.line.replacen("JFR.stop", "JFR.dump", 1));
         let reply = match self.write_file(&dump, Format::Recording) {

@@ -2,7 +2,8 @@
 
 use crate::error::{Error, Result};
 
-/// Commands whose options all start with a dash, so that any other word is a value, even with `=` in it.
+/// Commands whose options all start with a dash, so that any other word is a value, even with `=`
+/// in it.
 const TAKE_VALUES: &[&str] = &[
     "GC.heap_dump",
     "Thread.dump_to_file",

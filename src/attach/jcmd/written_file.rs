@@ -1,4 +1,5 @@
-//! The files that diagnostic commands write. Most commands report success even when their writes have failed.
+//! The files that diagnostic commands write. Most commands report success even when their writes
+//! have failed.
 
 use std::fs::File;
 use std::io;
@@ -43,7 +44,8 @@ impl Format {
 }
 
 impl WrittenFile {
-    /// Takes the path from the reply where it has one, because the JVM may have expanded or chosen it.
+    /// Takes the path from the reply where it has one, because the JVM may have expanded or chosen
+    /// it.
     pub fn of(format: Format, command: &Command, reply: &str, inner_pid: u32) -> Option<Self> {
         let reply = reply.trim_end_matches('\n');
         let path = match format {
@@ -75,7 +77,8 @@ impl WrittenFile {
         Some(Self { path, format })
     }
 
-    /// Whether the file is known to be missing or to lack its end. Nothing is known of a pipe, or of a file that we cannot open.
+    /// Whether the file is known to be missing or to lack its end. Nothing is known of a pipe, or
+    /// of a file that we cannot open.
     pub fn is_cut(&self, target: &TargetFs) -> bool {
         // These links would lead to our own descriptors, not to the JVM's.
         if ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
@@ -112,7 +115,8 @@ impl WrittenFile {
         file.read_exact_at(&mut start, 0)?;
         file.read_exact_at(&mut end, end_offset)?;
         Ok(match self.format {
-            // HotSpot reports a failed write of a heap dump itself, so a compressed one is not unpacked.
+            // HotSpot reports a failed write of a heap dump itself, so a compressed one is not
+            // unpacked.
             Format::HeapDump => start == [0x1f, 0x8b] || hprof::check(file).is_ok(),
             // The JVM gives an archive its name only once it is written.
             Format::ClassArchive => true,

@@ -157,7 +157,8 @@ impl Answer<'_> {
         settings.any(|(key, _)| options.contains(&key))
     }
 
-    /// Whether this is the dump itself, which `Thread.dump_to_file -` sends in place of a file's name.
+    /// Whether this is the dump itself, which `Thread.dump_to_file -` sends in place of a file's
+    /// name.
     fn is_inline_dump(&self) -> bool {
         self.request.title() == "Thread.dump_to_file"
             && self
@@ -200,7 +201,8 @@ fn begins(line: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| line.starts_with(start))
 }
 
-/// JDK 25 appends an exception to whatever the command has printed: `Static dump: java.io.IOException: ...`.
+/// JDK 25 appends an exception to whatever the command has printed: `Static dump:
+/// java.io.IOException: ...`.
 fn reports_exception(line: &str) -> bool {
     let is_class = |part: &str| {
         begins(part, &["java.", "javax.", "jdk.", "sun.", "com.sun."])

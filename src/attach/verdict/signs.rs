@@ -1,7 +1,7 @@
 //! What each operation and diagnostic command says when it works, and when it does not.
 
-/// What tells success from failure in a reply with status 0. Only the start of a line counts, and in
-/// replies that quote the application, only places that it cannot reach.
+/// What tells success from failure in a reply with status 0. Only the start of a line counts, and
+/// in replies that quote the application, only places that it cannot reach.
 pub enum Sign {
     /// Success says nothing.
     Silence,
@@ -13,7 +13,8 @@ pub enum Sign {
     Has(&'static [&'static str]),
     /// Failure has a line that begins with one of these.
     Lacks(&'static [&'static str]),
-    /// Failure has a first line that begins with one of these. The lines after it may quote the application.
+    /// Failure has a first line that begins with one of these. The lines after it may quote the
+    /// application.
     OpensWithout(&'static [&'static str]),
     /// A reply that begins with `reply` has ignored any of these options, for the reason given.
     Heeds {
@@ -29,7 +30,8 @@ pub enum Sign {
 
 use Sign::*;
 
-/// What each operation or diagnostic command says. Success is matched wherever it has a text of its own.
+/// What each operation or diagnostic command says. Success is matched wherever it has a text of its
+/// own.
 pub const SIGNS: &[(&[&str], Sign)] = &[
     (
         &["threaddump", "Thread.print"],

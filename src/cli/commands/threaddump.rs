@@ -20,8 +20,8 @@ pub struct Args {
     extended: bool,
     /// Add virtual threads, which an ordinary dump leaves out
     ///
-    /// This needs JDK 21 or later. On JDK 25, whose own command for this can crash it, they are read
-    /// from its memory.
+    /// This needs JDK 21 or later. On JDK 25, whose own command for this can crash it, they are
+    /// read from its memory.
     #[arg(long = "virtual")]
     virtual_threads: bool,
     /// Read the JVM's memory instead of asking it

@@ -198,8 +198,9 @@ impl<'a> DumpThreads<'a> {
             .or_else(|| find(None))
     }
 
-    /// The stacks and the report come from two safepoints (`thread_dump` in attachListener.cpp), and a
-    /// collection between them changes the addresses. A name that only one waiter has still tells.
+    /// The stacks and the report come from two safepoints (`thread_dump` in attachListener.cpp),
+    /// and a collection between them changes the addresses. A name that only one waiter has still
+    /// tells.
     fn find_moved(&self, wait: &Wait) -> Option<usize> {
         let [index] = self.awaiting.get(&wait.waiter)?[..] else {
             return None;

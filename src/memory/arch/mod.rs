@@ -77,7 +77,8 @@ pub trait Arch {
         word
     }
 
-    /// Whether a word that could return into Java code lies between a frame and its supposed caller.
+    /// Whether a word that could return into Java code lies between a frame and its supposed
+    /// caller.
     fn has_java_pc_between(
         &self,
         code: &CodeCache,

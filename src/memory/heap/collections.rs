@@ -13,7 +13,8 @@ use crate::memory::layout::Field;
 use crate::memory::vm::Vm;
 use crate::sys::wait::Deadline;
 
-/// How long the heap is read again and again. It is enough for two full collections of a few gigabytes.
+/// How long the heap is read again and again. It is enough for two full collections of a few
+/// gigabytes.
 const PATIENCE: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 

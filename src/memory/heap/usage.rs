@@ -36,7 +36,8 @@ pub fn heap_usage(vm: &Vm) -> Result<HeapUsage, Failure> {
     if flags.is_on("UseSerialGC") {
         return SERIAL.usage(vm, heap);
     }
-    // With NUMA, eden has a top for each node, and the tables have none of them (mutableNUMASpace.hpp).
+    // With NUMA, eden has a top for each node, and the tables have none of them
+    // (mutableNUMASpace.hpp).
     if flags.is_on("UseParallelGC") && !flags.is_on("UseNUMA") {
         return PARALLEL.usage(vm, heap);
     }

@@ -31,8 +31,8 @@ impl<'a> Stream<'a> {
     }
 }
 
-/// A number has up to five digits of base 64, and a byte below 192 is its last. From JDK 20 on, each
-/// digit is stored plus one, so that no byte is zero (unsigned5.hpp).
+/// A number has up to five digits of base 64, and a byte below 192 is its last. From JDK 20 on,
+/// each digit is stored plus one, so that no byte is zero (unsigned5.hpp).
 fn decode(avoids_zero: bool, mut next: impl FnMut() -> Result<u32, Fault>) -> Result<u32, Fault> {
     let mut sum = 0u32;
     for place in 0..5 {

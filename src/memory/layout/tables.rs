@@ -141,7 +141,8 @@ fn missing(names: &str) -> Failure {
     Failure::NotInTables(names.to_owned())
 }
 
-/// Reads these columns of each row of a table. The table ends with a row whose first column is null.
+/// Reads these columns of each row of a table. The table ends with a row whose first column is
+/// null.
 fn read_rows<const N: usize>(
     memory: &Memory,
     symbols: &Symbols,

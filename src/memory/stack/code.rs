@@ -135,7 +135,8 @@ impl<'a> CodeCache<'a> {
         self.is_interpreter(pc) || self.is_nmethod(pc)
     }
 
-    /// Whether `pc` is in a vtable, itable or inline cache stub. Those only jump, and have no frame.
+    /// Whether `pc` is in a vtable, itable or inline cache stub. Those only jump, and have no
+    /// frame.
     pub fn is_dispatch_stub(&self, pc: u64) -> bool {
         let name = self.blob(pc).and_then(|blob| self.name(blob.address));
         name.is_ok_and(|name| name.contains("table") || name.contains("InlineCache"))

@@ -129,7 +129,8 @@ impl<'a> FrameDecoder<'a> {
                 Location::Source { file, line }
             }
         };
-        // In the middle of a collection the heap may be unreadable, and a frame is still worth having.
+        // In the middle of a collection the heap may be unreadable, and a frame is still worth
+        // having.
         let module = self.objects.read_stable(|| self.module(method.klass));
         self.lacks_a_module |= module.is_err();
         let module = module.unwrap_or_default();

@@ -28,7 +28,8 @@ impl Scene {
         let javac = Command::new("javac").arg(&source).status();
         assert!(javac.expect("javac must be in PATH").success());
 
-        // C1 compiles a method whole, where C2 would leave it at the first class that is not loaded.
+        // C1 compiles a method whole, where C2 would leave it at the first class that is not
+        // loaded.
         let options = "-Xmx64m -XX:-UsePerfData -Xcomp -XX:TieredStopAtLevel=1 \
             -XX:CompileCommand=quiet -XX:CompileCommand=compileonly,Scene::compiled*";
         let mut java = Command::new("java");

@@ -1,4 +1,5 @@
-//! Reading threads again until what the dump says about them can be trusted. Three things need that:
+//! Reading threads again until what the dump says about them can be trusted. Three things need
+//! that:
 //!
 //! - What was read from the heap during a collection may be wrong, so it must come out the same in
 //!   another collection.
@@ -126,8 +127,8 @@ impl<'r, 'a> Confirmation<'r, 'a> {
         if !are_of_one_period || !self.holds_for_all(contenders, |evidence| evidence.is_fresh) {
             return false;
         }
-        // If every collection moves a lock, its address differs between any two readings. What stays the
-        // same is which threads hold and await it, so that pattern is compared instead.
+        // If every collection moves a lock, its address differs between any two readings. What
+        // stays the same is which threads hold and await it, so that pattern is compared instead.
         let pattern = self.lock_pattern_of(contenders);
         let is_same_pattern = pattern == self.lock_pattern;
         self.lock_pattern = pattern;

@@ -39,8 +39,8 @@ pub fn compare_and_update(known: &mut JavaThread, mut new: JavaThread) -> Eviden
         // The frames are already confirmed, and only the locks are in question.
         new.trace.frames.clone_from(&known.trace.frames);
     }
-    // A collection can garble a reading. Two readings that agree confirm each other only if they were
-    // not made during the same collection.
+    // A collection can garble a reading. Two readings that agree confirm each other only if they
+    // were not made during the same collection.
     let is_independent = known.is_confirmed || new.period.is_after(known.period);
     let are_legible = known.is_legible && new.is_legible;
     if is_independent && are_legible && has_same_locks && have_same_text(known, &new) {

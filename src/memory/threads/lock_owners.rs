@@ -8,7 +8,8 @@ use crate::memory::fault::{Failure, Fault};
 use crate::memory::heap::{Collections, Objects, Period};
 use crate::memory::vm::Vm;
 
-/// A platform thread that is parked on an `AbstractOwnableSynchronizer`, and the thread that owns it.
+/// A platform thread that is parked on an `AbstractOwnableSynchronizer`, and the thread that owns
+/// it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockOwner {
     /// The Java id of the parked thread.
@@ -19,7 +20,8 @@ pub struct LockOwner {
     pub class: String,
 }
 
-/// A thread that was read during a collection is read again, until it comes out the same in another.
+/// A thread that was read during a collection is read again, until it comes out the same in
+/// another.
 pub fn lock_owners(vm: &Vm) -> Result<Vec<LockOwner>, Failure> {
     let objects = Objects::new(vm)?;
     let thread_objects = ThreadObjects::new(vm, &objects)?;

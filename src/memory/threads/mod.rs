@@ -1,8 +1,8 @@
 //! The Java threads: who they are, where they are, and what they hold and wait for.
 //!
-//! A dump is made in steps. `list` finds the threads, `sample` copies each one, `reader` decodes the
-//! copies, and `confirm` reads again whatever is in doubt. The result is a [`Dump`], which `text`
-//! prints and `snapshot` turns into the library's model.
+//! A dump is made in steps. `list` finds the threads, `sample` copies each one, `reader` decodes
+//! the copies, and `confirm` reads again whatever is in doubt. The result is a [`Dump`], which
+//! `text` prints and `snapshot` turns into the library's model.
 
 mod confirm;
 mod cycles;

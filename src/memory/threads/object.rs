@@ -44,7 +44,8 @@ impl<'a> ThreadObjects<'a> {
         })
     }
 
-    /// The object of the `JavaThread` at this address. A thread that is starting or ending has none.
+    /// The object of the `JavaThread` at this address. A thread that is starting or ending has
+    /// none.
     pub fn read(&self, thread: u64) -> Result<Option<ThreadObject>, Fault> {
         let objects = self.objects;
         let root = |field: Field| {

@@ -230,7 +230,8 @@ impl<'a> ThreadReader<'a> {
             Some(fault) => Trace::failed(fault),
             None => self.walker.walk(&sample.stack, anchor, cpu),
         };
-        // A virtual thread is the current thread a little longer than its frames are on the carrier.
+        // A virtual thread is the current thread a little longer than its frames are on the
+        // carrier.
         if let Some(object) = &mut object
             && trace.mounted.is_none()
             && trace.incomplete.is_none()

@@ -12,10 +12,12 @@ use nix::sys::time::TimeSpec;
 use crate::sys::timer::KillTimer;
 
 const ALLOWANCE: Duration = Duration::from_secs(4);
-/// A wait for a core that is this long comes from a quota. Shorter ones come from load, which slows the JVM too.
+/// A wait for a core that is this long comes from a quota. Shorter ones come from load, which slows
+/// the JVM too.
 const THROTTLED_WAIT: Duration = Duration::from_millis(40);
 
-/// The time that a reader may still lose. Waiting for the disk is no loss, since the JVM would have waited too.
+/// The time that a reader may still lose. Waiting for the disk is no loss, since the JVM would have
+/// waited too.
 pub struct Allowance {
     left: Duration,
     timer: KillTimer,

@@ -1,8 +1,9 @@
 //! Processes that empty FIFOs into files, and that cannot hold up the writer for long.
 //!
-//! A JVM writes a heap dump with its application paused, and waits for as long as a FIFO has a reader that does not
-//! read. So each FIFO is open in one process alone, which the kernel kills once it has lost its [allowance](allowance) by being
-//! stopped, frozen or throttled. The JVM's next write then fails, and the application runs on.
+//! A JVM writes a heap dump with its application paused, and waits for as long as a FIFO has a
+//! reader that does not read. So each FIFO is open in one process alone, which the kernel kills
+//! once it has lost its [allowance](allowance) by being stopped, frozen or throttled. The JVM's
+//! next write then fails, and the application runs on.
 
 mod allowance;
 mod lifeline;
@@ -46,7 +47,8 @@ pub struct Readers {
 }
 
 impl Readers {
-    /// Starts a reader for each FIFO, which must be open for writing too, so that it never reports an end.
+    /// Starts a reader for each FIFO, which must be open for writing too, so that it never reports
+    /// an end.
     pub fn start(
         fifos: Vec<File>,
         sinks: &[&File],
@@ -67,7 +69,8 @@ impl Readers {
             kept.extend(user.as_ref().map(File::as_raw_fd));
         }
 
-        // SAFETY: `start_and_reap` makes only async-signal-safe calls on the kept descriptors, and never returns.
+        // SAFETY: `start_and_reap` makes only async-signal-safe calls on the kept descriptors, and
+        // never returns.
         let parent = match unsafe { child::fork_detached(c"dump-readers", &mut kept) }? {
             ForkResult::Parent { child } => child,
             // SAFETY: this is the forked child.
@@ -75,7 +78,8 @@ impl Readers {
         };
         drop((unstarted, reporter));
 
-        // Once all have reported, each FIFO is open in its reader alone, and that reader's timer runs.
+        // Once all have reported, each FIFO is open in its reader alone, and that reader's timer
+        // runs.
         let mut readers = Self {
             parent,
             lifelines,

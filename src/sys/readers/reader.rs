@@ -25,7 +25,8 @@ pub struct Reader<'a> {
     fifo: File,
     sink: &'a File,
     lifeline: UnixStream,
-    /// The JVM cannot write while we copy out of its pipe, so the pages are first moved to this one.
+    /// The JVM cannot write while we copy out of its pipe, so the pages are first moved to this
+    /// one.
     own_pipe: (PipeReader, PipeWriter),
 }
 
@@ -103,7 +104,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Gives up the file system and our ids, as far as we have the right to, in case a container can trace us after all.
+/// Gives up the file system and our ids, as far as we have the right to, in case a container can
+/// trace us after all.
 fn give_up_rights() -> nix::Result<()> {
     if chroot(c"/proc/self/fdinfo").is_ok() {
         chdir(c"/")?;

@@ -90,7 +90,8 @@ fn check_entry_point(file: &File) -> Result<(), String> {
     let cache = ReadCache::new(file);
     let library = object::File::parse(&cache)
         .map_err(|cause| format!("it is a damaged ELF file: {cause}"))?;
-    // The loader needs no section headers, so a library may lack them. The JVM then has the last word.
+    // The loader needs no section headers, so a library may lack them. The JVM then has the last
+    // word.
     if library.kind() == ObjectKind::Dynamic && library.dynamic_symbol_table().is_none() {
         return Ok(());
     }

@@ -21,7 +21,8 @@ enum Kind {
     Native,
 }
 
-/// Checks an agent, copies it in if the JVM cannot read it, and loads it. Gives the path that the JVM loaded.
+/// Checks an agent, copies it in if the JVM cannot read it, and loads it. Gives the path that the
+/// JVM loaded.
 pub fn load_file(call: &Call, agent: &Path, options: &str) -> Result<PathBuf> {
     let bad = |cause| Error::BadFile {
         path: agent.to_owned(),

@@ -1,7 +1,7 @@
 //! Copying an agent into a JVM that cannot read it where it is.
 //!
-//! The copy stays, because the JVM may read from it later. Its directory is named for its content, so
-//! that the next load of the same agent uses it again.
+//! The copy stays, because the JVM may read from it later. Its directory is named for its content,
+//! so that the next load of the same agent uses it again.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};

@@ -1,7 +1,8 @@
 //! Heap dumps, delivered to the caller.
 //!
-//! The JVM writes its dump either into FIFOs (`piped`) or into a file of its own (`staged`). Either way
-//! the dump reaches a disk at full speed first, and is compressed or sent on afterwards (`export`).
+//! The JVM writes its dump either into FIFOs (`piped`) or into a file of its own (`staged`). Either
+//! way the dump reaches a disk at full speed first, and is compressed or sent on afterwards
+//! (`export`).
 
 mod export;
 mod piped;
@@ -41,7 +42,8 @@ pub struct HeapDumpOptions {
     pub gzip: bool,
     /// Replace an existing file, once the new dump is whole.
     pub overwrite: bool,
-    /// Use FIFOs even where the freezer of cgroup v1 could hold the caller, and with it the JVM's pause.
+    /// Use FIFOs even where the freezer of cgroup v1 could hold the caller, and with it the JVM's
+    /// pause.
     pub risk_freeze: bool,
 }
 
@@ -130,8 +132,8 @@ impl<'a> Dump<'a> {
         Ok(self.take(&file, dir)?.unwrap_or(file))
     }
 
-    /// Pipes a checked dump into `file`, which is in `dir`. Where the pause would then depend on us, the
-    /// JVM writes a file of its own instead, and this gives that one.
+    /// Pipes a checked dump into `file`, which is in `dir`. Where the pause would then depend on
+    /// us, the JVM writes a file of its own instead, and this gives that one.
     fn take(&self, file: &File, dir: &Path) -> Result<Option<File>> {
         let stage = |why| self.stage(why, dir).map(Some);
         if !self.support.to_pipe {

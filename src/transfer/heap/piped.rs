@@ -1,9 +1,9 @@
 //! A heap dump through FIFOs, which take no space in the JVM's file system.
 //!
-//! From JDK 22 on, each of the JVM's dump threads writes its part of the heap to `PATH.pN`, to be merged
-//! later (`DumpMerger` in heapDumper.cpp). As FIFOs these look empty to the merge, which is left to us.
-//! The JVM opens them with its application paused, and would wait for ever if their readers had been
-//! killed. So it is given paths that exist only while a reader does.
+//! From JDK 22 on, each of the JVM's dump threads writes its part of the heap to `PATH.pN`, to be
+//! merged later (`DumpMerger` in heapDumper.cpp). As FIFOs these look empty to the merge, which is
+//! left to us. The JVM opens them with its application paused, and would wait for ever if their
+//! readers had been killed. So it is given paths that exist only while a reader does.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -27,8 +27,8 @@ const MERGE_STEP: u64 = 32 << 20;
 const NAME: &str = "heap";
 
 impl Dump<'_> {
-    /// Writes the dump to `file`, with the help of unnamed files in `dir`. Gives `false`, before any
-    /// pause, if the JVM needs to see the readers and cannot.
+    /// Writes the dump to `file`, with the help of unnamed files in `dir`. Gives `false`, before
+    /// any pause, if the JVM needs to see the readers and cannot.
     pub(super) fn pipe(&self, file: &File, dir: &Path) -> Result<bool> {
         let mut parts = Vec::new();
         for _ in 0..self.part_count()? {
@@ -176,8 +176,8 @@ fn start_visible_readers(
         if !is_reader(target, pid) {
             return Ok(None);
         }
-        // A path through /proc/PID/net needs no rights over the reader, and fails to resolve once the
-        // reader has ended. The JVM's `open` then fails instead of waiting.
+        // A path through /proc/PID/net needs no rights over the reader, and fails to resolve once
+        // the reader has ended. The JVM's `open` then fails instead of waiting.
         let path = format!(
             "/proc/{pid}/net/stat/../../../..{}",
             scratch.path(&fifo_names[index])

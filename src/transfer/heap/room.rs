@@ -43,7 +43,8 @@ pub fn first_with(dirs: &[PathBuf], needed: u64) -> Result<PathBuf> {
 }
 
 /// Runs `write` with about `bytes` set aside for `file`, and gives back what it did not use. A disk
-/// takes writes a third faster into space that is set aside, so this is done wherever there is plenty.
+/// takes writes a third faster into space that is set aside, so this is done wherever there is
+/// plenty.
 pub fn with_reserved<T>(file: &File, bytes: u64, write: impl FnOnce() -> Result<T>) -> Result<T> {
     let has_plenty = fstatvfs(file).is_ok_and(|found| free(&found) / 4 > bytes);
     if has_plenty && !is_in_memory(file) {

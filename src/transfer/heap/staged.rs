@@ -13,12 +13,13 @@ use crate::transfer::places;
 use crate::transfer::scratch::Scratch;
 
 const NAME: &str = "heap.hprof";
-/// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if that is less.
+/// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if
+/// that is less.
 const MOST_RESERVE: u64 = 1 << 30;
 
 impl Dump<'_> {
-    /// Gives the dump as an open file that no longer has a name. `why` tells why it is not piped, and
-    /// `destination` is our directory that it is bound for.
+    /// Gives the dump as an open file that no longer has a name. `why` tells why it is not piped,
+    /// and `destination` is our directory that it is bound for.
     pub(super) fn stage(&self, why: &'static str, destination: &Path) -> Result<File> {
         let preflight = self.call.client.preflight()?;
         let target = preflight.target_fs()?;
@@ -45,7 +46,8 @@ impl Dump<'_> {
         Ok(file)
     }
 
-    /// A directory with room, on disk if possible, because a file in memory counts against a container's limit.
+    /// A directory with room, on disk if possible, because a file in memory counts against a
+    /// container's limit.
     fn staging_dir(
         &self,
         preflight: &Preflight,
@@ -80,7 +82,8 @@ impl Dump<'_> {
         })
     }
 
-    /// The JVM's directories that are meant for such a file. A volume with anything in it may be a database's.
+    /// The JVM's directories that are meant for such a file. A volume with anything in it may be a
+    /// database's.
     fn spare_dirs(&self, preflight: &Preflight, destination: &Path) -> Result<Vec<Dir>> {
         let target = preflight.target_fs()?;
         let mut paths = Vec::new();

@@ -48,7 +48,8 @@ fn a_deadlock_is_found_while_signals_wake_its_threads() {
     let client = app.spawn_rattach("threaddump --force --json");
     let is_done = AtomicBool::new(false);
     let run = std::thread::scope(|scope| {
-        // The JVM handles SIGPIPE by doing nothing, and the kernel prefers the thread whose id is given.
+        // The JVM handles SIGPIPE by doing nothing, and the kernel prefers the thread whose id is
+        // given.
         scope.spawn(|| {
             while !is_done.load(Ordering::Relaxed) {
                 kill(Pid::from_raw(tid), Signal::SIGPIPE).unwrap();

@@ -12,7 +12,8 @@ use crate::harness::*;
 /// moves the threads' objects.
 const SCENES: &str = "heap:20 gc states deadlock mixed-deadlock lock-deadlock";
 
-/// The threads of the scenes. Before JDK 11 a lambda's class is numbered from a word that collections overwrite.
+/// The threads of the scenes. Before JDK 11 a lambda's class is numbered from a word that
+/// collections overwrite.
 fn still_threads(dump: &Value) -> BTreeMap<u64, Value> {
     let mut threads = waiting(dump);
     threads.retain(|_, thread| {

@@ -65,7 +65,8 @@ fn children(client: &Running) -> Vec<Pid> {
         .collect()
 }
 
-/// Takes forced dumps until `halt` has caught one while it holds a thread, and gives that one, still halted.
+/// Takes forced dumps until `halt` has caught one while it holds a thread, and gives that one,
+/// still halted.
 fn halted_while_holding(
     app: &App,
     wrapper: &str,

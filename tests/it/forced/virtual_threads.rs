@@ -64,7 +64,8 @@ fn assert_equals_oracle(app: &App) {
     );
 }
 
-/// `rattach` runs the binary on one JVM, wherever that is, and `read` reads a file in its directory.
+/// `rattach` runs the binary on one JVM, wherever that is, and `read` reads a file in its
+/// directory.
 pub fn assert_equals_oracle_through(rattach: impl Fn(&str) -> Run, read: impl Fn(&str) -> Vec<u8>) {
     // The oracle comes second, because the JVM changes the chunks that it walks.
     let dump = rattach(FORCED).json();

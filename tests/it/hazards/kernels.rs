@@ -1,4 +1,5 @@
-//! Kernels whose `/proc` tells less. A file mounted over a process's `status` stands in for old ones.
+//! Kernels whose `/proc` tells less. A file mounted over a process's `status` stands in for old
+//! ones.
 
 mod as_root {
     use std::fs;

@@ -79,8 +79,8 @@ fn rattach_on(app: &Guest, arguments: &str) -> Run {
         .run(&format!("rattach {} --timeout 100s {arguments}", app.pid))
 }
 
-/// A forced dump leaves out its locks if it cannot confirm them within 5 s, which is not long for an
-/// emulator on a busy host.
+/// A forced dump leaves out its locks if it cannot confirm them within 5 s, which is not long for
+/// an emulator on a busy host.
 fn dump_with_locks(app: &Guest, arguments: &str) -> Run {
     eventually("a dump with locks", || {
         let run = rattach_on(app, arguments);
@@ -272,7 +272,8 @@ fn virtual_threads_of_jdk21() {
 #[test]
 #[ignore = "needs qemu"]
 fn virtual_threads_of_jdk27() {
-    // With signed return addresses this scene crashes the JVM, so those are left to the core's test.
+    // With signed return addresses this scene crashes the JVM, so those are left to the core's
+    // test.
     virtual_threads_equal_the_jvms(&boot(&AARCH64, 27), C1);
 }
 

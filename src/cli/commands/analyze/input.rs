@@ -24,7 +24,8 @@ pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<Strin
         virtual_threads,
         ..ThreadDumpOptions::default()
     };
-    // A core from the middle of a collection has no legible heap, and the analysis says what it lacks.
+    // A core from the middle of a collection has no legible heap, and the analysis says what it
+    // lacks.
     add(core
         .threads(options(true))
         .or_else(|_| core.threads(options(false)))?);

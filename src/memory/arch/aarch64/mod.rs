@@ -82,8 +82,8 @@ impl Arch for Aarch64 {
         (number == FP).then_some(frame.fp)
     }
 
-    /// The prologues and epilogues are those of `build_frame` and `remove_frame`, and of `enter` and
-    /// `leave` (macroAssembler_aarch64.cpp).
+    /// The prologues and epilogues are those of `build_frame` and `remove_frame`, and of `enter`
+    /// and `leave` (macroAssembler_aarch64.cpp).
     fn caller_of_running(
         &self,
         code: &CodeCache,

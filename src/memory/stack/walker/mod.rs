@@ -205,7 +205,8 @@ impl<'a> Walker<'a> {
                 return self.frame_beneath_native(stack, frame.sp.plus(offset));
             }
             if site.blob.frame_size == 0 {
-                // A virtual thread's frames return to a stub that fetches more of them from the heap.
+                // A virtual thread's frames return to a stub that fetches more of them from the
+                // heap.
                 let Ok(carrier) = self.carrier_frame(stack, frame, trace) else {
                     return Err(Fault::FramelessStub);
                 };

@@ -138,7 +138,8 @@ impl Decoder<'_, '_> {
             return Ok(());
         };
 
-        // A carrier takes frames from the top of the chunks, so a stack with both its ends is whole.
+        // A carrier takes frames from the top of the chunks, so a stack with both its ends is
+        // whole.
         let has_bottom = reading.frames.last().map(Frame::method) == Some(FIRST_METHOD);
         if !has_bottom && reading.incomplete.is_none() {
             return Err(Fault::Mounting);
