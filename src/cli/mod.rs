@@ -1,6 +1,6 @@
 //! From a command line to an exit code.
 //!
-//! A command gets a [`Context`], which names its JVM, and returns a value. The [`Printer`] then
+//! A command gets a `Context`, which names its JVM, and returns a value. The `Printer` then
 //! writes that value as text or as JSON. A command that repeats is handed the printer, and one
 //! that passes on the JVM's own bytes is handed a writer.
 

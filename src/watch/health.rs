@@ -1,6 +1,6 @@
 //! What a watcher reports.
 
-/// A change in what a [`Watcher`] knows.
+/// A change in what a [`Watcher`](super::Watcher) knows.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Change {
