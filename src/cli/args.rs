@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::commands::Command;
 use super::failure::Usage;
@@ -38,43 +38,43 @@ pub struct Global {
     /// Read a core file in place of a target
     ///
     /// This works with threaddump, analyze and printflag, on a core from the kernel or from gcore.
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     pub core: Option<PathBuf>,
     /// With --core, look for the JVM's files under this directory
     ///
     /// It stands for / in the paths that the core names, and no link leads out of it.
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
     /// Print JSON, and failures as JSON on stderr
     ///
     /// There is one document, or one a line from a command that repeats.
-    #[arg(long, global = true)]
+    #[arg(long)]
     pub json: bool,
     /// Bound the call, as in 500ms, 10s or 2m
     ///
     /// With collect, it bounds each step. By default the handshake has 10 s and a reply 30 s,
     /// except that dumpheap, inspectheap, load and jcmd take as long as they need.
-    #[arg(long, global = true, value_name = "DUR", value_parser = duration)]
+    #[arg(long, value_name = "DUR", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// Wait this long for the target to appear and become attachable
-    #[arg(long, global = true, value_name = "DUR", value_parser = duration)]
+    #[arg(long, value_name = "DUR", value_parser = duration)]
     pub wait: Option<Duration>,
     /// Use an existing socket or fail; never send SIGQUIT
-    #[arg(long, global = true)]
+    #[arg(long)]
     pub no_signal: bool,
     /// Send SIGQUIT to a program that embeds the JVM, whoever handles it
     ///
     /// There is then no check that the signal would reach the JVM's own handler, and the program
     /// may exit on it.
-    #[arg(long, global = true, conflicts_with = "no_signal")]
+    #[arg(long, conflicts_with = "no_signal")]
     pub signal: bool,
     /// Show each handshake step with its time
     ///
     /// The steps go to stderr.
-    #[arg(short, long, global = true)]
+    #[arg(short, long)]
     pub verbose: bool,
     /// Show no notes or progress; with ps, print only pids
-    #[arg(short, long, global = true)]
+    #[arg(short, long)]
     pub quiet: bool,
 }
 
@@ -82,7 +82,9 @@ impl Cli {
     /// Parses a command line. A request for help or for the version comes back as clap's error.
     pub fn read(words: Vec<OsString>) -> Result<Self> {
         let words = rewrite_for_clap(words);
-        let error = match Self::try_parse_from(&words) {
+        let is_named = |command: &str| words.iter().any(|word| word == command);
+        let matches = with_global_options(is_named).try_get_matches_from(&words);
+        let error = match matches.and_then(|matches| Self::from_arg_matches(&matches)) {
             Ok(cli) => {
                 if cli.global.core.is_none() {
                     ensure_target_comes_first(&words)?;
@@ -125,7 +127,24 @@ impl Cli {
 
 /// The whole command line as the help and the man page show it.
 pub fn definition() -> clap::Command {
-    Cli::command().mut_subcommands(with_target_in_usage)
+    with_global_options(|_| true).mut_subcommands(with_target_in_usage)
+}
+
+/// Lets the global options also stand after the chosen commands. clap would copy them into every
+/// command, which is a tenth of a short call.
+fn with_global_options(is_chosen: impl Fn(&str) -> bool) -> clap::Command {
+    let parser = Cli::command();
+    let options = parser
+        .get_arguments()
+        .filter(|argument| !argument.is_positional());
+    let options: Vec<_> = options.map(|option| option.clone().global(true)).collect();
+    parser.mut_subcommands(|command| {
+        if is_chosen(command.get_name()) {
+            command.args(&options)
+        } else {
+            command
+        }
+    })
 }
 
 /// Puts the target into a command's usage line, where clap leaves it out.

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use serde::Serialize;
 
-use crate::cli::args::Cli;
+use crate::cli::args::definition;
 use crate::cli::output::Output;
 use crate::cli::printer::Printable;
 
@@ -24,7 +23,7 @@ pub struct Script {
 impl Args {
     pub fn run(&self) -> Script {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "rattach", &mut script);
+        clap_complete::generate(self.shell, &mut definition(), "rattach", &mut script);
         Script {
             script: String::from_utf8_lossy(&script).into_owned(),
         }
