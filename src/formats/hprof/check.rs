@@ -2,21 +2,10 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
+use super::tags::record::{self, HEAP_DUMP, HEAP_DUMP_END, HEAP_DUMP_SEGMENT};
+use super::tags::{FILE_HEADER_BYTES, MAGIC, RECORD_HEADER_BYTES};
 use crate::error::{Error, Result, plain};
 
-/// The record that ends a segmented dump.
-pub const END_RECORD: [u8; RECORD_HEADER_BYTES] = [HEAP_DUMP_END, 0, 0, 0, 0, 0, 0, 0, 0];
-
-/// Old JDK 8 builds write a small heap as this one record, with no end record.
-const HEAP_DUMP: u8 = 0x0c;
-const HEAP_DUMP_SEGMENT: u8 = 0x1c;
-const HEAP_DUMP_END: u8 = 0x2c;
-
-const MAGIC: &[u8] = b"JAVA PROFILE 1.0.";
-/// The file's header has the format's name, the size of an id and a time.
-const FILE_HEADER_BYTES: usize = 31;
-/// A record's header has a tag, a time and the length of its body.
-const RECORD_HEADER_BYTES: usize = 9;
 /// Only the headers are read, so a larger buffer would be filled in vain.
 const BUFFER_BYTES: usize = 4096;
 
@@ -46,8 +35,7 @@ fn walk(file: &mut BufReader<impl Read + Seek>) -> io::Result<u64> {
         let mut record = [0; RECORD_HEADER_BYTES];
         file.read_exact(&mut record)?;
         let [tag, _, _, _, _, length @ ..] = record;
-        let is_known_tag = matches!(tag, 1..=0x0e | HEAP_DUMP_SEGMENT | HEAP_DUMP_END);
-        if !is_known_tag || last_tag == HEAP_DUMP_END {
+        if !record::is_known(tag) || last_tag == HEAP_DUMP_END {
             return broken(format!("no record starts at byte {position}"));
         }
         let length = u32::from_be_bytes(length);
@@ -70,6 +58,7 @@ mod tests {
 
     use super::*;
     use crate::formats::for_any;
+    use crate::formats::hprof::END_RECORD;
 
     #[test]
     fn only_the_whole_dump_passes() {
