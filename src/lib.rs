@@ -83,7 +83,7 @@ mod watch;
 
 pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool,
-    StuckThread, Wait, find_deadlocks,
+    Severity, StuckThread, Wait, find_deadlocks,
 };
 pub use attach::doctor::{Check, Diagnosis};
 pub use attach::flags::FlagChange;

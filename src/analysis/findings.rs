@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use serde::Serialize;
-
+use super::finding::{Finding, FindingKind};
 use super::graph::Graph;
 use super::groups::{Pool, bucket, outline, pools, shown_name};
 use super::{Analysis, Blocker, Deadlock, GrowingPool, StuckThread, count};
@@ -11,51 +10,6 @@ use crate::snapshot::{Coverage, Crash, Lock, LockRelation, Thread, ThreadKind};
 
 /// Of a longer cycle, only this many waits are spelled out.
 const WAITS_SHOWN: usize = 6;
-
-/// Something that is wrong.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What sort of thing.
-    pub kind: FindingKind,
-    /// It, in one line.
-    pub title: String,
-    /// The evidence, a line each.
-    pub details: Vec<String>,
-}
-
-/// The sorts of [`Finding`], worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum FindingKind {
-    /// The JVM has ended with a fatal error.
-    Crash,
-    /// Threads wait for each other.
-    Deadlock,
-    /// A thread holds up others.
-    Blocker,
-    /// Threads wait for a lock whose owner the dump does not show.
-    Contention,
-    /// Threads make no progress.
-    Stuck,
-    /// A pool grows.
-    Growth,
-}
-
-impl FindingKind {
-    /// A word for it.
-    pub(crate) fn label(self) -> &'static str {
-        match self {
-            Self::Crash => "Crash",
-            Self::Deadlock => "Deadlock",
-            Self::Blocker => "Blocker",
-            Self::Contention => "Contention",
-            Self::Stuck => "Stuck",
-            Self::Growth => "Growth",
-        }
-    }
-}
 
 /// The findings, worst first.
 pub fn of(analysis: &Analysis, graph: &Graph) -> Vec<Finding> {
@@ -84,11 +38,7 @@ fn crash(crash: &Crash, threads: &[Thread]) -> Finding {
             details.push(format!("at {frame}"));
         }
     }
-    Finding {
-        kind: FindingKind::Crash,
-        title: crash.to_string(),
-        details,
-    }
+    Finding::problem(FindingKind::Crash, crash.to_string(), details)
 }
 
 fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {
@@ -118,11 +68,9 @@ fn deadlock(deadlock: &Deadlock, dumps: usize) -> Finding {
     if deadlock.waits.len() > WAITS_SHOWN {
         details.push(format!("and {} more", deadlock.waits.len() - WAITS_SHOWN));
     }
-    Finding {
-        kind: FindingKind::Deadlock,
-        title,
-        details,
-    }
+    let mut finding = Finding::problem(FindingKind::Deadlock, title, details);
+    finding.threads.clone_from(&deadlock.threads);
+    finding
 }
 
 /// The queues behind known and unknown owners, the longest first.
@@ -176,11 +124,7 @@ fn blocker(blocker: &Blocker, thread: &Thread, waiters: &[&Thread]) -> Finding {
         details.push(format!("it is {state} at {top}"));
     }
     details.push(format!("waiting: {}", names(waiters)));
-    Finding {
-        kind: FindingKind::Blocker,
-        title,
-        details,
-    }
+    Finding::problem(FindingKind::Blocker, title, details)
 }
 
 fn contention(lock: &Lock, waiters: &[&Thread], coverage: Coverage) -> Finding {
@@ -191,11 +135,11 @@ fn contention(lock: &Lock, waiters: &[&Thread], coverage: Coverage) -> Finding {
     let why = why_owner_is_unknown(lock, waiters[0], coverage);
     details.push(format!("the owner is unknown: {why}"));
     details.push(format!("waiting: {}", names(waiters)));
-    Finding {
-        kind: FindingKind::Contention,
-        title: format!("{} waiting for {lock}", count(waiters.len(), "thread")),
+    Finding::problem(
+        FindingKind::Contention,
+        format!("{} waiting for {lock}", count(waiters.len(), "thread")),
         details,
-    }
+    )
 }
 
 fn why_owner_is_unknown(lock: &Lock, waiter: &Thread, coverage: Coverage) -> &'static str {
@@ -241,21 +185,21 @@ fn stuck(group: &[&StuckThread], all_threads: &[Thread]) -> Finding {
     }
     title += &format!(" at the same place through {dumps} dumps");
     let frames = outline(&threads[0].frames);
-    Finding {
-        kind: FindingKind::Stuck,
+    Finding::problem(
+        FindingKind::Stuck,
         title,
-        details: frames.iter().map(|frame| format!("at {frame}")).collect(),
-    }
+        frames.iter().map(|frame| format!("at {frame}")).collect(),
+    )
 }
 
 fn growth(pool: &GrowingPool) -> Finding {
     let name = shown_name(&pool.pool);
     let size = count(pool.to, "thread");
-    Finding {
-        kind: FindingKind::Growth,
-        title: format!("{name} grew from {} to {size}", pool.from),
-        details: Vec::new(),
-    }
+    Finding::problem(
+        FindingKind::Growth,
+        format!("{name} grew from {} to {size}", pool.from),
+        Vec::new(),
+    )
 }
 
 fn names(threads: &[&Thread]) -> String {

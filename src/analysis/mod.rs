@@ -2,6 +2,7 @@
 
 mod blockers;
 mod deadlocks;
+mod finding;
 mod findings;
 mod graph;
 mod groups;
@@ -13,7 +14,7 @@ use serde::Serialize;
 
 pub use blockers::Blocker;
 pub use deadlocks::{Deadlock, Wait, find_deadlocks};
-pub use findings::{Finding, FindingKind};
+pub use finding::{Finding, FindingKind, Severity};
 pub use groups::{Group, Pool};
 pub(crate) use groups::{bucket, outline};
 #[cfg(feature = "html")]
