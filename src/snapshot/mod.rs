@@ -132,6 +132,7 @@ impl Snapshot {
                 continue;
             };
             thread.cpu_millis = known.cpu_millis;
+            thread.elapsed_millis = known.elapsed_millis;
             let first_lock = known.locks.into_iter().next();
             let Some(lock) = first_lock.filter(|lock| lock.relation == LockRelation::AwaitsClass)
             else {

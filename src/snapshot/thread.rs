@@ -24,6 +24,13 @@ pub struct Thread {
     pub state: Option<ThreadState>,
     /// The CPU time of its life so far.
     pub cpu_millis: Option<f64>,
+    /// The time in which it has used that CPU time.
+    #[serde(skip)]
+    pub elapsed_millis: Option<f64>,
+    /// Whether it waits inside the JVM while Java calls it runnable. Before JDK 17 nothing else
+    /// shows a wait for the initialisation of a class.
+    #[serde(skip)]
+    pub waits_in_vm: bool,
     /// The virtual thread that it carries, whose frames then come first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub carrying: Option<u64>,

@@ -125,6 +125,7 @@ fn hotspot(line: &str) -> Option<Header> {
     for field in fields.split_ascii_whitespace() {
         read_hotspot_field(field, &mut header.thread);
     }
+    header.thread.waits_in_vm = fields.contains("in Object.wait()");
     let status = STATUSES.iter().find(|(words, _)| fields.contains(words));
     header.likely_state = status.map(|(_, state)| *state);
     Some(header)
@@ -135,6 +136,7 @@ fn read_hotspot_field(field: &str, thread: &mut Thread) {
         match key {
             "nid" => thread.nid = parse_nid(value).or(thread.nid),
             "cpu" => thread.cpu_millis = parse_millis(value),
+            "elapsed" => thread.elapsed_millis = parse_seconds(value).map(|time| time * 1000.0),
             _ => {}
         }
     } else if field == "virtual" {
@@ -167,6 +169,10 @@ fn parse_nid(text: &str) -> Option<u64> {
 /// Reads `1.25ms`, which has a comma in some locales.
 fn parse_millis(text: &str) -> Option<f64> {
     text.strip_suffix("ms")?.replace(',', ".").parse().ok()
+}
+
+fn parse_seconds(text: &str) -> Option<f64> {
+    text.strip_suffix('s')?.replace(',', ".").parse().ok()
 }
 
 fn visualvm(line: &str) -> Option<Header> {

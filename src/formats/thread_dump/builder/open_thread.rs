@@ -70,6 +70,8 @@ pub fn settle_thread(thread: &mut Thread) {
     if thread.state.is_none() {
         thread.state = state_from_stack(thread);
     }
+    thread.waits_in_vm &= thread.state == Some(ThreadState::Runnable)
+        && !thread.frames.first().is_some_and(is_object_wait);
     settle_locks(thread);
 }
 
