@@ -72,7 +72,7 @@ impl Counters {
         if !file.starts_with(&MAGIC) || file[MAJOR_VERSION] != 2 {
             return Err(malformed("its header is not that of version 2"));
         }
-        let reader = Reader {
+        let reader = Cursor {
             file: &file,
             is_little_endian: file[BYTE_ORDER] == 1,
         };
@@ -129,12 +129,12 @@ impl Counters {
 }
 
 /// Reads fields in the file's byte order. Each method gives `None` if the file is corrupt.
-struct Reader<'a> {
+struct Cursor<'a> {
     file: &'a [u8],
     is_little_endian: bool,
 }
 
-impl Reader<'_> {
+impl Cursor<'_> {
     fn entries(&self) -> Option<Vec<Entry>> {
         let mut entries = Vec::new();
         let mut start = self.size(ENTRY_OFFSET)?;

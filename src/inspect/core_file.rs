@@ -11,7 +11,7 @@ use crate::attach::REPLY_TIMEOUT;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
-use crate::memory::{CoreSource, Dump, Reader};
+use crate::memory::{CoreSource, ForcedDump, Reader};
 use crate::snapshot::Snapshot;
 use crate::sys::wait::Deadline;
 
@@ -85,7 +85,7 @@ impl CoreFile {
         self.source.explain(flags)
     }
 
-    fn dump(&mut self, options: ThreadDumpOptions) -> Result<Dump> {
+    fn dump(&mut self, options: ThreadDumpOptions) -> Result<ForcedDump> {
         if options.extended {
             let refusal = "a core does not give the threads' allocation and class counts";
             return Err(Error::BadArgument(refusal.into()));
@@ -101,7 +101,7 @@ impl CoreFile {
         Ok(dump)
     }
 
-    fn write_preface(&self, dump: &Dump, out: &mut impl Write) -> io::Result<()> {
+    fn write_preface(&self, dump: &ForcedDump, out: &mut impl Write) -> io::Result<()> {
         if let Some(crash) = self.source.crash(dump) {
             writeln!(out, "Crash: {crash}\n")?;
         }

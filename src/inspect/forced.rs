@@ -9,7 +9,7 @@ use crate::analysis::{self, Deadlock};
 use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
-use crate::memory::{Dump, LiveSource, LockOwner, Reader};
+use crate::memory::{ForcedDump, LiveSource, LockOwner, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
 
@@ -36,7 +36,7 @@ impl Inspector {
         self.read(Reader::lock_owners)
     }
 
-    fn dump(&self) -> Result<Dump> {
+    fn dump(&self) -> Result<ForcedDump> {
         let dump = self.read(Reader::thread_dump)?;
         self.client.options.step(format_args!(
             "read the stacks; no thread stood for more than {} µs",
@@ -82,7 +82,7 @@ fn unless_no_hotspot(client: &Client, error: Error) -> Error {
 }
 
 /// Writes the threads, and then their deadlocks.
-pub(super) fn write_dump(dump: &Dump, mut out: impl Write) -> Result<()> {
+pub(super) fn write_dump(dump: &ForcedDump, mut out: impl Write) -> Result<()> {
     let mut deadlocks = Vec::new();
     if dump.has_contention() {
         deadlocks = analysis::find_deadlocks(&dump.to_snapshot());

@@ -15,7 +15,7 @@ use crate::attach::Call;
 use crate::attach::capabilities::Capabilities;
 use crate::error::{Error, Result};
 use crate::formats::{self, thread_dump};
-use crate::memory::{Dump, Reader};
+use crate::memory::{ForcedDump, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::transfer::dump_all_threads;
 
@@ -117,7 +117,7 @@ impl Inspector {
     }
 
     /// Gives nothing if the JVM has no virtual thread, and then no thread has been stopped.
-    fn virtual_threads_from_memory(&self) -> Result<Option<Dump>> {
+    fn virtual_threads_from_memory(&self) -> Result<Option<ForcedDump>> {
         if !self.read(Reader::has_virtual_threads)? {
             return Ok(None);
         }

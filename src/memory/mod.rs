@@ -28,4 +28,4 @@ pub use layout::LoadedLibrary;
 pub use reader::Reader;
 pub use source::core_file::CoreSource;
 pub use source::live::{LiveSource, loaded_libraries};
-pub use threads::{Dump, LockOwner};
+pub use threads::{ForcedDump, LockOwner};

@@ -9,7 +9,7 @@ use super::flags::FlagTable;
 use super::layout::Layout;
 use super::pages::Memory;
 use super::source::Source;
-use super::threads::{self, Dump, LockOwner};
+use super::threads::{self, ForcedDump, LockOwner};
 use super::vm::Vm;
 use crate::error::Error;
 use crate::formats::flags::Flag;
@@ -36,13 +36,13 @@ impl Reader {
     }
 
     /// The Java threads, with their stacks and locks.
-    pub fn thread_dump(&mut self, deadline: Deadline) -> Result<Dump, Error> {
-        self.read(deadline, |vm| Dump::read(vm, false))
+    pub fn thread_dump(&mut self, deadline: Deadline) -> Result<ForcedDump, Error> {
+        self.read(deadline, |vm| ForcedDump::read(vm, false))
     }
 
     /// The same with the virtual threads, each as a thread of its own.
-    pub fn dump_with_virtual_threads(&mut self, deadline: Deadline) -> Result<Dump, Error> {
-        self.read(deadline, |vm| Dump::read(vm, true))
+    pub fn dump_with_virtual_threads(&mut self, deadline: Deadline) -> Result<ForcedDump, Error> {
+        self.read(deadline, |vm| ForcedDump::read(vm, true))
     }
 
     /// Whether any virtual thread is alive. No thread is stopped for this.

@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-pub struct Dump {
+pub struct Threads {
     pid: u32,
     time: Option<String>,
     vm: Option<String>,
@@ -46,7 +46,7 @@ pub struct Dump {
     deadlocks: Vec<Deadlock>,
 }
 
-impl Dump {
+impl Threads {
     fn new(pid: u32, snapshot: Snapshot) -> Self {
         Self {
             pid,
@@ -82,9 +82,9 @@ impl Args {
         Ok(())
     }
 
-    pub fn run(&self, context: &Context) -> Result<Dump> {
+    pub fn run(&self, context: &Context) -> Result<Threads> {
         if let Some(mut core) = context.core()? {
-            return Ok(Dump::new(core.pid(), core.threads(self.options())?));
+            return Ok(Threads::new(core.pid(), core.threads(self.options())?));
         }
         let jvm = context.jvm()?;
         let snapshot = if !self.force {
@@ -94,7 +94,7 @@ impl Args {
         } else {
             jvm.forced_threads()?
         };
-        Ok(Dump::new(jvm.pid(), snapshot))
+        Ok(Threads::new(jvm.pid(), snapshot))
     }
 
     fn options(&self) -> ThreadDumpOptions {

@@ -1,7 +1,7 @@
 //! The Java threads: who they are, where they are, and what they hold and wait for.
 //!
 //! A dump is made in steps. `list` finds the threads, `sample` copies each one, `reader` decodes
-//! the copies, and `confirm` reads again whatever is in doubt. The result is a [`Dump`], which
+//! the copies, and `confirm` reads again whatever is in doubt. The result is a [`ForcedDump`], which
 //! `text` prints and `snapshot` turns into the library's model.
 
 mod confirm;
@@ -42,7 +42,7 @@ use virtual_threads::Listed;
 const BATCH: usize = 32;
 
 /// The Java threads of one reading. `Display` gives them in the layout of the JVM's own dump.
-pub struct Dump {
+pub struct ForcedDump {
     threads: Vec<JavaThread>,
     /// Whether the locks could be confirmed. If not, no thread shows any.
     has_locks: bool,
@@ -54,7 +54,7 @@ pub struct Dump {
     pub longest_stop: Duration,
 }
 
-impl Dump {
+impl ForcedDump {
     pub(super) fn read(vm: &Vm, with_virtual_threads: bool) -> Result<Self, Failure> {
         // An unknown architecture is named before anything else that is unknown because of it.
         vm.arch()?;

@@ -2,9 +2,9 @@
 
 use std::time::SystemTime;
 
-use super::Dump;
+use super::ForcedDump;
 
-impl Dump {
+impl ForcedDump {
     /// Dates the dump to when its memory was copied.
     pub fn set_time(&mut self, time: SystemTime) {
         self.time = time;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Dump;
+use super::ForcedDump;
 use super::locks::Wait;
 use super::thread::JavaThread;
 use super::virtual_threads::Listed;
@@ -14,7 +14,7 @@ use crate::snapshot::{
     Coverage, Frame, Lock, LockRelation, Snapshot, Stack, Thread, ThreadKind, ThreadState,
 };
 
-impl Dump {
+impl ForcedDump {
     pub fn to_snapshot(&self) -> Snapshot {
         let mut shared = Shared::default();
         let mut threads = Vec::with_capacity(self.threads.len());

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::ops::Range;
 
-use super::Dump;
+use super::ForcedDump;
 use super::locks::Wait;
 use super::status::Status;
 use super::thread::JavaThread;
@@ -12,7 +12,7 @@ use crate::memory::heap::Object;
 
 const PIECE_BYTES: usize = 64 << 10;
 
-impl fmt::Display for Dump {
+impl fmt::Display for ForcedDump {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.timestamp())?;
         writeln!(f, "Full thread dump {}:\n", self.title())?;

@@ -24,7 +24,7 @@ use crate::memory::address::Address;
 use crate::memory::arch::{self, Arch};
 use crate::memory::fault::Fault;
 use crate::memory::layout::LIBJVM;
-use crate::memory::threads::Dump;
+use crate::memory::threads::ForcedDump;
 use crate::process::Dir;
 use crate::snapshot::Crash;
 use crash::FatalSignal;
@@ -87,7 +87,7 @@ impl CoreSource {
     }
 
     /// The crash that the core shows, with its thread named as in `dump`.
-    pub fn crash(&self, dump: &Dump) -> Option<Crash> {
+    pub fn crash(&self, dump: &ForcedDump) -> Option<Crash> {
         let (index, fatal) = self.crash?;
         let frame = self.arch()?.cpu(&fatal.registers).frame;
         let notes = &self.image.notes;
