@@ -8,6 +8,7 @@ use super::{Call, Preflight, REPLY_TIMEOUT, conditions};
 use crate::detect::discover::Target;
 use crate::detect::{CounterFile, Libraries};
 use crate::error::Result;
+use crate::memory::LiveReader;
 use crate::options::Options;
 use crate::process::{Process, TargetFs};
 
@@ -19,6 +20,7 @@ const START_POLL: Duration = Duration::from_millis(5);
 pub struct Client {
     pub process: Arc<Process>,
     pub options: Options,
+    pub memory: LiveReader,
     pub(super) protocol: OnceLock<Protocol>,
 }
 
@@ -28,8 +30,10 @@ impl Client {
     }
 
     pub(super) fn new(process: Process, options: Options) -> Self {
+        let process = Arc::new(process);
         Self {
-            process: Arc::new(process),
+            memory: LiveReader::new(process.clone()),
+            process,
             options,
             protocol: OnceLock::new(),
         }
@@ -55,7 +59,7 @@ impl Client {
     }
 
     pub fn preflight(&self) -> Result<Preflight<'_>> {
-        Preflight::new(&self.process, &self.options)
+        Preflight::new(self)
     }
 
     pub fn target_fs(&self) -> Result<TargetFs<'_>> {

@@ -166,7 +166,7 @@ fn send_signal(preflight: &Preflight) -> Result<()> {
         return Err(Error::NotReady { pid: process.pid() });
     }
     if preflight.age() > LIMITS_HOLD {
-        conditions::limits(&Preflight::new(process, preflight.options)?)?;
+        conditions::limits(&preflight.client.preflight()?)?;
     }
     preflight.options.cancel.check()?;
     target
@@ -198,7 +198,7 @@ fn await_socket(
         std::thread::sleep(since_signal.next_pause());
         process.status()?;
         if since_signal.waited() > UNUSUAL_WAIT && listener::has_given_up(process)? {
-            let reason = listener::why_not_started(process)?;
+            let reason = listener::why_not_started(preflight.client)?;
             return preflight
                 .connect(deadline)?
                 .ok_or(Error::CannotListen { pid, reason });
@@ -208,7 +208,7 @@ fn await_socket(
         }
         if deadline.passed() {
             options.cancel.check()?;
-            let cause = listener::why_unanswered(process)?;
+            let cause = listener::why_unanswered(preflight.client)?;
             let trigger = triggers.last().map(Trigger::path);
             return Err(Error::HandshakeTimeout {
                 pid,

@@ -4,9 +4,6 @@
 //! other, a class that fails to initialise stays unusable, for the application too.
 //! `Properties.store` alone loads the time zones and the locale data.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use bytesize::ByteSize;
 
 use super::{Call, Preflight};
@@ -16,9 +13,7 @@ use crate::formats::heap_info;
 use crate::formats::perfdata::Counters;
 use crate::formats::size::parse_size;
 use crate::formats::stats::Stats;
-use crate::memory::{LiveSource, Reader};
-use crate::process::Process;
-use crate::sys::wait::Deadline;
+use crate::memory::Reader;
 
 /// The listener's thread object takes a few kilobytes. The rest is for the counters' lag.
 const LISTENER_HEAP: u64 = 256 << 10;
@@ -26,7 +21,6 @@ const JAVA_HEAP: u64 = 4 << 20;
 const JAVA_METASPACE: u64 = 4 << 20;
 /// A waiting listener has reserved one descriptor, which looks free.
 const JAVA_DESCRIPTORS: u64 = 4;
-const READ_LIMIT: Duration = Duration::from_secs(1);
 
 /// Fails if the heap may have no room for the listener, whose start would then run several full
 /// collections in vain.
@@ -81,28 +75,17 @@ pub fn describe_full_heap(used: u64, max: u64) -> String {
     )
 }
 
-/// The counters of a JVM that has no file for them.
-pub fn counters_in_memory(process: &Arc<Process>) -> Option<Counters> {
-    in_memory(process, Reader::counters)?
-}
-
-fn in_memory<T>(process: &Arc<Process>, read: fn(&mut Reader, Deadline) -> Result<T>) -> Option<T> {
-    let deadline = Deadline::after(READ_LIMIT);
-    let mut reader = Reader::open(LiveSource::open(process.clone()).ok()?, deadline).ok()?;
-    read(&mut reader, deadline).ok()
-}
-
 fn heap_shortage(preflight: &Preflight, needed: u64) -> Option<String> {
     let counters = match &preflight.runtime().counters {
         Some(counters) => counters,
-        None => &counters_in_memory(preflight.process)?,
+        None => &preflight.client.memory.glance(Reader::counters)??,
     };
     let mut stats = Stats::from(counters);
     // Eden may have filled up since the collection that the counters tell of. It matters only if
     // the old generation cannot take what we need, which spares most JVMs this reading.
     if stats.has_stale_heap()
         && old_free(counters) < needed + LISTENER_HEAP
-        && let Some(usage) = in_memory(preflight.process, Reader::heap_usage)
+        && let Some(usage) = preflight.client.memory.glance(Reader::heap_usage)
     {
         stats.update_heap(&usage);
     }

@@ -1,15 +1,15 @@
 //! The JVM's Attach Listener thread: whether it can start, and why it has not.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::{Preflight, headroom, socket};
+use super::{Client, Preflight, headroom, socket};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
 use crate::formats::stats::Stats;
+use crate::memory::Reader;
 use crate::process::{Process, TargetFs};
 use crate::snapshot::JavaVersion;
 use crate::sys::wait::Deadline;
@@ -112,17 +112,18 @@ fn has_handled_signal(process: &Process) -> Result<bool> {
 }
 
 /// Why a JVM that has handled the signal has no listener.
-pub fn why_not_started(process: &Arc<Process>) -> Result<String> {
+pub fn why_not_started(client: &Client) -> Result<String> {
     let unknown = "it took the signal and started no listener, as it does when its heap is full; \
         JDK 8 never tries again after that";
-    Ok(obstacle(process, &TargetFs::current(process)?).unwrap_or_else(|| unknown.into()))
+    Ok(obstacle(client, &client.target_fs()?).unwrap_or_else(|| unknown.into()))
 }
 
 /// The likeliest reason that a signal has brought no socket so far.
-pub fn why_unanswered(process: &Arc<Process>) -> Result<String> {
-    let target = TargetFs::current(process)?;
+pub fn why_unanswered(client: &Client) -> Result<String> {
+    let process = &client.process;
+    let target = client.target_fs()?;
     Ok(
-        match (safepoint::observe(&target)?, obstacle(process, &target)) {
+        match (safepoint::observe(&target)?, obstacle(client, &target)) {
             (Safepoint::Stuck, _) => "it is stuck at or before a safepoint".into(),
             (Safepoint::Working, None) => {
                 "it is busy at a safepoint, as in a long collection".into()
@@ -143,14 +144,15 @@ pub fn why_unanswered(process: &Arc<Process>) -> Result<String> {
 }
 
 /// What the JVM is seen to lack for its listener.
-fn obstacle(process: &Arc<Process>, target: &TargetFs) -> Option<String> {
+fn obstacle(client: &Client, target: &TargetFs) -> Option<String> {
     if let Err(shortage) = target.ensure_spare_descriptors(DESCRIPTORS) {
         return Some(shortage.to_string());
     }
     // The listener is a Java thread, and needs an object on the heap. A collector keeps room for
     // itself, and G1 wastes up to half of its regions on large arrays, so a heap is full long
     // before all of it is used.
-    let counters = detect::counters_of(target).or_else(|| headroom::counters_in_memory(process))?;
+    let counters =
+        detect::counters_of(target).or_else(|| client.memory.glance(Reader::counters)?)?;
     let stats = Stats::from(&counters);
     let (used, max) = (stats.heap_used?, stats.heap_max?);
     let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{socket, trigger};
+use super::{Client, socket, trigger};
 use crate::detect::{self, Runtime};
 use crate::error::{Error, Result, plain};
 use crate::options::Options;
@@ -16,6 +16,7 @@ use crate::sys::wait::Deadline;
 
 /// One look at a process. It changes nothing, and gathers each fact when that is first needed.
 pub struct Preflight<'a> {
+    pub client: &'a Client,
     pub process: &'a Arc<Process>,
     pub options: &'a Options,
     pub status: Status,
@@ -26,11 +27,12 @@ pub struct Preflight<'a> {
 }
 
 impl<'a> Preflight<'a> {
-    pub fn new(process: &'a Arc<Process>, options: &'a Options) -> Result<Self> {
+    pub fn new(client: &'a Client) -> Result<Self> {
         Ok(Self {
-            process,
-            options,
-            status: process.status()?,
+            client,
+            process: &client.process,
+            options: &client.options,
+            status: client.process.status()?,
             taken: Instant::now(),
             target: OnceCell::new(),
             runtime: OnceCell::new(),

@@ -69,7 +69,7 @@ pub fn gather(
     evidence.add_process_figures(&mut run, &preflight);
     evidence.counters = run.step("counters", || inspector.counters());
     if let Some(counters) = &evidence.counters {
-        evidence.stats = Some(inspector.stats_without_attach(counters));
+        evidence.stats = Some(client.memory.present_stats(counters));
     }
     // Asking for the properties runs Java code in the JVM, which reading them spares it.
     evidence.properties = run.attempt("properties-from-memory", || inspector.forced_properties());

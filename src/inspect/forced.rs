@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::sync::{MutexGuard, PoisonError};
 
 use super::Inspector;
 use crate::analysis::{self, Deadlock};
 use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
-use crate::memory::{ForcedDump, LiveSource, LockOwner, Reader};
+use crate::memory::{ForcedDump, LockOwner, Reader};
 use crate::snapshot::{LockRelation, Snapshot};
 use crate::sys::wait::Deadline;
 
@@ -45,31 +44,15 @@ impl Inspector {
         Ok(dump)
     }
 
-    /// Makes one reading. A reader that fails is dropped, so the next call starts afresh.
+    /// Makes one reading, within the timeout of the options.
     pub(super) fn read<T>(
         &self,
         read: impl FnOnce(&mut Reader, Deadline) -> Result<T>,
     ) -> Result<T> {
         self.client.options.cancel.check()?;
         let deadline = Deadline::after(self.client.options.timeout.unwrap_or(REPLY_TIMEOUT));
-        let explain = |error| unless_no_hotspot(&self.client, error);
-        let mut reader = self.take_or_open(deadline).map_err(explain)?;
-        let found = read(&mut reader, deadline).map_err(explain)?;
-        *self.idle() = Some(reader);
-        Ok(found)
-    }
-
-    fn take_or_open(&self, deadline: Deadline) -> Result<Reader> {
-        if let Some(reader) = self.idle().take() {
-            return Ok(reader);
-        }
-        Reader::open(LiveSource::open(self.client.process.clone())?, deadline)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Option<Reader>> {
-        self.idle_reader
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        let outcome = self.client.memory.read(deadline, read);
+        outcome.map_err(|error| unless_no_hotspot(&self.client, error))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 
@@ -10,12 +9,8 @@ use crate::detect::Runtime;
 use crate::detect::discover::each_jvm;
 use crate::error::Result;
 use crate::formats::stats::Stats;
-use crate::memory::{LiveSource, Reader};
+use crate::memory::{LiveReader, Reader};
 use crate::process::Process;
-use crate::sys::wait::Deadline;
-
-/// How long the memory of one JVM may hold up the list.
-const READ_LIMIT: Duration = Duration::from_secs(1);
 
 /// A running JVM, as seen without attaching.
 #[derive(Clone, Debug, Serialize)]
@@ -70,26 +65,14 @@ pub fn list_jvms() -> Result<Vec<JvmInfo>> {
 /// Reads memory only for what the counter file lacks. Counters that it finds there go into
 /// `runtime`.
 fn present_stats(process: &Arc<Process>, runtime: &mut Runtime) -> Stats {
-    let deadline = Deadline::after(READ_LIMIT);
-    let open = || Reader::open(LiveSource::open(process.clone()).ok()?, deadline).ok();
-    let mut reader = None;
+    let memory = LiveReader::new(process.clone());
     if runtime.counters.is_none() {
-        reader = open();
-        if let Some(reader) = &mut reader {
-            runtime.counters = reader.counters(deadline).unwrap_or_default();
-        }
+        runtime.counters = memory.glance(Reader::counters).flatten();
     }
-    let Some(counters) = &runtime.counters else {
-        return Stats::default();
-    };
-    let mut stats = Stats::from(counters);
-    if stats.has_stale_heap()
-        && let Some(mut reader) = reader.or_else(open)
-        && let Ok(usage) = reader.heap_usage(deadline)
-    {
-        stats.update_heap(&usage);
+    match &runtime.counters {
+        Some(counters) => memory.present_stats(counters),
+        None => Stats::default(),
     }
-    stats
 }
 
 /// Reads `/etc/passwd` itself, because `getpwuid` can crash a static binary.

@@ -10,26 +10,16 @@ mod stats;
 pub mod threads;
 pub mod virtual_threads;
 
-use std::sync::Mutex;
-
 use crate::attach::Client;
-use crate::memory::Reader;
 
-/// The two ways into one JVM.
+/// Chooses between the two ways into one JVM: attach, and its memory.
 #[derive(Debug)]
 pub struct Inspector {
     pub client: Client,
-    /// The reader of the JVM's memory, which the first call that needs it opens. A call takes it
-    /// out and puts it back. A second call at the same time opens its own, so that it does not
-    /// spend its timeout on waiting.
-    idle_reader: Mutex<Option<Reader>>,
 }
 
 impl Inspector {
     pub fn new(client: Client) -> Self {
-        Self {
-            client,
-            idle_reader: Mutex::default(),
-        }
+        Self { client }
     }
 }

@@ -45,24 +45,13 @@ impl Inspector {
             }
             counters => counters?,
         };
-        let mut stats = self.stats_without_attach(&counters);
+        let mut stats = self.client.memory.present_stats(&counters);
         if stats.has_stale_heap()
             && let Ok(Some(usage)) = self.client.call_within(PATIENCE).cautious().heap_usage()
         {
             stats.update_heap(&usage);
         }
         Ok(stats)
-    }
-
-    /// What the counters say, with the present heap if they lack it and the memory has it.
-    pub fn stats_without_attach(&self, counters: &Counters) -> Stats {
-        let mut stats = Stats::from(counters);
-        if stats.has_stale_heap()
-            && let Ok(usage) = self.read(Reader::heap_usage)
-        {
-            stats.update_heap(&usage);
-        }
-        stats
     }
 }
 

@@ -14,6 +14,7 @@ mod fault;
 mod flags;
 mod heap;
 mod layout;
+mod live_reader;
 mod pages;
 mod properties;
 mod reader;
@@ -25,6 +26,7 @@ mod threads;
 mod vm;
 
 pub use layout::LoadedLibrary;
+pub use live_reader::LiveReader;
 pub use reader::Reader;
 pub use source::core_file::CoreSource;
 pub use source::live::{LiveSource, loaded_libraries};
