@@ -31,7 +31,7 @@ impl Objects {
     }
 }
 
-/// What a thread dump includes besides the stacks.
+/// How a thread dump is taken, and what it includes besides the stacks.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct ThreadDumpOptions {
@@ -42,6 +42,12 @@ pub struct ThreadDumpOptions {
     /// Virtual threads too. On JDK 21 and later the text is then that of `Thread.dump_to_file`.
     /// That command can crash JDK 25, so there they are read from the JVM's memory.
     pub virtual_threads: bool,
+    /// Read the JVM's memory instead of asking it. The owners of locks then always show, and
+    /// `extended` cannot be had.
+    ///
+    /// This sends no signal and writes nothing to the JVM's memory. A thread that is running Java
+    /// code is stopped, alone, for as long as it takes to copy its stack.
+    pub force: bool,
 }
 
 impl Call<'_> {

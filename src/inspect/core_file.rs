@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::forced::write_dump;
+use super::forced::{reading_for, write_dump};
 use crate::attach::REPLY_TIMEOUT;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::{Error, Result};
@@ -86,16 +86,7 @@ impl CoreFile {
     }
 
     fn dump(&mut self, options: ThreadDumpOptions) -> Result<ForcedDump> {
-        if options.extended {
-            let refusal = "a core does not give the threads' allocation and class counts";
-            return Err(Error::BadArgument(refusal.into()));
-        }
-        let deadline = Deadline::after(self.timeout);
-        let dump = if options.virtual_threads {
-            self.reader.dump_with_virtual_threads(deadline)
-        } else {
-            self.reader.thread_dump(deadline)
-        };
+        let dump = reading_for(options)?(&mut self.reader, Deadline::after(self.timeout));
         let mut dump = self.source.explain(dump)?;
         dump.set_time(self.source.time());
         Ok(dump)

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use super::Inspector;
 use crate::analysis::{self, Deadlock};
+use crate::attach::operations::ThreadDumpOptions;
 use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
@@ -14,11 +15,13 @@ use crate::sys::wait::Deadline;
 
 impl Inspector {
     pub fn forced_thread_dump(&self, out: impl Write) -> Result<()> {
-        write_dump(&self.dump()?, out)
+        write_dump(&self.forced_dump(ThreadDumpOptions::default())?, out)
     }
 
     pub fn forced_threads(&self) -> Result<Snapshot> {
-        Ok(self.dump()?.to_snapshot())
+        Ok(self
+            .forced_dump(ThreadDumpOptions::default())?
+            .to_snapshot())
     }
 
     pub fn forced_flags(&self) -> Result<Vec<Flag>> {
@@ -35,8 +38,8 @@ impl Inspector {
         self.read(Reader::lock_owners)
     }
 
-    fn dump(&self) -> Result<ForcedDump> {
-        let dump = self.read(Reader::thread_dump)?;
+    pub(super) fn forced_dump(&self, options: ThreadDumpOptions) -> Result<ForcedDump> {
+        let dump = self.read(reading_for(options)?)?;
         self.client.options.step(format_args!(
             "read the stacks; no thread stood for more than {} µs",
             dump.longest_stop.as_micros()
@@ -54,6 +57,21 @@ impl Inspector {
         let outcome = self.client.memory.read(deadline, read);
         outcome.map_err(|error| unless_no_hotspot(&self.client, error))
     }
+}
+
+/// The reading that gives a dump with these options.
+pub(super) fn reading_for(
+    options: ThreadDumpOptions,
+) -> Result<fn(&mut Reader, Deadline) -> Result<ForcedDump>> {
+    if options.extended {
+        let refusal = "a JVM's memory does not give the threads' allocation and class counts";
+        return Err(Error::BadArgument(refusal.into()));
+    }
+    Ok(if options.virtual_threads {
+        Reader::dump_with_virtual_threads
+    } else {
+        Reader::thread_dump
+    })
 }
 
 /// If the process runs no HotSpot, that explains a failure better than what its memory lacks.

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::Inspector;
 use super::fallback::Answer;
+use super::forced::write_dump;
 use crate::attach::capabilities::Capabilities;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::attach::{Call, decouple};
@@ -43,6 +44,9 @@ impl Inspector {
         options: ThreadDumpOptions,
         mut out: impl Write + Send,
     ) -> Result<()> {
+        if options.force {
+            return write_dump(&self.forced_dump(options)?, out);
+        }
         let call = self.client.call();
         if options.virtual_threads {
             match Capabilities::of(&call).lists_virtual_threads() {
@@ -64,6 +68,9 @@ impl Inspector {
     }
 
     pub fn threads(&self, options: ThreadDumpOptions) -> Result<Snapshot> {
+        if options.force {
+            return Ok(self.forced_dump(options)?.to_snapshot());
+        }
         let call = self.client.call();
         let request = call.thread_dump_request(options)?;
         let mut snapshot = parse_one(&call.bytes(&request)?);

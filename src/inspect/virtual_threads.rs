@@ -40,10 +40,6 @@ struct Confirmed {
 }
 
 impl Inspector {
-    pub fn forced_dump_with_virtual_threads(&self, out: impl Write) -> Result<()> {
-        write_dump(&self.read(Reader::dump_with_virtual_threads)?, out)
-    }
-
     pub fn forced_threads_with_virtual(&self) -> Result<Snapshot> {
         Ok(self.read(Reader::dump_with_virtual_threads)?.to_snapshot())
     }

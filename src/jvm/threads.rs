@@ -20,10 +20,7 @@ impl Jvm {
         self.inspector.threads(options)
     }
 
-    /// Writes a thread dump in the JVM's own layout, read from its memory.
-    ///
-    /// This sends no signal and writes nothing to the JVM's memory. A thread that is running Java
-    /// code is stopped, alone, for as long as it takes to copy its stack.
+    /// Writes an ordinary thread dump with [`ThreadDumpOptions::force`], in the JVM's own layout.
     pub fn forced_thread_dump(&self, out: impl Write) -> Result<()> {
         self.inspector.forced_thread_dump(out)
     }
@@ -31,16 +28,6 @@ impl Jvm {
     /// The threads of a [forced thread dump](Jvm::forced_thread_dump).
     pub fn forced_threads(&self) -> Result<Snapshot> {
         self.inspector.forced_threads()
-    }
-
-    /// Writes a [forced thread dump](Jvm::forced_thread_dump) that lists each virtual thread too.
-    pub fn forced_thread_dump_with_virtual(&self, out: impl Write) -> Result<()> {
-        self.inspector.forced_dump_with_virtual_threads(out)
-    }
-
-    /// The threads of [`Jvm::forced_thread_dump_with_virtual`].
-    pub fn forced_threads_with_virtual(&self) -> Result<Snapshot> {
-        self.inspector.forced_threads_with_virtual()
     }
 
     /// All that an [`Analysis`](crate::Analysis) can use and the JVM's memory tells.

@@ -67,13 +67,7 @@ impl Args {
             return Ok(core.thread_dump(self.options(), out)?);
         }
         let jvm = context.jvm()?;
-        if !self.force {
-            jvm.thread_dump(self.options(), out)?;
-        } else if self.virtual_threads {
-            jvm.forced_thread_dump_with_virtual(out)?;
-        } else {
-            jvm.forced_thread_dump(out)?;
-        }
+        jvm.thread_dump(self.options(), out)?;
         if !self.virtual_threads && context.console.reaches_terminal() && jvm.has_virtual_threads()
         {
             let note = "this dump leaves out the virtual threads; --virtual adds them";
@@ -87,14 +81,7 @@ impl Args {
             return Ok(Threads::new(core.pid(), core.threads(self.options())?));
         }
         let jvm = context.jvm()?;
-        let snapshot = if !self.force {
-            jvm.threads(self.options())?
-        } else if self.virtual_threads {
-            jvm.forced_threads_with_virtual()?
-        } else {
-            jvm.forced_threads()?
-        };
-        Ok(Threads::new(jvm.pid(), snapshot))
+        Ok(Threads::new(jvm.pid(), jvm.threads(self.options())?))
     }
 
     fn options(&self) -> ThreadDumpOptions {
@@ -102,6 +89,7 @@ impl Args {
             locks: self.locks,
             extended: self.extended,
             virtual_threads: self.virtual_threads,
+            force: self.force,
         }
     }
 }
