@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use super::tags::record::{self, HEAP_DUMP, HEAP_DUMP_END, HEAP_DUMP_SEGMENT};
 use super::tags::{FILE_HEADER_BYTES, MAGIC, RECORD_HEADER_BYTES};
+use super::window::damaged;
 use crate::error::{Error, Result, plain};
 
 /// Only the headers are read, so a larger buffer would be filled in vain.
@@ -12,15 +13,15 @@ const BUFFER_BYTES: usize = 4096;
 /// Checks that the records hold a heap and lead from the header exactly to the end, and gives the
 /// file's size.
 pub fn check(file: impl Read + Seek) -> Result<u64> {
-    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
-    walk(&mut file).map_err(|cause| Error::Malformed {
+    whole_size(file).map_err(|cause| Error::Malformed {
         what: "the heap dump",
         reason: plain(&cause),
     })
 }
 
-fn walk(file: &mut BufReader<impl Read + Seek>) -> io::Result<u64> {
-    let broken = |reason: String| Err(io::Error::other(reason));
+pub(super) fn whole_size(file: impl Read + Seek) -> io::Result<u64> {
+    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+    let broken = |reason: String| Err(damaged(reason));
     let size = file.seek(SeekFrom::End(0))?;
     file.rewind()?;
     let mut header = [0; FILE_HEADER_BYTES];
