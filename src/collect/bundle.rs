@@ -1,12 +1,11 @@
 //! The files of a bundle.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde_json::json;
 
 use super::CollectOptions;
@@ -20,7 +19,8 @@ use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::name_threads;
 use crate::options::Options;
 use crate::report::{Report, escape_controls, hot_threads};
-use crate::transfer::heap::copy_dump;
+use crate::transfer::heap::gzip::{Gzip, HEAP_LEVEL};
+use crate::transfer::heap::{copy_dump, redact_dump};
 
 const TAR_BLOCK: u64 = 512;
 
@@ -55,23 +55,23 @@ pub fn write(
     file.set_len(0).map_err(Error::Output)?;
     file.rewind().map_err(Error::Output)?;
     let level = if evidence.heap.is_some() {
-        Compression::fast()
+        HEAP_LEVEL
     } else {
         Compression::default()
     };
+    let gzip = Gzip::new(&mut file as &mut dyn Write, level).map_err(Error::Output)?;
     let mut archive = Archive {
-        tar: tar::Builder::new(GzEncoder::new(BufWriter::new(file), level)),
+        tar: tar::Builder::new(gzip),
         dir,
     };
     archive
         .all_but_heap(evidence, options)
         .map_err(Error::Output)?;
     if let Some(heap) = &evidence.heap {
-        archive.heap(heap, progress)?;
+        archive.heap(heap, !options.keep_secrets, progress)?;
     }
     let packed = archive.tar.into_inner().map_err(Error::Output)?;
-    let mut buffered = packed.finish().map_err(Error::Output)?;
-    buffered.flush().map_err(Error::Output)
+    packed.finish().map_err(Error::Output)
 }
 
 impl<W: Write> Archive<'_, W> {
@@ -83,8 +83,7 @@ impl<W: Write> Archive<'_, W> {
             "pid": evidence.pid,
             "main": evidence.main,
             "version": evidence.version,
-            // A heap dump holds every secret that the other files were cleared of.
-            "redacted": !options.keep_secrets && evidence.heap.is_none(),
+            "redacted": !options.keep_secrets,
             "steps": evidence.steps,
         });
         self.text("manifest.json", &format!("{manifest:#}\n"))?;
@@ -116,18 +115,25 @@ impl<W: Write> Archive<'_, W> {
         self.lines("counters.txt", numbers)
     }
 
-    fn heap(&mut self, heap: &File, progress: &Options) -> Result<()> {
-        let size = heap.metadata().map_err(Error::Output)?.len();
-        let (mut header, path) = self.header("heap.hprof", size);
-        // The builder's own ways to add a file cannot be interrupted.
-        self.tar
-            .append_data(&mut header, path, io::empty())
-            .map_err(Error::Output)?;
-        copy_dump(heap, self.tar.get_mut(), "compressing", progress)?;
+    fn heap(&mut self, heap: &File, redact: bool, progress: &Options) -> Result<()> {
+        let size = if redact {
+            redact_dump(heap, progress, |size| self.begin_heap(size))?
+        } else {
+            let size = heap.metadata().map_err(Error::Output)?.len();
+            let out = self.begin_heap(size).map_err(Error::Output)?;
+            copy_dump(heap, out, "compressing", progress)?
+        };
         let padding = size.next_multiple_of(TAR_BLOCK) - size;
         io::copy(&mut io::repeat(0).take(padding), self.tar.get_mut())
             .map(drop)
             .map_err(Error::Output)
+    }
+
+    /// The builder's own ways to add a file cannot be interrupted.
+    fn begin_heap(&mut self, size: u64) -> io::Result<&mut W> {
+        let (mut header, path) = self.header("heap.hprof", size);
+        self.tar.append_data(&mut header, path, io::empty())?;
+        Ok(self.tar.get_mut())
     }
 
     fn threads(&mut self, evidence: &mut Evidence) -> io::Result<()> {

@@ -183,13 +183,13 @@ impl Evidence {
         }
     }
 
-    /// Leaves the heap dump out after a cancellation, so that the rest can be written at once.
-    pub fn abandon_heap(&mut self) {
+    /// Leaves the heap dump out, so that the rest can still be written.
+    pub fn abandon_heap(&mut self, cause: Error) {
         self.heap = None;
-        self.shortfall = Some(Error::Interrupted);
         if let Some(step) = self.steps.iter_mut().find(|step| step.name == "heap") {
             step.outcome = Outcome::Skipped;
-            step.reason = Some(Error::Interrupted.to_string());
+            step.reason = Some(cause.to_string());
         }
+        self.shortfall = Some(cause);
     }
 }

@@ -18,12 +18,13 @@ use crate::sys::pending_file::PendingFile;
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct CollectOptions {
-    /// Add a heap dump. It holds every secret that the JVM does, and cannot be redacted.
+    /// Add a heap dump. Its values are zeroed, unless secrets are kept.
     pub heap: bool,
     /// Add the class histogram however long the JVM pauses for it. It is otherwise taken of a small
     /// heap only.
     pub histogram: bool,
-    /// Keep all properties, options, arguments and environment variables as they are.
+    /// Keep all properties, options, arguments and environment variables as they are, and the
+    /// values in a heap dump.
     pub keep_secrets: bool,
     /// The JVM is known not to answer, so go straight to its memory.
     pub is_hung: bool,
@@ -59,8 +60,8 @@ pub fn collect(inspector: &Inspector, path: &Path, options: CollectOptions) -> R
     }
     let dir = bundle::directory_name(path);
     let mut written = bundle::write(&mut evidence, options, &dir, output.file(), &client.options);
-    if let Err(Error::Interrupted) = written {
-        evidence.abandon_heap();
+    if let Err(cause @ (Error::Interrupted | Error::Malformed { .. })) = written {
+        evidence.abandon_heap(cause);
         written = bundle::write(&mut evidence, options, &dir, output.file(), &client.options);
     }
     written?;

@@ -92,10 +92,10 @@ fn a_bundle_has_everything_and_costs_no_gc(jdk: Jdk) {
 }
 
 #[test]
-fn a_heap_dump_comes_with_a_warning() {
+fn an_unredacted_heap_dump_comes_with_a_warning() {
     let app = Jdk::default().start("");
     assert_has(
-        &app.rattach("collect --heap -o b.tar.gz").stderr,
+        &app.rattach("collect --heap --no-redact -o b.tar.gz").stderr,
         "secrets included",
     );
     let files = unpack(app.sandbox.path("b.tar.gz"));

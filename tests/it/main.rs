@@ -24,6 +24,7 @@ mod held_up;
 mod jattach;
 mod library;
 mod man_page;
+mod redaction;
 mod replies;
 mod report;
 mod rigs;

@@ -17,7 +17,7 @@ pub struct Args {
     /// Where to write the bundle [default: main class, pid and time]
     #[arg(short, long, value_name = "FILE.tar.gz")]
     output: Option<PathBuf>,
-    /// Add a heap dump, which holds every secret that the JVM does
+    /// Add a heap dump, in which every value is zeroed
     #[arg(long)]
     heap: bool,
     /// Add the class histogram of a large heap too, which pauses the JVM for up to 2 s a gigabyte
@@ -25,7 +25,7 @@ pub struct Args {
     /// By default it is taken only of a heap with at most 24 MB in use.
     #[arg(long)]
     histogram: bool,
-    /// Keep all properties, options, arguments and environment variables
+    /// Keep all properties, options, arguments and environment variables, and the heap's values
     #[arg(long)]
     no_redact: bool,
 }
@@ -47,7 +47,7 @@ impl Args {
             Some(path) => path.clone(),
             None => format!("{}.tar.gz", files::default_name(&jvm)?).into(),
         };
-        if self.heap {
+        if self.heap && self.no_redact {
             let warning = "a heap dump holds everything in the JVM's memory, secrets included";
             context.console.note(warning);
         }

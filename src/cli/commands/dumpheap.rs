@@ -28,6 +28,12 @@ pub struct Args {
     /// Compress it; a name that ends in .gz implies this
     #[arg(long)]
     gzip: bool,
+    /// Zero every value, and keep only the objects, their sizes and their references
+    ///
+    /// Strings, arrays and primitive fields are all zeros. The names of classes, fields and
+    /// methods stay.
+    #[arg(long)]
+    redact: bool,
     /// Replace an existing file
     ///
     /// The old file stays unless the new dump succeeds.
@@ -46,6 +52,7 @@ pub struct Dumped {
     #[serde(serialize_with = "files::lossy")]
     path: PathBuf,
     bytes: u64,
+    redacted: bool,
 }
 
 impl Args {
@@ -92,6 +99,7 @@ impl Args {
         Ok(Dumped {
             path: files::absolute(path),
             bytes,
+            redacted: self.redact,
         })
     }
 
@@ -100,6 +108,7 @@ impl Args {
         HeapDumpOptions {
             objects: super::objects(self.all, context),
             gzip: self.gzip || self.level.is_some() || extension == Some("gz".as_ref()),
+            redact: self.redact,
             overwrite: self.overwrite,
             risk_freeze: self.risk_freeze,
         }

@@ -1,13 +1,15 @@
 //! Heap dumps, delivered to the caller.
 //!
 //! The JVM writes its dump either into FIFOs (`piped`) or into a file of its own (`staged`). Either
-//! way the dump reaches a disk at full speed first, and is compressed or sent on afterwards
+//! way the dump reaches a disk at full speed first, and is redacted, compressed or sent on afterwards
 //! (`export`).
 
 mod export;
+pub mod gzip;
 mod piped;
 mod room;
 mod staged;
+pub mod watched;
 
 use std::fs::File;
 use std::io::{Seek, Write};
@@ -15,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[cfg(feature = "bundle")]
-pub use export::copy_dump;
+pub use export::{copy_dump, redact_dump};
 
 use crate::attach::Call;
 use crate::attach::capabilities::{Capabilities, HeapDumpSupport};
@@ -40,6 +42,9 @@ pub struct HeapDumpOptions {
     pub objects: Objects,
     /// Compress the dump. That happens here, after the JVM has resumed.
     pub gzip: bool,
+    /// Zero every primitive value and array, and leave out the symbols that name nothing. That too
+    /// happens after the JVM has resumed, from a file that has no name.
+    pub redact: bool,
     /// Replace an existing file, once the new dump is whole.
     pub overwrite: bool,
     /// Use FIFOs even where the freezer of cgroup v1 could hold the caller, and with it the JVM's
@@ -63,13 +68,22 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
     let _untidy = settings.cancel.until_tidy();
     let output = PendingFile::create(path, options.overwrite)?;
     let dump = Dump::plan(call, options)?;
-    room::first_with(&[output.dir().to_owned()], dump.least_size())?;
-    if options.gzip {
-        export(&dump.fetch(output.dir())?, output.file(), true, settings)?;
+    // A redacted dump lies beside the one that it is made from.
+    let copies = if options.redact && !options.gzip {
+        2
+    } else {
+        1
+    };
+    room::first_with(
+        &[output.dir().to_owned()],
+        dump.least_size().saturating_mul(copies),
+    )?;
+    if options.gzip || options.redact {
+        export(&dump.fetch(output.dir())?, output.file(), options, settings)?;
     } else if let Some(staged) = dump.take(output.file(), output.dir())? {
         let size = staged.metadata().map_err(Error::Output)?.len();
         room::with_reserved(output.file(), size, || {
-            export(&staged, output.file(), false, settings)
+            export(&staged, output.file(), options, settings)
         })?;
     }
     output.commit()
@@ -82,12 +96,7 @@ pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Resul
     if dump.support.to_pipe {
         spool_dir = room::first_with(&room::spool_dirs(), dump.least_size())?;
     }
-    export(
-        &dump.fetch(&spool_dir)?,
-        out,
-        options.gzip,
-        &call.client.options,
-    )
+    export(&dump.fetch(&spool_dir)?, out, options, &call.client.options)
 }
 
 /// Dumps the heap to an unnamed file, which is in `dir` if the JVM can pipe it.

@@ -31,16 +31,29 @@ impl Dump<'_> {
         let scratch = Scratch::create(&preflight, &parent)?;
         let path = scratch.path(NAME);
         let request = Request::new("dumpheap", &[&path, self.objects.argument()]);
-        let entry = || target.peek(|| scratch.dir.entry(NAME));
+        let take_file = || {
+            let file = scratch.dir.entry(NAME)?.open()?;
+            // The JVM writes on through its descriptor. Without a name the dump is gone even if
+            // our cleaner is killed along with us.
+            let _ = scratch.dir.remove(NAME);
+            Ok(file)
+        };
+        let mut taken: Option<File> = None;
         let mut pending = self.call.submit(&request)?;
         pending.wait(TICK, || {
-            let written = entry()?.map_or(0, |entry| entry.metadata.len());
+            if taken.is_none() {
+                taken = target.act(take_file)?.ok();
+            }
+            let metadata = taken.as_ref().and_then(|file| file.metadata().ok());
+            let written = metadata.map_or(0, |metadata| metadata.len());
             self.progress("dumping", written, self.heap_used);
             Ok(())
         })?;
         verdict::body(&request, pending.reply()?)?;
-        let entry = entry()?;
-        let file = target.act(|| entry?.open())?.doing("open the heap dump")?;
+        let file = match taken {
+            Some(file) => file,
+            None => target.act(take_file)?.doing("open the heap dump")?,
+        };
         scratch.remove_unused();
         check_and_rewind(&file)?;
         Ok(file)
