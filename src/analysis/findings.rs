@@ -31,7 +31,7 @@ fn crash(crash: &Crash, threads: &[Thread]) -> Finding {
     // A virtual thread runs under the nid of its carrier, so only the id tells the two apart.
     let has_crashed = |thread: &&Thread| match crash.id {
         Some(id) => thread.id == Some(id),
-        None => thread.nid == Some(crash.nid),
+        None => thread.nid == crash.nid,
     };
     if let Some(thread) = threads.iter().find(has_crashed) {
         for frame in outline(&thread.frames) {

@@ -6,6 +6,7 @@ pub mod heap_info;
 pub mod heap_usage;
 pub mod histogram;
 pub mod hprof;
+pub mod hs_err;
 pub mod jfr;
 pub mod launch;
 pub mod perfdata;

@@ -96,12 +96,15 @@ impl CoreSource {
         Some(Crash {
             thread: thread.map(|(name, ..)| name.to_owned()),
             id: thread.and_then(|(_, id, _)| id),
-            nid: thread
-                .map_or(notes.tasks[index].tid, |(.., nid)| nid)
-                .into(),
-            signal: fatal.signal.as_str().to_owned(),
+            nid: Some(
+                thread
+                    .map_or(notes.tasks[index].tid, |(.., nid)| nid)
+                    .into(),
+            ),
+            signal: Some(fatal.signal.as_str().to_owned()),
             address: fatal.address.map(|address| format!("{address:#x}")),
             library: library.map(|path| path.to_string_lossy().into_owned()),
+            ..Crash::default()
         })
     }
 
