@@ -13,7 +13,13 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
         .any(|thread| thread.kind == ThreadKind::Virtual);
 
     let mut gaps = Vec::new();
-    if snapshot.during_gc {
+    let unread = snapshot
+        .unread_locks
+        .as_ref()
+        .map(|reason| format!("locks: {reason}"));
+    if let Some(unread) = &unread {
+        gaps.push(unread.as_str());
+    } else if snapshot.during_gc {
         gaps.push("locks, and the names of some threads: the core was taken during a GC");
     } else if !coverage.monitors {
         gaps.push("locks: this kind of dump does not show them");

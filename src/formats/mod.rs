@@ -14,6 +14,7 @@ pub mod properties;
 pub mod size;
 pub mod stats;
 pub mod thread_dump;
+pub mod unread_form;
 
 use std::borrow::Cow;
 

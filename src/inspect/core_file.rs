@@ -11,6 +11,7 @@ use crate::attach::REPLY_TIMEOUT;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
+use crate::formats::thread_dump::{CORE_DURING_GC, CRASH, CUT_CORE};
 use crate::memory::{CoreSource, ForcedDump, Reader};
 use crate::snapshot::Snapshot;
 use crate::sys::wait::Deadline;
@@ -94,18 +95,15 @@ impl CoreFile {
 
     fn write_preface(&self, dump: &ForcedDump, out: &mut impl Write) -> io::Result<()> {
         if let Some(crash) = self.source.crash(dump) {
-            writeln!(out, "Crash: {crash}\n")?;
+            writeln!(out, "{CRASH}{crash}\n")?;
         }
         if self.source.has_met_cut() {
-            writeln!(
-                out,
-                "The core is cut off, so threads or frames may be missing.\n"
-            )?;
+            writeln!(out, "{CUT_CORE}, so threads or frames may be missing.\n")?;
         }
         if dump.is_from_collection() {
             writeln!(
                 out,
-                "The core was taken during a GC, so locks and names may be missing.\n"
+                "{CORE_DURING_GC}, so locks and names may be missing.\n"
             )?;
         }
         Ok(())

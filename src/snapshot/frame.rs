@@ -98,7 +98,7 @@ impl Frame {
         let (file, line) = file_and_line(location);
         let method = &text[layout.class.start..layout.method_name.end];
         Self(Arc::new(Parts {
-            hash: HASHER.hash_one(&text),
+            hash: Self::hash_of(text.as_bytes()),
             is_native: location == NATIVE_METHOD,
             is_jdk: JDK_PACKAGES.iter().any(|name| method.starts_with(name)),
             file: Span::from(layout.location.start..layout.location.start + file.len()),
@@ -109,6 +109,14 @@ impl Frame {
             location: layout.location.into(),
             text,
         }))
+    }
+
+    /// The hash that a frame with this text has.
+    #[inline(always)]
+    pub(crate) fn hash_of(text: &[u8]) -> u64 {
+        let mut hasher = HASHER.build_hasher();
+        hasher.write(text);
+        hasher.finish()
     }
 
     /// The whole frame, as the dump printed it.

@@ -35,9 +35,11 @@ pub struct Snapshot {
     pub incomplete: bool,
     /// What this kind of dump tells.
     pub coverage: Coverage,
+    /// Why a deadlock could have been overlooked, in a kind of dump that does show locks.
+    pub unread_locks: Option<String>,
     /// Deadlocks that the dump reports between threads that it does not otherwise name.
     pub reported_deadlocks: Vec<Vec<String>>,
-    /// The fatal error, if the dump is from the core of a JVM that crashed.
+    /// The fatal error, if the dump is from a core or an `hs_err` file.
     pub crash: Option<Crash>,
     /// Whether the dump is from a core that was taken while a collection was moving objects.
     pub during_gc: bool,

@@ -1,7 +1,7 @@
-//! The line that begins a thread, in each style.
+//! The line that begins a thread, in the family of dumps that put its name in quotes.
 
-use super::stack_line::{LockLine, Owner};
-use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
+use super::lock_line::{thread_id, without_object_number};
+use crate::snapshot::{Thread, ThreadKind, ThreadState};
 
 /// Only a name that is longer than this is believed to have lost its closing quote.
 const SHORTEST_CUT_NAME: usize = 1000;
@@ -21,10 +21,27 @@ pub enum Style {
     Plain,
     /// The other format of that command
     Json,
-    /// `"main" Id=1 BLOCKED on a.B@1f owned by "other" Id=2`, or VisualVM's `"main" - Thread t@1`
+    /// `"main" Id=1 BLOCKED on a.B@1f owned by "other" Id=2`, or any other header
+    /// that a Java program makes of a `ThreadInfo`
     Management,
     /// `Thread 26: (state = BLOCKED)`, from `jstack -F`
     OldDebugger,
+    /// `Thread 1 (main):`
+    Hadoop,
+    /// `Name: main`, from JConsole
+    Console,
+    /// `Current Thread: main`, from a Minecraft server
+    Watchdog,
+    /// `99.0% (495ms out of 500ms) cpu usage by thread 'main'`
+    HotThreads,
+    /// `Thread[main,5,main]`
+    Traces,
+    /// `3XMTHREADINFO "main"`
+    Javacore,
+    /// A list of `ThreadInfo` in JSON
+    List,
+    /// `"main" id=1 idx=0x4 tid=7 prio=5 alive`, which is refused
+    JRockit,
     /// Not known, or not known yet
     #[default]
     Other,
@@ -32,7 +49,18 @@ pub enum Style {
 
 impl Style {
     pub fn has_end_marker(self) -> bool {
-        matches!(self, Self::HotSpot | Self::Json)
+        matches!(self, Self::HotSpot | Self::Json | Self::List)
+    }
+
+    pub fn is_labelled(self) -> bool {
+        use Style::*;
+        matches!(self, Hadoop | Console | Watchdog | HotThreads | Traces)
+    }
+
+    /// Whether a waiting thread names the owner of its lock, of either kind.
+    pub fn names_owners(self) -> bool {
+        use Style::*;
+        matches!(self, Management | Console | Javacore | List)
     }
 }
 
@@ -42,8 +70,10 @@ pub struct Header {
     pub thread: Thread,
     /// The state that the header suggests, for dumps without a state line.
     pub likely_state: Option<ThreadState>,
-    /// The lock that the header says the thread waits for.
-    pub awaited: Option<LockLine>,
+    /// What follows the name, if that may tell which lock the thread waits for.
+    pub wait: Option<String>,
+    /// The number by which other lines refer to the thread, if that is not its id.
+    pub key: Option<u64>,
 }
 
 impl Header {
@@ -85,14 +115,19 @@ impl Header {
 
     /// A quoted name and anything else. Only the lines that follow show that it is a header.
     pub fn of_unknown_style(line: &str) -> Option<Self> {
-        let (name, rest) = line.strip_prefix('"')?.rsplit_once('"')?;
+        let (name, rest) = name_and_fields(line.strip_prefix('"')?)?;
+        // A colon follows a key in JSON, and a name in the JVM's report of deadlocks.
+        if rest.trim_start().starts_with(':') && state_in(rest).is_none() {
+            return None;
+        }
         let mut header = Self::new(Style::Other, name);
         header.thread.state = state_in(rest);
         header.thread.daemon = rest.contains("daemon");
+        header.wait = Some(rest.to_owned());
         Some(header)
     }
 
-    fn new(style: Style, name: &str) -> Self {
+    pub fn new(style: Style, name: &str) -> Self {
         Self {
             style,
             thread: Thread {
@@ -119,6 +154,12 @@ fn hotspot(line: &str) -> Option<Header> {
     if fields.contains('"') || !(fields.contains("prio=") || fields.contains(" nid=")) {
         return None;
     }
+    if fields.contains(" idx=0x") {
+        return Some(Header::new(Style::JRockit, name));
+    }
+    if fields.contains(" tid=0x0 nid=0x0") || fields.contains(" nid=NA") {
+        return Some(intellij(name, fields));
+    }
     let mut header = Header::new(Style::HotSpot, name);
     // A thread is the JVM's own until a field shows that it runs Java.
     header.thread.kind = ThreadKind::Vm;
@@ -129,6 +170,18 @@ fn hotspot(line: &str) -> Option<Header> {
     let status = STATUSES.iter().find(|(words, _)| fields.contains(words));
     header.likely_state = status.map(|(_, state)| *state);
     Some(header)
+}
+
+/// IntelliJ imitates HotSpot's header. Its debugger has Java's id in place of the tid, and its
+/// reports of freezes have no ids at all.
+fn intellij(name: &str, fields: &str) -> Header {
+    let mut header = Header::new(Style::Management, name);
+    header.thread.daemon = fields.contains("daemon");
+    if let Some((before, _)) = fields.split_once(" nid=NA") {
+        header.thread.name = without_object_number(name).to_owned();
+        header.thread.id = before.rsplit("tid=").next().and_then(parse_nid);
+    }
+    header
 }
 
 fn read_hotspot_field(field: &str, thread: &mut Thread) {
@@ -183,28 +236,35 @@ fn visualvm(line: &str) -> Option<Header> {
 }
 
 fn management(line: &str) -> Option<Header> {
-    let (own, owner) = match line.split_once(" owned by ") {
-        Some((own, owner)) => (own, Owner::parse(owner)),
-        None => (line, None),
-    };
-    let (name, fields) = own.rsplit_once('"')?;
-    let mut first_fields = fields.split_ascii_whitespace().take(3);
+    let (name, fields) = name_and_fields(line)?;
+    let own = fields.split(" owned by ").next()?;
+    let mut first_fields = own
+        .split([' ', ','])
+        .filter(|field| !field.is_empty())
+        .take(4);
     let mut header = Header::new(Style::Management, name);
-    header.thread.id = Some(first_fields.find_map(management_id)?);
-    header.thread.daemon = fields.contains("daemon");
-    header.thread.state = Some(state_in(fields)?);
-    if let Some((_, lock)) = fields.split_once(" on ")
-        && let Some(lock) = LockLine::parse(LockRelation::WaitsOn, lock.trim_start_matches("lock="))
+    header.thread.id = Some(first_fields.find_map(thread_id)?);
+    header.thread.daemon = own.contains("daemon");
+    header.thread.state = state_in(own);
+    // Tomcat's manager gives the state in the next line.
+    if let Some((_, rest)) = own.split_once(" cpu=")
+        && let Some((nanos, _)) = rest.split_once(" ns ")
     {
-        header.awaited = Some(LockLine { owner, ..lock });
+        header.thread.cpu_millis = nanos.parse::<u64>().ok().map(|nanos| nanos as f64 / 1e6);
+    } else if header.thread.state.is_none() {
+        return None;
     }
+    header.wait = Some(fields.to_owned());
     Some(header)
 }
 
-/// Reads `Id=7` or `id=7,`.
-fn management_id(field: &str) -> Option<u64> {
-    let id = field.strip_prefix("Id=").or(field.strip_prefix("id="))?;
-    id.trim_end_matches(',').parse().ok()
+/// Splits a line after the thread's own name. The name of a lock's owner may follow.
+fn name_and_fields(line: &str) -> Option<(&str, &str)> {
+    let own = line
+        .rfind(" owned by ")
+        .and_then(|end| line[..end].rfind('"'));
+    let quote = own.or(line.rfind('"'))?;
+    Some((&line[..quote], &line[quote + 1..]))
 }
 
 fn plain(line: &str) -> Option<Header> {

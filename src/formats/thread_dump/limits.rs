@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::stack_line::{LockLine, Owner};
+use super::lock_line::LockLine;
 use crate::snapshot::{Lock, Thread};
 
 const THREADS: usize = 1_000_000;
@@ -56,9 +56,10 @@ impl Usage {
         self.locks += 1;
         let one_copy = size_of::<Lock>() + lock.id.len() + lock.class.len();
         self.kept_bytes += 2 * one_copy + OVERHEAD_BYTES;
-        if let Some(Owner::Name(name)) = &lock.owner {
-            self.kept_bytes += name.len();
-        }
+    }
+
+    pub fn keep_owner(&mut self, name: &str) {
+        self.kept_bytes += name.len() + size_of::<Lock>() + OVERHEAD_BYTES;
     }
 
     pub fn keep_report_line(&mut self, line: &str) {

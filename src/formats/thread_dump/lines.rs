@@ -1,5 +1,10 @@
 //! Lines, and what a log has put in front of them.
 
+use super::BANNER;
+use crate::formats::starts_with_any;
+
+/// The lines that Markdown takes for headings, because HotSpot underlines them.
+const HEADINGS: &[&str] = &["Found ", "Java stack information", BANNER];
 /// A longer line is taken in pieces, so that a file without line ends cannot fill the memory.
 const LINE_LIMIT: usize = 4 << 20;
 /// Every line is compared with the prefix, so longer text before a dump is taken for none.
@@ -30,7 +35,8 @@ impl Splitter {
         }
         self.partial.extend_from_slice(&bytes[start..]);
         if self.partial.len() > LINE_LIMIT {
-            line(&std::mem::take(&mut self.partial));
+            let rest = self.partial.split_off(seam(&self.partial));
+            line(&std::mem::replace(&mut self.partial, rest));
         }
     }
 
@@ -38,6 +44,15 @@ impl Splitter {
     pub fn rest(&self) -> &[u8] {
         &self.partial
     }
+}
+
+/// Where an overlong line is best divided: before its last escaped line end, or else before its last
+/// quote. Either leaves a piece that can be told for what it is.
+fn seam(line: &[u8]) -> usize {
+    let half = line.len() / 2;
+    let escape = memchr::memmem::rfind(&line[half..], b"\\n");
+    let seam = escape.or_else(|| memchr::memrchr(b'"', &line[half..]));
+    seam.map_or(line.len(), |at| half + at)
 }
 
 /// What stood before the first line of a dump, such as `Jan 02 14:35:30 host java[7]:` or
@@ -55,8 +70,10 @@ impl Prefix {
         if example.len() > PREFIX_LIMIT {
             return Self::default();
         }
+        // The sign of a Markdown heading stands before one line only.
+        let length = example.iter().rposition(|byte| !b"# \t".contains(byte));
         Self {
-            shape: example.trim_ascii_end().to_vec(),
+            shape: example[..length.map_or(0, |last| last + 1)].to_vec(),
             is_on_every_line: false,
         }
     }
@@ -102,41 +119,31 @@ fn run_length(bytes: &[u8], is_in_run: fn(&u8) -> bool) -> usize {
     bytes.iter().take_while(|byte| is_in_run(byte)).count()
 }
 
-/// Removes indentation, which syslog writes as `#011`.
+/// Removes indentation, which syslog writes as `#011` and others as `\t`, and the sign of a heading.
 pub fn trim(line: &str) -> &str {
     let mut line = line.trim();
-    // `trim_start_matches` would set up a substring search for every line.
-    while let Some(rest) = line.strip_prefix("#011") {
-        line = rest;
+    if !line.starts_with(['#', '\\', '\u{feff}']) {
+        return line;
+    }
+    while let Some(rest) = line.strip_prefix("#011").or(line.strip_prefix("\\t")) {
+        line = rest.trim_start();
+    }
+    let heading = line.trim_start_matches(['#', ' ']);
+    if starts_with_any(heading, HEADINGS) {
+        return heading;
     }
     line.trim_start_matches('\u{feff}')
 }
 
-/// The line as it was printed, if it has since been put into a record of Docker's json-file log,
-/// or had its spaces turned into no-break spaces by a web page.
-pub fn restore(line: &[u8]) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Record {
-        log: String,
-    }
-    if line.starts_with(b"{\"log\":\"") {
-        let record: Record = serde_json::from_slice(line).ok()?;
-        return Some(record.log.trim_end_matches(['\r', '\n']).to_owned());
-    }
-    // A no-break space ends in this byte. Looking for it spares decoding all the other lines.
-    if line.contains(&0xa0) {
-        return Some(crate::formats::text(line).replace('\u{a0}', " "));
-    }
-    None
-}
-
-/// The time with which a line ends, as `2027-01-02 14:35:30` or `2027-01-02T14:35:30.123Z`.
+/// The time with which a line ends, as `2027-01-02 14:35:30[.123]` or `2027-01-02T14:35:30.1Z`.
 pub fn time_at_end(line: &str) -> Option<&str> {
     const SHAPE: &[u8] = b"0000-00-00?00:00:00";
     let time = if line.ends_with('Z') {
         line.rsplit(' ').next()?
     } else {
-        line.get(line.len().checked_sub(SHAPE.len())?..)?
+        let before_digits = line.trim_end_matches(|c: char| c.is_ascii_digit());
+        let seconds_end = before_digits.strip_suffix('.').unwrap_or(line).len();
+        line.get(seconds_end.checked_sub(SHAPE.len())?..)?
     };
     let fits = |(found, wanted): (u8, &u8)| match wanted {
         b'0' => found.is_ascii_digit(),

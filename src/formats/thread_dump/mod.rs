@@ -1,19 +1,26 @@
 //! The one parser of thread dumps. It takes bytes as they come, and holds only the current dump.
 //!
-//! [`Parser`] splits the bytes into lines. The `Reader` removes what a log has added to each line,
-//! and finds where dumps and threads begin. A `Builder` puts one dump together. Nothing depends on
-//! indentation or blank lines, which logs and tickets do not preserve.
+//! [`Parser`] splits the bytes into lines. The `Reader` removes what a log or a page has added to
+//! each line, and finds where dumps and threads begin. Each family of forms has a small reader of
+//! its own: `header` for names in quotes, `labelled`, `javacore` and `json`. All of them feed one
+//! `Builder`. Nothing depends on indentation, which logs and tickets do not preserve.
 
 mod builder;
 mod deadlock_report;
 mod header;
+mod javacore;
 mod json;
+mod labelled;
 mod limits;
 mod lines;
+mod lock_line;
+mod marks;
 #[cfg(any(feature = "bundle", test))]
 mod names;
 mod open_name;
+mod preface;
 mod reader;
+mod restore;
 mod stack_line;
 #[cfg(test)]
 mod tests;
@@ -26,6 +33,7 @@ pub use builder::settle_thread;
 use lines::Splitter;
 #[cfg(any(feature = "bundle", test))]
 pub use names::replace_names;
+pub use preface::{CORE_DURING_GC, CRASH, CUT_CORE};
 use reader::Reader;
 pub use stack_line::INCOMPLETE;
 pub use writer_last::WriterLast;
@@ -47,7 +55,8 @@ pub fn is_from_memory(snapshot: &Snapshot) -> bool {
     banner.starts_with(FROM_MEMORY)
 }
 
-/// Hands each dump to `sink` as soon as it has ended. A write fails once a dump is over a limit.
+/// Hands each dump to `sink` as soon as it has ended. A write fails once a dump is over a limit,
+/// or is in a form that is refused.
 pub struct Parser<F> {
     splitter: Splitter,
     reader: Reader<F>,
@@ -101,10 +110,11 @@ pub fn parse_written<E>(
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<(), E>,
 ) -> Result<Snapshot, E> {
     let mut whole: Option<Snapshot> = None;
-    let parser = Parser::new(|part: Snapshot| match &mut whole {
+    let mut parser = Parser::new(|part: Snapshot| match &mut whole {
         Some(whole) => whole.threads.extend(part.threads),
         None => whole = Some(part),
     });
+    parser.reader.is_verbatim = true;
     let mut input = UpToLimit {
         parser,
         is_over: false,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::deadlock_report::REPORT_START;
-use super::header::{Header, Style};
+use super::header::Header;
 use super::reader::END_MARKER;
 use super::stack_line::StackLine;
 use crate::formats::starts_with_any;
@@ -57,7 +57,7 @@ fn is_jvms_own(line: &str) -> bool {
     if trimmed.is_empty() || starts_with_any(line, FIXED_LINES) {
         return true;
     }
-    line.starts_with(['\t', ' ']) && StackLine::parse(trimmed, Style::Plain).is_some()
+    line.starts_with(['\t', ' ']) && StackLine::parse(trimmed).is_some()
 }
 
 /// Where the name is that begins in the first line of `text`. A line that opens no name counts as

@@ -1,6 +1,6 @@
 //! A header whose name has line breaks. Only its last line shows that it is one.
 
-use super::header::{Header, Style};
+use super::header::Header;
 use super::stack_line::StackLine;
 use super::{BANNER, lines};
 
@@ -35,9 +35,11 @@ impl OpenName {
 
     pub fn add(&mut self, raw: &[u8], line: &str) -> Outcome {
         let trimmed = lines::trim(line);
-        if self.raw_lines.len() == 1
-            && begins_a_stack(trimmed)
-            && let Some(header) = Header::of_unknown_style(&self.text)
+        if let Some(header) = self.as_wrapped(trimmed) {
+            return Outcome::Closed(header);
+        }
+        if begins_a_stack(trimmed)
+            && let Some(header) = self.as_whole()
         {
             return Outcome::WasWhole(header);
         }
@@ -55,6 +57,23 @@ impl OpenName {
             return Outcome::Closed(header);
         }
         Outcome::StillOpen
+    }
+
+    /// The header of an unknown style that the first line is, if only blank lines have followed.
+    pub fn as_whole(&self) -> Option<Header> {
+        let text = self.text.trim_end();
+        if text.contains('\n') {
+            return None;
+        }
+        Header::of_unknown_style(text)
+    }
+
+    /// The header that a mail program has wrapped between its fields.
+    fn as_wrapped(&self, line: &str) -> Option<Header> {
+        if self.raw_lines.len() > 1 || line.contains('"') || !line.contains("id=") {
+            return None;
+        }
+        Header::parse(&format!("{} {line}", self.text))
     }
 
     /// Whether the line ends as a header does. This spares parsing all the lines for each new one.
@@ -76,6 +95,9 @@ impl OpenName {
 }
 
 fn begins_a_stack(line: &str) -> bool {
-    let parsed = StackLine::parse(line, Style::Other);
-    matches!(parsed, Some(StackLine::State(_) | StackLine::Frame(_)))
+    use StackLine::*;
+    matches!(
+        StackLine::parse(line),
+        Some(State(..) | Frame(_) | Lock(_) | Owner(_))
+    )
 }

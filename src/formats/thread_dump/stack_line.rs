@@ -1,11 +1,12 @@
-//! The lines under a thread's header.
+//! The lines under a thread's header that the families of dumps have in common.
 
-use super::header::Style;
+use super::lock_line::{LockLine, Owner, speaks_of_locks};
 use crate::formats::starts_with_any;
 use crate::snapshot::{LockRelation, ThreadState};
 
 /// How a stack that was read from memory says that it stops early.
 pub const INCOMPLETE: &str = "... stack incomplete: ";
+pub const STATE_LABEL: &str = "java.lang.Thread.State:";
 
 pub enum StackLine<'a> {
     Frame(&'a str),
@@ -15,8 +16,13 @@ pub enum StackLine<'a> {
         text: String,
         is_interpreted: bool,
     },
-    State(Option<ThreadState>),
-    Lock(LockLine),
+    /// The state, and the lock that the same line says the thread waits for.
+    State(Option<ThreadState>, Option<LockLine<'a>>),
+    Lock(LockLine<'a>),
+    /// The owner of the lock that the thread waits for.
+    Owner(Owner),
+    /// A line that is about a lock, and is not understood.
+    UnreadLock,
     /// The owned `java.util.concurrent` locks follow.
     Synchronizers,
     /// The id of the virtual thread that is mounted on this one.
@@ -28,38 +34,6 @@ pub enum StackLine<'a> {
     Detail,
 }
 
-pub struct LockLine {
-    pub relation: LockRelation,
-    pub id: Box<str>,
-    pub class: String,
-    pub owner: Option<Owner>,
-}
-
-/// How a waiting thread names the owner of its lock.
-#[derive(PartialEq, Eq, Hash)]
-pub enum Owner {
-    Id(u64),
-    Name(String),
-}
-
-/// How a lock's line begins after its dash. The first entry that matches counts.
-const RELATIONS: &[(&str, LockRelation)] = &[
-    ("locked synchronizer ", LockRelation::Holds),
-    ("locked ", LockRelation::Holds),
-    ("parking to wait for ", LockRelation::ParksOn),
-    ("waiting to lock ", LockRelation::Enters),
-    // JDK 11 says this of any waiter, so only the state tells whether it has been notified.
-    ("waiting to re-lock in wait() ", LockRelation::WaitsOn),
-    ("blocked on ", LockRelation::Enters),
-    (
-        "waiting on the Class initialization monitor for ",
-        LockRelation::AwaitsClass,
-    ),
-    ("waiting on ", LockRelation::WaitsOn),
-    // The entries under "Locked ownable synchronizers".
-    ("", LockRelation::Holds),
-];
-
 const SYNCHRONIZER_HEADINGS: &[&str] = &[
     "Locked ownable synchronizers",
     "Number of locked synchronizers",
@@ -69,21 +43,30 @@ const DETAILS: &[&str] = &[
     "JavaThread state:",
     "No compile task",
     "Compiling:",
-    "owned by ",
+    "Locked monitors",
+    // IntelliJ's debugger names the waiters, and each of them names its lock itself.
+    "blocks ",
 ];
+/// What HotSpot says of a lock that it has optimised away, or has no reference to.
+const NO_LOCK: [&str; 3] = ["eliminated", "<no object reference", "scalar replaced"];
+/// What a word processor or Markdown makes of the dash before a lock.
+const BULLETS: [&str; 4] = ["- ", "* ", "• ", "– "];
 
 impl<'a> StackLine<'a> {
     /// Reads a line whose indentation has been removed.
-    pub fn parse(line: &'a str, style: Style) -> Option<Self> {
+    pub fn parse(line: &'a str) -> Option<Self> {
         if let Some(frame) = line.strip_prefix("at ") {
             Self::frame(frame)
-        } else if let Some(item) = line.strip_prefix("- ") {
+        } else if line.starts_with(['"', '#']) {
+            None
+        } else if let Some(item) = BULLETS.iter().find_map(|bullet| line.strip_prefix(bullet)) {
             Some(Self::item(item.trim_start()))
-        } else if let Some(state) = line.strip_prefix("java.lang.Thread.State:") {
-            let name = state.split_whitespace().next();
-            Some(Self::State(name.and_then(ThreadState::named)))
+        } else if let Some(state) = line.strip_prefix(STATE_LABEL) {
+            Some(Self::state(state))
         } else if starts_with_any(line, SYNCHRONIZER_HEADINGS) {
             Some(Self::Synchronizers)
+        } else if is_bare_frame(line) {
+            Some(Self::Frame(line))
         } else if let Some(id) = line.strip_prefix("Carrying virtual thread #") {
             Some(Self::Carrying(id.parse().ok()))
         } else if line.starts_with("Mounted virtual thread") {
@@ -94,13 +77,23 @@ impl<'a> StackLine<'a> {
             ))
         } else if let Some(reason) = line.strip_prefix(INCOMPLETE) {
             Some(Self::Truncated(reason))
-        } else if starts_with_any(line, DETAILS) {
+        } else if line == "at" || starts_with_any(line, DETAILS) {
+            // A mail program may have wrapped a frame after its "at".
             Some(Self::Detail)
-        } else if style == Style::Plain && is_bare_frame(line) {
-            Some(Self::Frame(line))
+        } else if line.starts_with("owned by ") {
+            Owner::named_in(line).map(Self::Owner)
         } else {
-            None
+            LockLine::parse(line).map(Self::Lock)
         }
+    }
+
+    /// Reads `BLOCKED`, and any lock that follows it.
+    pub fn state(text: &'a str) -> Self {
+        let name = text.trim_start().split([' ', ',']).next();
+        Self::State(
+            name.and_then(ThreadState::named),
+            LockLine::after_state(text),
+        )
     }
 
     fn frame(text: &'a str) -> Option<Self> {
@@ -113,17 +106,19 @@ impl<'a> StackLine<'a> {
     }
 
     /// Reads what follows a dash: a lock, or a frame from a debugger.
-    fn item(item: &str) -> Self {
-        if let Some((call, place)) = item.split_once(" @bci=") {
-            return Self::debugger_frame(call, place);
+    fn item(item: &'a str) -> Self {
+        if let Some(lock) = LockLine::parse(item) {
+            Self::Lock(lock)
+        } else if let Some((call, place)) = item.split_once(" @bci=") {
+            Self::debugger_frame(call, place)
+        } else if let Some(lock) = LockLine::of(LockRelation::Holds, item) {
+            // The entries under "Locked ownable synchronizers" have no words.
+            Self::Lock(lock)
+        } else if speaks_of_locks(item) && !NO_LOCK.iter().any(|words| item.contains(words)) {
+            Self::UnreadLock
+        } else {
+            Self::Detail
         }
-        for (words, relation) in RELATIONS {
-            if let Some(rest) = item.strip_prefix(words) {
-                let lock = LockLine::parse(*relation, rest.trim_start());
-                return lock.map_or(Self::Detail, Self::Lock);
-            }
-        }
-        Self::Detail
     }
 
     fn debugger_frame(call: &str, place: &str) -> Self {
@@ -139,94 +134,19 @@ impl<'a> StackLine<'a> {
     }
 }
 
-/// Whether a line is a frame without "at", as JDK 21 writes them in `Thread.dump_to_file`.
-fn is_bare_frame(line: &str) -> bool {
-    let Some((method, _)) = line.split_once('(') else {
+/// Whether a line is a frame without "at", as `StackTraceElement` writes it.
+pub fn is_bare_frame(line: &str) -> bool {
+    let Some((method, place)) = line.strip_suffix(')').and_then(|line| line.split_once('(')) else {
         return false;
     };
-    line.ends_with(')') && !method.contains(' ')
+    let is_place = place.contains(['.', ':'])
+        || place.ends_with("Native Method")
+        || place.ends_with("Source")
+        || place.ends_with("SourceFile");
+    is_place && method.contains('.') && !method.contains(' ')
 }
 
 /// The text before the first of `ends`, or all of it.
 fn until<'a>(text: &'a str, ends: &[char]) -> &'a str {
     text.split_once(ends).map_or(text, |(before, _)| before)
-}
-
-impl LockLine {
-    /// Reads `<0x1f> (a a.B)`, `<a.B@1f>` or `a.B@1f`, and an owner if one follows.
-    pub fn parse(relation: LockRelation, text: &str) -> Option<Self> {
-        if relation == LockRelation::AwaitsClass {
-            return Some(Self {
-                relation,
-                id: text.into(),
-                class: "java.lang.Class".into(),
-                owner: None,
-            });
-        }
-        let (object, rest) = match text.strip_prefix('<') {
-            Some(bracketed) => bracketed.split_once('>')?,
-            None => text.split_once(' ').unwrap_or((text, "")),
-        };
-        let (class, id) = match object.rsplit_once('@') {
-            Some(both) => both,
-            None if text.starts_with('<') => (class_in(rest), object),
-            None => return None,
-        };
-        // Text such as `<no object reference available>` names no lock.
-        if !is_hex_number(id) {
-            return None;
-        }
-        let owner = rest
-            .split_once("owned by ")
-            .or_else(|| rest.split_once("owner "));
-        Some(Self {
-            relation,
-            id: id.into(),
-            class: dotted(class),
-            owner: owner.and_then(|(_, owner)| Owner::parse(owner)),
-        })
-    }
-}
-
-fn is_hex_number(text: &str) -> bool {
-    let digits = text.trim_start_matches("0x");
-    !text.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-/// The class in `(a a.B)`.
-fn class_in(text: &str) -> &str {
-    match text.split_once("(a ") {
-        Some((_, class)) => until(class, &[')']),
-        None => "",
-    }
-}
-
-/// A class name with dots, where a debugger writes `java/lang/Object`.
-pub fn dotted(class: &str) -> String {
-    if class.contains('.') {
-        class.to_owned()
-    } else {
-        class.replace('/', ".")
-    }
-}
-
-impl Owner {
-    /// Reads `"name" Id=7`, `"name" t@7`, `#7` or `"name"`.
-    pub fn parse(text: &str) -> Option<Self> {
-        let quoted = text
-            .strip_prefix('"')
-            .and_then(|rest| rest.rsplit_once('"'));
-        let after_name = quoted.map_or(text, |(_, rest)| rest);
-        for word in after_name.split_ascii_whitespace() {
-            for mark in ["Id=", "t@", "#"] {
-                if let Some(digits) = word.strip_prefix(mark)
-                    && let Ok(id) = digits.parse()
-                {
-                    return Some(Self::Id(id));
-                }
-            }
-        }
-        let (name, _) = quoted?;
-        Some(Self::Name(name.to_owned()))
-    }
 }

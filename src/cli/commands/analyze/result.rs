@@ -52,6 +52,8 @@ impl Printable for Analyzed {
     fn conclude(self, printed: io::Result<()>) -> Result<()> {
         let has_deadlock = !self.analysis.deadlocks.is_empty();
         let has_read_locks = self.analysis.last.coverage.monitors;
+        let unread_locks = self.analysis.last.unread_locks.clone();
+        let is_cut = self.analysis.last.incomplete;
         let lacks_virtual_threads = self.analysis.last.has_only_some_virtual_threads();
         // The process is about to end, and freeing a large dump would take a fifth of its time.
         std::mem::forget(self.analysis);
@@ -65,8 +67,16 @@ impl Printable for Analyzed {
         if self.check && has_deadlock {
             bail!(Exit(DEADLOCK_EXIT_CODE));
         }
+        if self.check
+            && let Some(reason) = unread_locks
+        {
+            bail!("no deadlock was found, but the locks could not be read: {reason}");
+        }
         if self.check && !has_read_locks {
             bail!("no deadlock was looked for: the dump does not show the locks");
+        }
+        if self.check && is_cut {
+            bail!("no deadlock was found, but the dump is cut off");
         }
         if self.check && lacks_virtual_threads {
             bail!("no deadlock was found, but not all virtual threads could be read");

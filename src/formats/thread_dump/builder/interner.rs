@@ -1,11 +1,10 @@
 //! Keeping each distinct frame, stack and class name of a dump once.
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use super::dotted;
 use crate::formats::thread_dump::limits::Usage;
 use crate::snapshot::{Frame, Stack};
 
@@ -15,9 +14,10 @@ pub type FrameId = u32;
 #[derive(Default)]
 pub struct Interner {
     frames: Vec<Frame>,
-    frame_ids: HashMap<FrameText, FrameId>,
+    /// The frames by half of their hash. The table is then small, and grows without reading them.
+    frame_ids: HashMap<u32, FrameId>,
     stacks: HashMap<Box<[FrameId]>, Stack>,
-    classes: HashSet<Arc<str>>,
+    classes: HashMap<Box<str>, Arc<str>>,
 }
 
 impl Interner {
@@ -25,18 +25,43 @@ impl Interner {
         &self.frames
     }
 
-    /// Takes bytes, so that a line that has been seen before need not be decoded.
-    #[inline]
-    pub fn known_frame(&self, text: &[u8]) -> Option<FrameId> {
-        self.frame_ids.get(text).copied()
+    /// Takes bytes, so that a line that has been seen before need not be decoded. Gives `None` for
+    /// new text that is more than a frame, or may have been escaped.
+    #[inline(always)]
+    pub fn plain_frame(&mut self, text: &[u8], usage: &mut Usage) -> Option<FrameId> {
+        let hash = Frame::hash_of(text);
+        if let Some(id) = self.known_frame(text, hash) {
+            return Some(id);
+        }
+        let is_plain = text.is_ascii()
+            && text.ends_with(b")")
+            && memchr::memchr3(b'&', b'\\', b'"', text).is_none()
+            && memchr::memchr(b'(', text).is_some_and(|open| !text[..open].contains(&b' '));
+        let text = str::from_utf8(text).ok().filter(|_| is_plain)?;
+        Some(self.new_frame(text, hash, usage))
     }
 
-    pub fn new_frame(&mut self, text: &str, usage: &mut Usage) -> FrameId {
+    pub fn frame(&mut self, text: &str, usage: &mut Usage) -> FrameId {
+        let hash = Frame::hash_of(text.as_bytes());
+        match self.known_frame(text.as_bytes(), hash) {
+            Some(id) => id,
+            None => self.new_frame(text, hash, usage),
+        }
+    }
+
+    #[inline(always)]
+    fn known_frame(&self, text: &[u8], hash: u64) -> Option<FrameId> {
+        let id = *self.frame_ids.get(&(hash as u32))?;
+        (self.frames[id as usize].as_str().as_bytes() == text).then_some(id)
+    }
+
+    /// A frame takes the place of another with the same key. Frames compare by their text, so the
+    /// only harm is that the other may be kept twice.
+    fn new_frame(&mut self, text: &str, hash: u64, usage: &mut Usage) -> FrameId {
         usage.keep_frame(text);
         let id = self.frames.len() as FrameId;
-        let frame = Frame::parse(text);
-        self.frame_ids.insert(FrameText(frame.clone()), id);
-        self.frames.push(frame);
+        self.frame_ids.insert(hash as u32, id);
+        self.frames.push(Frame::parse(text));
         id
     }
 
@@ -55,24 +80,8 @@ impl Interner {
         if let Some(known) = self.classes.get(name) {
             return known.clone();
         }
-        let class = Arc::<str>::from(name);
-        self.classes.insert(class.clone());
+        let class = Arc::<str>::from(dotted(name));
+        self.classes.insert(name.into(), class.clone());
         class
-    }
-}
-
-/// A frame as a key that is looked up by its bytes.
-#[derive(PartialEq, Eq)]
-struct FrameText(Frame);
-
-impl Borrow<[u8]> for FrameText {
-    fn borrow(&self) -> &[u8] {
-        self.0.as_str().as_bytes()
-    }
-}
-
-impl Hash for FrameText {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.as_str().as_bytes().hash(state);
     }
 }

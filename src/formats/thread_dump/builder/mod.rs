@@ -1,18 +1,23 @@
 //! Putting one dump together from its headers, frames and locks.
 
+mod arrival;
+mod ending;
 mod finish;
 mod interner;
+mod locks;
 mod open_thread;
+mod other_lines;
 
-use foldhash::HashSet;
-
-use super::deadlock_report::{DeadlockReport, ReportLine};
+use super::deadlock_report::DeadlockReport;
 use super::header::{Header, Style};
 use super::limits::Usage;
-use super::lines;
-use super::stack_line::{LockLine, Owner, StackLine};
-use crate::snapshot::{Lock, LockRelation, Snapshot, Thread, ThreadState};
+use super::lock_line::{LockLine, Owner};
+use super::stack_line::StackLine;
+use crate::snapshot::{Lock, Snapshot, Thread, ThreadState};
+pub use arrival::Arrival;
+use arrival::Seen;
 use interner::{FrameId, Interner};
+pub use locks::dotted;
 use open_thread::OpenThread;
 pub use open_thread::settle_thread;
 
@@ -28,7 +33,18 @@ pub struct Builder {
     pub has_ended: bool,
     /// Whether some of the text is known to be missing.
     pub is_cut: bool,
-    ends_in_blank_line: bool,
+    /// Whether an end marker must come, in a form that may also lack one.
+    pub expects_end_marker: bool,
+    /// How many threads the dump says it has.
+    pub announced_threads: Option<usize>,
+    /// Whether its lines had to be taken out of some wrapping.
+    pub was_restored: bool,
+    /// Whether a blank line or some other text has followed the last thread's own lines.
+    has_closed_thread: bool,
+    /// Whether the JVM's report of deadlocks came without the dump.
+    is_report_alone: bool,
+    /// Whether some lock has no class.
+    has_lost_class: bool,
     /// Whether any thread has a list of the `java.util.concurrent` locks that it owns.
     lists_synchronizers: bool,
     current: Option<OpenThread>,
@@ -38,8 +54,9 @@ pub struct Builder {
     report: DeadlockReport,
     /// Locks whose owner a waiting thread has named.
     owned: Vec<(Owner, Lock)>,
-    /// The id and nid of each thread so far, in a dump without a banner.
-    seen_ids: HashSet<(Option<u64>, Option<u64>)>,
+    /// The threads' indexes, by the numbers other than ids that owners are given as.
+    keys: Vec<(u64, usize)>,
+    seen: Seen,
 }
 
 impl Builder {
@@ -51,35 +68,48 @@ impl Builder {
         self.current.is_some()
     }
 
-    /// Whether the thread belongs to this dump. Where dumps have no banner, a repeated thread
-    /// begins the next.
-    pub fn accepts(&self, header: &Header) -> bool {
-        let ids = (header.thread.id, header.thread.nid);
-        let is_repeat = !self.has_banner && ids != (None, None) && self.seen_ids.contains(&ids);
-        let styles_are_known = self.style != Style::Other && header.style != Style::Other;
-        let is_other_style = styles_are_known && self.style != header.style;
-        !self.has_ended && !is_repeat && !is_other_style
+    pub fn current_thread(&mut self) -> Option<&mut Thread> {
+        Some(&mut self.current.as_mut()?.thread)
     }
 
     pub fn begin_thread(&mut self, header: Header) {
         self.end_thread();
         self.report.leave();
         self.report.expect_name(&header.thread.name);
-        if !self.has_banner {
-            self.seen_ids.insert((header.thread.id, header.thread.nid));
-        }
         if self.style == Style::Other {
             self.style = header.style;
         }
-        self.ends_in_blank_line = false;
+        self.note_arrival(&header);
+        if let Some(key) = header.key {
+            self.keys.push((key, self.snapshot.threads.len()));
+        }
         self.open_thread(header.thread, header.likely_state);
-        if let Some(lock) = header.awaited {
+        if let Some(lock) = header.wait.as_deref().and_then(LockLine::after_state) {
             self.add_lock(lock, Some(0));
+        }
+    }
+
+    /// Reads the current thread's lines, but does not keep it.
+    pub fn ignore_thread(&mut self) {
+        let index = self.snapshot.threads.len();
+        self.keys.pop_if(|(_, keyed)| *keyed == index);
+        if let Some(open) = &mut self.current {
+            open.is_ignored = true;
+        }
+    }
+
+    /// Keeps only the frames so far of the current thread, if it has any.
+    pub fn ignore_further_frames(&mut self) {
+        if let Some(open) = &mut self.current
+            && !self.stack.is_empty()
+        {
+            open.kept_frames.get_or_insert(self.stack.len());
         }
     }
 
     fn open_thread(&mut self, thread: Thread, likely_state: Option<ThreadState>) {
         self.usage.keep_thread(&thread.name);
+        self.has_closed_thread = false;
         self.current = Some(OpenThread {
             thread,
             likely_state,
@@ -105,35 +135,46 @@ impl Builder {
     }
 
     pub fn saw_blank_line(&mut self) {
-        self.ends_in_blank_line = true;
+        self.has_closed_thread = true;
     }
 
-    /// Adds a frame if the dump has had it before, and tells whether it did.
-    pub fn add_known_frame(&mut self, text: &[u8]) -> bool {
-        let Some(open) = &mut self.current else {
+    /// Adds a frame unless its text needs a closer look, and tells whether it did.
+    #[inline(always)]
+    pub fn add_plain_frame(&mut self, text: &[u8]) -> bool {
+        if self.current.is_none() {
+            return false;
+        }
+        let Some(id) = self.interner.plain_frame(text, &mut self.usage) else {
             return false;
         };
-        let Some(id) = self.interner.known_frame(text) else {
-            return false;
-        };
-        open.longest_frame = open.longest_frame.max(text.len());
-        self.stack.push(id);
+        self.push_frame(id, text.len());
         true
     }
 
     pub fn add_frame(&mut self, text: &str) {
-        if !self.add_known_frame(text.as_bytes()) {
-            let id = self.interner.new_frame(text, &mut self.usage);
+        let id = self.interner.frame(text, &mut self.usage);
+        self.push_frame(id, text.len());
+    }
+
+    #[inline(always)]
+    fn push_frame(&mut self, id: FrameId, length: usize) {
+        if let Some(open) = &mut self.current {
+            open.longest_frame = open.longest_frame.max(length);
+            self.has_closed_thread = false;
             self.stack.push(id);
         }
     }
 
     /// Takes a line if it belongs under the current thread, and tells whether it did.
-    pub fn take_stack_line(&mut self, line: &str) -> bool {
-        let Some(open) = &mut self.current else {
+    pub fn take_stack_line(&mut self, text: &str) -> bool {
+        if self.current.is_none() {
             return false;
-        };
-        let Some(line) = StackLine::parse(line, self.style) else {
+        }
+        StackLine::parse(text).is_some_and(|line| self.take_parsed_line(line, text))
+    }
+
+    pub fn take_parsed_line(&mut self, line: StackLine, text: &str) -> bool {
+        let Some(open) = &mut self.current else {
             return false;
         };
         match line {
@@ -146,9 +187,21 @@ impl Builder {
                 self.is_from_debugger = true;
                 self.add_frame(&text);
             }
-            StackLine::State(state) => open.thread.state = state,
+            StackLine::State(..) if open.has_state_line && !self.stack.is_empty() => {
+                // These lines belong to a thread whose header has been lost.
+                self.saw_lost_header();
+            }
+            StackLine::State(state, lock) => {
+                open.thread.state = state;
+                open.has_state_line = true;
+                if let Some(lock) = lock {
+                    self.add_lock(lock, Some(0));
+                }
+            }
             StackLine::Lock(lock) if open.in_synchronizers => self.add_lock(lock, None),
-            StackLine::Lock(lock) => self.add_lock(lock, Some(self.stack.len().saturating_sub(1))),
+            StackLine::Lock(lock) => self.add_lock_to_frame(lock),
+            StackLine::Owner(owner) => self.name_owner(Some(owner)),
+            StackLine::UnreadLock => self.saw_unread_lock(text),
             StackLine::Synchronizers => {
                 open.in_synchronizers = true;
                 self.lists_synchronizers = true;
@@ -167,71 +220,19 @@ impl Builder {
         true
     }
 
-    pub fn add_lock(&mut self, line: LockLine, frame: Option<usize>) {
-        self.usage.keep_lock(&line);
-        let lock = Lock {
-            relation: line.relation,
-            id: line.id,
-            class: self.interner.class(&line.class),
-            frame,
-        };
-        if let Some(owner) = line.owner {
-            let held = Lock {
-                relation: LockRelation::Holds,
-                frame: None,
-                ..lock.clone()
-            };
-            self.owned.push((owner, held));
-        }
-        if let Some(open) = &mut self.current {
-            open.thread.locks.push(lock);
-        }
-    }
-
-    /// A quick test that nearly every line fails.
-    pub fn may_be_report_line(&self, trimmed_line: &str) -> bool {
-        self.report.is_open() || trimmed_line.starts_with("Found ")
-    }
-
-    /// Takes a line if it is part of the JVM's own report of deadlocks, and tells whether it did.
-    pub fn take_report_line(&mut self, line: &str) -> bool {
-        let Some(line) = self.report.join(line) else {
-            return true;
-        };
-        let Some(kind) = self.report.take(lines::trim(&line)) else {
-            return false;
-        };
-        self.end_thread();
-        self.usage.keep_report_line(&line);
-        // The report repeats the stacks of its threads. They count only if it was pasted without
-        // the dump.
-        let is_report_alone = self.style == Style::Other && !self.has_banner;
-        if is_report_alone && let ReportLine::StackOf(name) = kind {
-            let thread = Thread {
-                name: name.to_owned(),
-                ..Thread::default()
-            };
-            self.open_thread(thread, None);
-            self.is_cut = true;
-        }
-        true
-    }
-
     pub fn saw_end_marker(&mut self) {
         self.end_thread();
         self.has_ended = !self.is_empty();
-    }
-
-    pub fn end_thread_if_it_has_frames(&mut self) {
-        if !self.stack.is_empty() {
-            self.end_thread();
-        }
     }
 
     pub fn end_thread(&mut self) {
         let Some(mut open) = self.current.take() else {
             return;
         };
+        if open.is_ignored {
+            return self.stack.clear();
+        }
+        self.stack.truncate(open.kept_frames.unwrap_or(usize::MAX));
         open.correct_blocking_monitor();
         open.put_mounted_frames_first(&mut self.stack);
         self.usage.frames += self.stack.len();

@@ -1,14 +1,17 @@
 //! The JVM's own report of deadlocks. The analysis finds cycles itself, but in a dump that was
 //! taken without `-l` only this report names the owners of `java.util.concurrent` locks.
 
+mod dump_threads;
+
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Bound::{Included, Unbounded};
 
 use foldhash::{HashMap, HashSet};
 
-use super::stack_line::dotted;
-use crate::snapshot::{Lock, LockRelation, Thread};
+use super::builder::dotted;
+use crate::snapshot::{Lock, LockRelation, Thread, ThreadState};
+use dump_threads::DumpThreads;
 
 /// How the report of each cycle begins.
 pub const REPORT_START: &str = "Found one Java-level deadlock";
@@ -110,15 +113,60 @@ impl DeadlockReport {
             return Some(());
         }
         let wait = cycle.last_mut()?;
-        if let Some((_, owner)) = line.split_once("which is held by ") {
+        let (before, owner) = line.split_once("which is held by").unzip();
+        if let Some(lock) = before.unwrap_or(line).strip_prefix("waiting ") {
+            wait.lock = awaited_lock(lock);
+        } else if owner.is_none() {
+            return None;
+        }
+        if let Some(owner) = owner.map(str::trim) {
             let unquoted = owner
                 .strip_prefix('"')
                 .and_then(|name| name.strip_suffix('"'));
             wait.owner = unquoted.unwrap_or(owner).to_owned();
-        } else {
-            wait.lock = Some(awaited_lock(line.strip_prefix("waiting ")?)?);
         }
         Some(())
+    }
+
+    /// Whether the report has been read to its last line.
+    pub fn has_ended(&self) -> bool {
+        !self.is_open() && !self.cycles.is_empty()
+    }
+
+    /// Whether the last wait that was read closes a cycle.
+    pub fn ends_in_cycle(&self) -> bool {
+        let cycle = self.cycles.last().map_or(&[][..], Vec::as_slice);
+        let is_last_owner =
+            |wait: &Wait| cycle.last().is_some_and(|last| last.owner == wait.waiter);
+        cycle.iter().any(is_last_owner)
+    }
+
+    /// Whether the report begins to tell of a deadlock, and leaves out a lock or an owner.
+    pub fn has_gap(&self) -> bool {
+        let mut waits = self.cycles.iter().flatten();
+        waits.any(|wait| wait.lock.is_none() || wait.owner.is_empty())
+    }
+
+    /// Adds the waiters whose stacks a report that stands alone does not repeat.
+    pub fn add_waiters(&self, threads: &mut Vec<Thread>) {
+        let mut names: HashSet<String> = threads.iter().map(|thread| thread.name.clone()).collect();
+        let mut states = HashMap::default();
+        for wait in self.cycles.iter().flatten() {
+            let state = match wait.lock.as_ref().map(|lock| lock.relation) {
+                Some(LockRelation::Enters) => ThreadState::Blocked,
+                _ => ThreadState::Waiting,
+            };
+            states.insert(&wait.waiter, state);
+            if names.insert(wait.waiter.clone()) {
+                threads.push(Thread {
+                    name: wait.waiter.clone(),
+                    ..Thread::default()
+                });
+            }
+        }
+        for thread in threads {
+            thread.state = thread.state.or(states.get(&thread.name).copied());
+        }
     }
 
     /// A thread's header shows that the report is over.
@@ -150,113 +198,6 @@ impl DeadlockReport {
     }
 }
 
-/// The dump's threads, with the tables that find those that the report names.
-struct DumpThreads<'a> {
-    threads: &'a mut [Thread],
-    names: HashSet<String>,
-    /// Names repeat, so a thread is known by its name together with the lock that it awaits.
-    indexes: HashMap<(String, Option<Box<str>>), usize>,
-    /// The threads that await a lock, by name.
-    awaiting: HashMap<String, Vec<usize>>,
-    /// Each thread's index with the id of each lock that it holds.
-    held: HashSet<(usize, Box<str>)>,
-    /// The threads whose wait has been taken from the report.
-    waiting: HashSet<usize>,
-}
-
-impl<'a> DumpThreads<'a> {
-    fn new(threads: &'a mut [Thread]) -> Self {
-        let mut indexes = HashMap::default();
-        let mut awaiting: HashMap<String, Vec<usize>> = HashMap::default();
-        let mut held = HashSet::default();
-        for (index, thread) in threads.iter().enumerate() {
-            let awaited = thread.locks.first().filter(|lock| !lock.is_held());
-            let key = (thread.name.clone(), awaited.map(|lock| lock.id.clone()));
-            indexes.entry(key).or_insert(index);
-            if awaited.is_some_and(Lock::is_contended) {
-                awaiting.entry(thread.name.clone()).or_default().push(index);
-            }
-            for lock in thread.locks.iter().filter(|lock| lock.is_held()) {
-                held.insert((index, lock.id.clone()));
-            }
-        }
-        Self {
-            names: threads.iter().map(|thread| thread.name.clone()).collect(),
-            threads,
-            indexes,
-            awaiting,
-            held,
-            waiting: HashSet::default(),
-        }
-    }
-
-    fn find_waiter(&self, wait: &Wait) -> Option<usize> {
-        let find = |lock| self.indexes.get(&(wait.waiter.clone(), lock)).copied();
-        let by_lock = find(Some(wait.lock.as_ref()?.id.clone()));
-        by_lock
-            .or_else(|| self.find_moved(wait))
-            .or_else(|| find(None))
-    }
-
-    /// The stacks and the report come from two safepoints (`thread_dump` in attachListener.cpp),
-    /// and a collection between them changes the addresses. A name that only one waiter has still
-    /// tells.
-    fn find_moved(&self, wait: &Wait) -> Option<usize> {
-        let [index] = self.awaiting.get(&wait.waiter)?[..] else {
-            return None;
-        };
-        let (listed, reported) = (self.threads[index].locks.first()?, wait.lock.as_ref()?);
-        (listed.class == reported.class && listed.relation == reported.relation).then_some(index)
-    }
-
-    fn add_cycle(&mut self, cycle: &[Wait]) {
-        let mut waiters = HashMap::default();
-        for wait in cycle {
-            if let Some(index) = self.find_waiter(wait) {
-                waiters.insert(&wait.waiter, index);
-            }
-        }
-        for (position, wait) in cycle.iter().enumerate() {
-            // The owner is usually the next waiter, which tells it from others of the same name.
-            let next = &cycle[(position + 1) % cycle.len()];
-            let owner = if next.waiter == wait.owner {
-                self.find_waiter(next)
-            } else {
-                waiters.get(&wait.owner).copied()
-            };
-            if let Some(lock) = &wait.lock
-                && let Some(waiter) = self.find_waiter(wait)
-                && let Some(owner) = owner
-            {
-                let mut lock = lock.clone();
-                if self.find_moved(wait) == Some(waiter) {
-                    lock.id = self.threads[waiter].locks[0].id.clone();
-                }
-                self.add_wait(waiter, &lock, owner);
-            }
-        }
-    }
-
-    fn add_wait(&mut self, waiter: usize, lock: &Lock, owner: usize) {
-        // A thread awaits one thing, however often the report names it.
-        if !self.waiting.insert(waiter) {
-            return;
-        }
-        let locks = &mut self.threads[waiter].locks;
-        let is_same = |known: &Lock| known.id == lock.id && known.relation == lock.relation;
-        if !locks.iter().any(is_same) {
-            locks.insert(0, lock.clone());
-        }
-        if self.held.insert((owner, lock.id.clone())) {
-            let held = Lock {
-                relation: LockRelation::Holds,
-                ..lock.clone()
-            };
-            self.threads[owner].locks.push(held);
-        }
-    }
-}
-
 /// The names in a cycle. The report may begin with threads that only wait for it.
 fn members(cycle: &[Wait]) -> Vec<String> {
     let last_owner = cycle.last().map(|wait| &wait.owner);
@@ -274,9 +215,11 @@ fn heading_name(line: &str) -> Option<&str> {
 
 /// Reads `to lock monitor 0x1 (object 0x2, a a.B),` or `for ownable synchronizer 0x2, (a a.B),`.
 fn awaited_lock(text: &str) -> Option<Lock> {
-    let (before, class) = text
-        .split_once(", a ")
-        .or_else(|| text.split_once(", (a "))?;
+    let (before, class) = text.split_once(',').unwrap_or((text, ""));
+    // A wrapped line has lost the class.
+    let class = class
+        .split_once("a ")
+        .and_then(|(_, class)| class.split_once(')'));
     let relation = if text.starts_with("for ownable") {
         LockRelation::ParksOn
     } else {
@@ -285,7 +228,7 @@ fn awaited_lock(text: &str) -> Option<Lock> {
     Some(Lock {
         relation,
         id: before[before.rfind("0x")?..].into(),
-        class: dotted(class.trim_end_matches([',', ')'])).into(),
+        class: dotted(class.map_or("", |(class, _)| class)).into(),
         frame: None,
     })
 }

@@ -1,17 +1,15 @@
 //! The JSON of `Thread.dump_to_file`.
-//!
-//! A scanner counts braces, and each thread is parsed as soon as it closes. So a huge dump needs no
-//! more memory than its threads, and one that was cut off loses only its last thread.
 
 use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::builder::Builder;
-use super::header::{Header, Style};
-use super::stack_line::{LockLine, Owner};
+use super::{Lexer, Progress};
 use crate::formats::text;
+use crate::formats::thread_dump::builder::Builder;
+use crate::formats::thread_dump::header::{Header, Style};
+use crate::formats::thread_dump::lock_line::{LockLine, Owner};
 use crate::snapshot::{LockRelation, Thread, ThreadKind, ThreadState};
 
 // Inside the object `threadDump` come the containers, and inside those the threads.
@@ -22,22 +20,12 @@ const THREAD_DEPTH: usize = 3;
 #[derive(Default)]
 pub struct Scanner {
     depth: usize,
-    in_string: bool,
-    /// Whether the last line ended in a backslash, which escapes the first byte of the next.
-    is_escaped: bool,
+    lexer: Lexer,
     has_seen_container: bool,
     /// The text of the dump's own fields, with a 0 in place of each container.
     own_fields: Vec<u8>,
     /// The text of the open thread.
     thread: Vec<u8>,
-}
-
-#[derive(PartialEq, Eq)]
-pub enum Progress {
-    More,
-    Done,
-    /// This line is no part of the JSON, so the dump was cut off.
-    Broken,
 }
 
 #[derive(Deserialize)]
@@ -87,23 +75,18 @@ struct Owned<'a> {
 
 impl Scanner {
     pub fn feed(&mut self, mut line: &[u8], dump: &mut Builder) -> Progress {
-        if !self.in_string {
-            line = line.trim_ascii_start();
-            if line.first().is_some_and(|byte| !b"\"{}[],:".contains(byte)) {
-                return Progress::Broken;
-            }
+        if !self.lexer.accepts(line) {
+            return Progress::Broken;
         }
-        let mut next = usize::from(self.is_escaped);
-        self.is_escaped = false;
+        if !self.lexer.in_string {
+            line = line.trim_ascii_start();
+        }
+        let mut next = 0;
         let mut saved = 0;
-        while let Some(at) = self.find_syntax(line, next) {
+        while let Some(at) = self.lexer.find(line, next) {
             next = at + 1;
             match line[at] {
-                b'\\' => {
-                    self.is_escaped = next == line.len();
-                    next += 1;
-                }
-                b'"' => self.in_string = !self.in_string,
+                b'"' => {}
                 b'{' => {
                     self.save(&line[saved..at]);
                     saved = at;
@@ -123,18 +106,6 @@ impl Scanner {
         self.save(&line[saved..]);
         self.count_held_text(dump);
         Progress::More
-    }
-
-    /// The next quote, backslash or brace that has a meaning, from `start` on.
-    #[inline]
-    fn find_syntax(&self, line: &[u8], start: usize) -> Option<usize> {
-        let rest = line.get(start..)?;
-        let found = if self.in_string {
-            memchr::memchr2(b'"', b'\\', rest)?
-        } else {
-            memchr::memchr3(b'"', b'{', b'}', rest)?
-        };
-        Some(start + found)
     }
 
     fn open_object(&mut self, dump: &mut Builder) {
@@ -219,10 +190,9 @@ fn add_thread(entry: Entry, dump: &mut Builder) {
         dump.add_frame(&frame.0);
     }
 
-    let mut add_lock = |relation, object: &str, owner, depth| {
-        if let Some(lock) = LockLine::parse(relation, object) {
-            dump.add_lock(LockLine { owner, ..lock }, Some(depth));
-        }
+    let mut add_lock = |relation, object: &str, owner, depth| match LockLine::of(relation, object) {
+        Some(lock) => dump.add_lock(LockLine { owner, ..lock }, Some(depth)),
+        None => dump.saw_unread_lock(object),
     };
     if let Some(object) = &entry.blocked_on {
         add_lock(LockRelation::Enters, object, None, 0);
@@ -231,7 +201,7 @@ fn add_thread(entry: Entry, dump: &mut Builder) {
         add_lock(LockRelation::WaitsOn, object, None, 0);
     }
     if let Some(blocker) = &entry.park_blocker {
-        let owner = number(blocker.owner).map(Owner::Id);
+        let owner = number(blocker.owner).map(Owner::with_id);
         add_lock(LockRelation::ParksOn, &blocker.object, owner, 0);
     }
     for owned in &entry.monitors_owned {
