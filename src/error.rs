@@ -224,9 +224,13 @@ pub enum Error {
     #[error("{} already exists", path.display())]
     #[non_exhaustive]
     Exists { path: PathBuf },
-    #[error("{} holds no thread dump", path.display())]
+    #[error("{} holds no thread dump{}", path.display(), what.map(|what| format!(" that can be read: it is {what}")).unwrap_or_default())]
     #[non_exhaustive]
-    NoThreadDump { path: PathBuf },
+    NoThreadDump {
+        path: PathBuf,
+        /// What it is instead, if that is known.
+        what: Option<&'static str>,
+    },
     #[error("cannot read the core {}: {reason}", path.display())]
     #[non_exhaustive]
     BadCore { path: PathBuf, reason: String },

@@ -2,6 +2,7 @@
 
 use crate::attach::verdict::INLINE_DUMP_IS_CUT;
 use crate::error::Error;
+use crate::formats::unread_form::UnreadForm;
 use crate::process::listing::are_others_hidden;
 use crate::transfer::heap::COULD_BE_FROZEN;
 
@@ -97,7 +98,22 @@ fn remedy(error: &Error) -> Option<String> {
                 such as its container's image"
                 .into()
         }
+        NoThreadDump { what: Some(what), .. } => remedy_for_file(what)?.into(),
         Exists { .. } => "choose another name; dumpheap also takes --overwrite".into(),
         _ => return None,
     })
+}
+
+fn remedy_for_file(what: &str) -> Option<&'static str> {
+    if what == UnreadForm::NULS.words() {
+        Some("it may be UTF-16 without a byte-order mark: `iconv -f UTF-16LE -t UTF-8` converts it")
+    } else if what == UnreadForm::RECORDING.words() {
+        Some("`jfr print --events jdk.ThreadDump FILE | rattach analyze -` reads its dumps")
+    } else if what == UnreadForm::ELF.words() {
+        Some("for a core, run `rattach --core FILE analyze`")
+    } else if what.starts_with("packed with") {
+        Some("unpack it first; gzip, tar and zip need no unpacking")
+    } else {
+        None
+    }
 }

@@ -1,13 +1,16 @@
 //! Where `analyze` gets its dumps. Each source hands them to `add`, and returns their subject.
 
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use crate::cli::console::Console;
 use crate::cli::failure::Usage;
-use crate::{CoreFile, Error, Jvm, Snapshot, ThreadDumpOptions, read_dumps};
+use crate::formats::dump_files::{DumpFiles, PassedOver};
+use crate::{CoreFile, Error, Jvm, Snapshot, ThreadDumpOptions};
+
+/// How many of the files that were passed over are named.
+const NAMED_FILES: usize = 30;
 
 pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<String> {
     let dump = if force {
@@ -32,43 +35,36 @@ pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<Strin
     Ok(format!("the core of pid {}", core.pid()))
 }
 
-pub fn read_files(paths: &[PathBuf], mut add: impl FnMut(Snapshot)) -> Result<String> {
-    for path in paths {
-        read_file(path, &mut add)?;
+pub fn read_files(
+    paths: &[PathBuf],
+    console: &Console,
+    mut add: impl FnMut(Snapshot),
+) -> Result<String> {
+    let mut files = DumpFiles::new(&mut add);
+    let read = files.read(paths);
+    name_passed_over(&mut files.passed_over, console);
+    if let Err(Error::BadFile { path, .. }) = &read
+        && let Ok(pid) = path.to_string_lossy().parse::<u32>()
+    {
+        bail!(Usage::target_comes_first(&pid.to_string(), "analyze"));
     }
-    let newest = paths.last().and_then(|path| path.file_name());
-    Ok(newest.unwrap_or_default().to_string_lossy().into_owned())
+    read?;
+    let last = paths.last().and_then(|path| path.file_name());
+    Ok(last.unwrap_or_default().to_string_lossy().into_owned())
 }
 
-fn read_file(path: &Path, mut add: impl FnMut(Snapshot)) -> Result<()> {
-    let is_stdin = path == "-";
-    let mut found = false;
-    let each = |dump| {
-        found = true;
-        add(dump);
-    };
-    let read = open(path).and_then(|input| read_dumps(input, each));
-    if let Err(cause) = read {
-        if let Ok(pid) = path.to_string_lossy().parse::<u32>() {
-            bail!(Usage::target_comes_first(&pid.to_string(), "analyze"));
-        }
-        let path = path.to_owned();
-        bail!(Error::BadFile { path, cause });
+fn name_passed_over(files: &mut [PassedOver], console: &Console) {
+    files.sort_by(|one, other| {
+        (one.what.is_none(), &one.name).cmp(&(other.what.is_none(), &other.name))
+    });
+    for PassedOver { name, what } in files.iter().take(NAMED_FILES) {
+        let what = what.unwrap_or("no thread dump");
+        console.note(format_args!("passed over {name} ({what})"));
     }
-    if !found {
-        let path = if is_stdin {
-            "stdin".into()
-        } else {
-            path.to_owned()
-        };
-        bail!(Error::NoThreadDump { path });
+    if files.len() > NAMED_FILES {
+        console.note(format_args!(
+            "passed over {} more",
+            files.len() - NAMED_FILES
+        ));
     }
-    Ok(())
-}
-
-fn open(path: &Path) -> io::Result<Box<dyn io::Read>> {
-    if path == "-" {
-        return Ok(Box::new(io::stdin().lock()));
-    }
-    Ok(Box::new(File::open(path)?))
 }

@@ -61,7 +61,7 @@ impl Args {
         } else if self.files.is_empty() {
             input::read_jvm(&context.jvm()?, self.force, add)?
         } else {
-            input::read_files(&self.files, add)?
+            input::read_files(&self.files, &context.console, add)?
         };
         let analysis = analyzer.finish();
 
