@@ -6,24 +6,24 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-const DUMP: &str = include_str!("../../fixtures/dumps/jdk25.txt");
+pub const DUMP: &str = include_str!("../../fixtures/dumps/jdk25.txt");
 const JSON: &str = include_str!("../../fixtures/dumps/jdk25.json");
-const MXBEAN: &str = include_str!("../../fixtures/dumps/mxbean.txt");
+pub const MXBEAN: &str = include_str!("../../fixtures/dumps/mxbean.txt");
 const JHSDB: &str = include_str!("../../fixtures/dumps/jhsdb.txt");
 const CYCLES: [[&str; 2]; 2] = [["lock-a", "lock-b"], ["monitor-a", "monitor-b"]];
 
-fn run(content: impl AsRef<[u8]>, options: &str) -> Run {
+pub fn run(content: impl AsRef<[u8]>, options: &str) -> Run {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(content.as_ref()).unwrap();
     rattach(&format!("analyze {} {options}", file.path().display()))
 }
 
-fn analyze(content: impl AsRef<[u8]>) -> Value {
+pub fn analyze(content: impl AsRef<[u8]>) -> Value {
     run(content, "--json").json()
 }
 
 /// Rewrites each line, given its number.
-fn each_line(text: &str, change: impl Fn(usize, &str) -> String) -> String {
+pub fn each_line(text: &str, change: impl Fn(usize, &str) -> String) -> String {
     let mut changed = String::new();
     for (number, line) in text.lines().enumerate() {
         changed += &change(number, line);
@@ -63,7 +63,7 @@ fn visualvm_names_owners_by_id() {
 }
 
 /// The text as other tools and logs would hand it on, each with the name of its source.
-fn as_logged(text: &str) -> [(&'static str, String); 8] {
+pub fn as_logged(text: &str) -> [(&'static str, String); 8] {
     let jattach = format!("Connected to remote JVM\nJVM response code = 0\n{text}\n");
     let exception = "12:00:01 ERROR java.io.IOException: \"gone\n\tat a.B.c(B.java:1)\n";
     let log = format!("{exception}{text}Heap\n garbage-first heap total 1K\n{exception}");
@@ -96,7 +96,7 @@ fn as_logged(text: &str) -> [(&'static str, String); 8] {
 }
 
 /// The text as editors, browsers and archivers would save it.
-fn as_saved(text: &str) -> [(&'static str, Vec<u8>); 7] {
+pub fn as_saved(text: &str) -> [(&'static str, Vec<u8>); 7] {
     let web_page = text.replace('\t', "    ").replace(' ', "\u{a0}");
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16 = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
@@ -261,7 +261,7 @@ fn a_virtual_dump_cut_between_threads_is_incomplete(jdk: Jdk) {
     }
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packed.write_all(bytes).unwrap();
     packed.finish().unwrap()
