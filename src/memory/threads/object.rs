@@ -14,12 +14,18 @@ pub struct ThreadObject {
     pub priority: u64,
     /// The JVMTI thread state.
     pub status: u64,
-    /// The id of the virtual thread that it carries.
-    pub carrying: Option<u64>,
+    /// The virtual thread that it carries.
+    pub carrying: Option<Mounted>,
     /// What it is parked on. If it carries a virtual thread, this is that thread's blocker.
     pub park_blocker: Option<Object>,
     /// The id of the blocker's `exclusiveOwnerThread`.
     pub blocker_owner: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Mounted {
+    pub id: u64,
+    pub name: String,
 }
 
 pub struct ThreadObjects<'a> {
@@ -73,14 +79,22 @@ impl<'a> ThreadObjects<'a> {
         };
         // One object can be seen at two addresses while it moves, so the ids are compared.
         let mounted_id = objects.number(mounted, "tid", 8)?;
+        let name_of = |thread| objects.string(objects.reference(thread, "name")?);
+        let mut carrying = None;
+        if mounted_id != id {
+            carrying = Some(Mounted {
+                id: mounted_id,
+                name: name_of(mounted)?,
+            });
+        }
         let blocker = objects.reference(mounted, "parkBlocker")?;
         Ok(Some(ThreadObject {
-            name: objects.string(objects.reference(object, "name")?)?,
+            name: name_of(object)?,
             id,
             daemon: objects.number(holder, "daemon", 1)? != 0,
             priority: objects.number(holder, "priority", 4)?,
             status: objects.number(holder, "threadStatus", 4)?,
-            carrying: (mounted_id != id).then_some(mounted_id),
+            carrying,
             park_blocker: objects.describe(blocker)?,
             blocker_owner: exclusive_owner(objects, blocker)?,
         }))

@@ -10,12 +10,16 @@ impl ForcedDump {
         self.time = time;
     }
 
-    /// The name, the id and the nid of the thread whose stack has this address.
+    /// The name, the id and the nid of the thread whose stack has this address. A mounted
+    /// virtual thread takes the place of its carrier.
     pub fn thread_with_stack_at(&self, address: u64) -> Option<(&str, Option<u64>, u32)> {
         let mut threads = self.threads.iter();
         let thread = threads.find(|thread| thread.owner_marks.stack.contains(&address))?;
-        let id = thread.object.as_ref().map(|object| object.id);
-        Some((thread.name(), id, thread.nid))
+        let object = thread.object.as_ref();
+        if let Some(mounted) = object.and_then(|object| object.carrying.as_ref()) {
+            return Some((&mounted.name, Some(mounted.id), thread.nid));
+        }
+        Some((thread.name(), object.map(|object| object.id), thread.nid))
     }
 
     pub fn is_from_collection(&self) -> bool {

@@ -62,7 +62,7 @@ impl JavaThread {
 
     /// The id of the virtual thread that it carries.
     pub fn carrying(&self) -> Option<u64> {
-        self.object.as_ref()?.carrying
+        Some(self.object.as_ref()?.carrying.as_ref()?.id)
     }
 
     /// The indices of its own frames, and of those of the virtual thread that it carries.

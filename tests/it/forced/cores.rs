@@ -130,6 +130,8 @@ fn a_kernel_core_has_the_virtual_threads(jdk: Jdk) {
         assert_eq!(frames, frames_of(thread_named(&live, &name)));
     }
     assert_eq!(dump["crash"]["id"], thread_named(&dump, "")["id"]);
+    let plain = on_core(&app, "threaddump --json").json();
+    assert_eq!(plain["crash"], dump["crash"]);
     let analysis = on_core(&app, "analyze --json").json();
     assert_eq!(analysis["virtual_threads"], 51);
     let place = &analysis["findings"][0]["details"][0];
