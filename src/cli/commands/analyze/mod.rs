@@ -19,7 +19,10 @@ pub struct Args {
     /// Dumps, logs or bundles, oldest first, in place of a target; - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Exit with 10 if there is a deadlock, and with 1 if the locks could not be read
+    /// Exit with 10 if there is a deadlock, and with 1 if one could have been missed
+    ///
+    /// That is so if the locks could not be read, the dump is cut off, or only some of the virtual
+    /// threads could be read.
     #[arg(long)]
     check: bool,
     /// Also write a page with pictures and every stack
