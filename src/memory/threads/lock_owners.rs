@@ -68,7 +68,7 @@ pub fn lock_owners(vm: &Vm) -> Result<Vec<LockOwner>, Failure> {
 }
 
 fn lock_owner(thread_objects: &ThreadObjects, thread: u64) -> Result<Option<LockOwner>, Fault> {
-    let Some(object) = thread_objects.read(thread)? else {
+    let Some(object) = thread_objects.read(thread, None)? else {
         return Ok(None);
     };
     let (Some(blocker), None) = (object.park_blocker, object.carrying) else {

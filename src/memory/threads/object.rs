@@ -1,5 +1,6 @@
 //! What a thread's `java.lang.Thread` object says.
 
+use super::sample::Record;
 use crate::memory::address::Address;
 use crate::memory::fault::{Failure, Fault};
 use crate::memory::heap::{Object, Objects};
@@ -51,11 +52,15 @@ impl<'a> ThreadObjects<'a> {
     }
 
     /// The object of the `JavaThread` at this address. A thread that is starting or ending has
-    /// none.
-    pub fn read(&self, thread: u64) -> Result<Option<ThreadObject>, Fault> {
+    /// none. A `copy` of the `JavaThread` saves reading it again.
+    pub fn read(&self, thread: u64, copy: Option<&Record>) -> Result<Option<ThreadObject>, Fault> {
         let objects = self.objects;
         let root = |field: Field| {
-            let value = self.vm.memory.current_word(thread.plus(field.offset))?;
+            let value = match copy {
+                // A thread keeps its handles for life, but a bare oop changes when its object moves.
+                Some(record) if self.uses_handles => record.word(field.offset),
+                _ => self.vm.memory.current_word(thread.plus(field.offset))?,
+            };
             objects.root(value, self.uses_handles)
         };
         let object = root(self.object)?;

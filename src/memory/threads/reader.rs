@@ -221,7 +221,7 @@ impl<'a> ThreadReader<'a> {
 
         let object = self
             .objects
-            .read_stable(|| self.thread_objects.read(sample.address));
+            .read_stable(|| self.thread_objects.read(sample.address, Some(record)));
         let is_object_legible = object.is_ok();
         let mut object = object.unwrap_or_default();
 
