@@ -139,7 +139,17 @@ impl Figures<'_> {
             let padded = young.min(old);
             return Some(padded - padded % PADDING_LIMIT);
         }
+        // From JDK 28 on, Parallel lets its old generation grow into the young one.
+        let is_parallel = self.0.text("sun.gc.policy.name") == Some("ParScav:MSC");
+        if is_parallel && self.feature_version() >= Some(28) {
+            return old;
+        }
         sum([young, old])
+    }
+
+    fn feature_version(&self) -> Option<u32> {
+        let version = self.0.text("java.property.java.vm.specification.version")?;
+        version.parse().ok()
     }
 
     /// The counters of the metaspace change only at a collection, and under some collectors those
