@@ -157,6 +157,9 @@ pub enum Error {
     #[error("cannot read the memory of JVM {pid}: {what}")]
     #[non_exhaustive]
     UnknownLayout { pid: u32, what: String },
+    #[error("cannot dump the heap of JVM {pid} from its memory: {reason}")]
+    #[non_exhaustive]
+    NoHeapDump { pid: u32, reason: String },
 
     #[error("timed out after {}: JVM {pid} did not open its attach socket: {cause}", brief(*waited))]
     #[non_exhaustive]
@@ -328,6 +331,7 @@ impl Error {
             | UnsafeVirtualDump { .. }
             | NoVirtualThreads { .. }
             | NoCounters { .. }
+            | NoHeapDump { .. }
             | UnknownLayout { .. } => ErrorKind::Unattachable,
             HandshakeTimeout { .. }
             | ListenerTimeout { .. }
@@ -371,7 +375,7 @@ impl Error {
             // The JVM can still be asked other things.
             NoCounters { .. } | UnsafeVirtualDump { .. } | NoRoomForJava { .. } => false,
             // Its memory has been tried.
-            NoVirtualThreads { .. } => false,
+            NoVirtualThreads { .. } | NoHeapDump { .. } => false,
             UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. } => false,
             _ => matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable),
         }

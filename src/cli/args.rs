@@ -20,7 +20,7 @@ const OPTIONS_WITH_VALUES: [&str; 4] = ["--timeout", "--wait", "--core", "--root
     version,
     bin_name = "rattach",
     arg_required_else_help = true,
-    override_usage = "rattach [OPTIONS] <TARGET> <COMMAND> [ARGS]\n       rattach --core <FILE> [--root <DIR>] threaddump | analyze | printflag\n       rattach ps | analyze <FILE>... | completions <SHELL>",
+    override_usage = "rattach [OPTIONS] <TARGET> <COMMAND> [ARGS]\n       rattach --core <FILE> [--root <DIR>] threaddump | dumpheap | analyze | printflag\n       rattach ps | analyze <FILE>... | completions <SHELL>",
     after_help = "Example: rattach 4242 threaddump\nExit codes and more: man rattach"
 )]
 pub struct Cli {
@@ -37,7 +37,8 @@ pub struct Cli {
 pub struct Global {
     /// Read a core file in place of a target
     ///
-    /// This works with threaddump, analyze and printflag, on a core from the kernel or from gcore.
+    /// This works with threaddump, dumpheap, analyze and printflag, on a core from the kernel or
+    /// from gcore.
     #[arg(long, value_name = "FILE")]
     pub core: Option<PathBuf>,
     /// With --core, look for the JVM's files under this directory
@@ -120,7 +121,7 @@ impl Cli {
             Some(_) if !self.command.reads_cores() => "this command does not work on a core",
             _ => return Ok(()),
         };
-        let hint = "run `rattach --core <FILE>` with threaddump, analyze or printflag";
+        let hint = "run `rattach --core <FILE>` with threaddump, dumpheap, analyze or printflag";
         Err(Usage::new(problem, hint))
     }
 }

@@ -14,7 +14,9 @@ use crate::formats::flags::Flag;
 use crate::formats::thread_dump::{CORE_DURING_GC, CRASH, CUT_CORE};
 use crate::memory::{CoreSource, ForcedDump, Reader};
 use crate::snapshot::Snapshot;
+use crate::sys::cancel::Cancel;
 use crate::sys::wait::Deadline;
+use crate::transfer::heap::{HeapDumpOptions, from_core};
 
 /// How to read a [`CoreFile`].
 #[derive(Clone, Debug, Default)]
@@ -23,7 +25,7 @@ pub struct CoreOptions {
     /// The directory that stands for `/` in the paths that the core names, such as a container's
     /// image. No link leads out of it.
     pub root: Option<PathBuf>,
-    /// Bounds each call. The default is 30 s.
+    /// Bounds each call. The default is 30 s, and no limit for a heap dump.
     pub timeout: Option<Duration>,
 }
 
@@ -40,6 +42,7 @@ pub struct CoreFile {
     source: Arc<CoreSource>,
     reader: Reader,
     timeout: Duration,
+    heap_dump_timeout: Option<Duration>,
 }
 
 impl CoreFile {
@@ -54,6 +57,7 @@ impl CoreFile {
             source,
             reader,
             timeout,
+            heap_dump_timeout: options.timeout,
         })
     }
 
@@ -84,6 +88,26 @@ impl CoreFile {
     pub fn flags(&mut self) -> Result<Vec<Flag>> {
         let flags = self.reader.flags(Deadline::after(self.timeout));
         self.source.explain(flags)
+    }
+
+    /// Writes the reachable objects as an HPROF file, and tells its size. The file has mode 0600,
+    /// and gets its name only when it is whole.
+    pub fn dump_heap(&mut self, path: impl AsRef<Path>, options: HeapDumpOptions) -> Result<u64> {
+        from_core::to_path(|out| self.write_heap_dump(out), path.as_ref(), options)
+    }
+
+    /// The same to a writer, by way of a temporary file.
+    pub fn dump_heap_to(&mut self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
+        from_core::to_writer(|file| self.write_heap_dump(file), out, options)
+    }
+
+    fn write_heap_dump(&mut self, out: &mut dyn Write) -> Result<()> {
+        self.source.ensure_whole()?;
+        let (time, deadline) = (self.source.time(), Deadline::after(self.heap_dump_timeout));
+        let outcome = self
+            .reader
+            .write_heap_dump(out, time, &Cancel::new(), deadline);
+        self.source.explain(outcome)
     }
 
     fn dump(&mut self, options: ThreadDumpOptions) -> Result<ForcedDump> {

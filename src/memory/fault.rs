@@ -1,5 +1,6 @@
 //! What can go wrong inside the reader.
 
+use super::vm::Vm;
 use crate::error::Error;
 
 /// Why one read or one walk cannot go on. A stack that ends early is printed with this text.
@@ -106,6 +107,13 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn no_heap_dump(vm: &Vm, reason: impl Into<String>) -> Self {
+        Self::Source(Error::NoHeapDump {
+            pid: vm.source.pid(),
+            reason: reason.into(),
+        })
+    }
+
     /// The dump of this JVM is larger than any that rattach keeps.
     pub fn too_large(pid: u32) -> Self {
         let reason = "rattach stops at 2 GiB";

@@ -13,6 +13,7 @@ mod counters;
 mod fault;
 mod flags;
 mod heap;
+mod heap_dump;
 mod layout;
 mod live_reader;
 mod pages;

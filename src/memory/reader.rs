@@ -3,9 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Write;
+use std::time::SystemTime;
 
 use super::fault::{Failure, Fault};
 use super::flags::FlagTable;
+use super::heap::HeapSpaces;
+use super::heap_dump;
 use super::layout::Layout;
 use super::pages::Memory;
 use super::source::Source;
@@ -15,6 +19,7 @@ use crate::error::Error;
 use crate::formats::flags::Flag;
 use crate::formats::heap_usage::HeapUsage;
 use crate::formats::perfdata::Counters;
+use crate::sys::cancel::Cancel;
 use crate::sys::wait::Deadline;
 
 /// Reads one JVM. It keeps what cannot change while that JVM lives: what the symbols and tables of
@@ -76,6 +81,29 @@ impl Reader {
     /// The system properties.
     pub fn properties(&mut self, deadline: Deadline) -> Result<BTreeMap<String, String>, Error> {
         self.read(deadline, super::properties::read)
+    }
+
+    /// The parts of the heap that hold objects. A heap that cannot be dumped is refused by name.
+    #[allow(dead_code)]
+    pub fn heap_spaces(&mut self, deadline: Deadline) -> Result<HeapSpaces, Error> {
+        self.read(deadline, heap_dump::spaces)
+    }
+
+    /// What the JVM is in the middle of, if no heap dump can be made of this instant.
+    #[allow(dead_code)]
+    pub fn unfinished_work(&mut self, deadline: Deadline) -> Result<Option<&'static str>, Error> {
+        self.read(deadline, heap_dump::unfinished_work)
+    }
+
+    /// Writes the reachable objects as HPROF. The source must not change meanwhile.
+    pub fn write_heap_dump(
+        &mut self,
+        out: &mut dyn Write,
+        time: SystemTime,
+        cancel: &Cancel,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
+        self.read(deadline, |vm| heap_dump::write(vm, out, time, cancel))
     }
 
     /// Makes one reading.

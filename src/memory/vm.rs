@@ -64,6 +64,18 @@ impl<'a> Vm<'a> {
         Ok(self.memory.get(base, self.tables.field(names)?)?)
     }
 
+    /// The same for a field that is static in some releases.
+    pub fn get_member(&self, base: u64, names: &str) -> Result<u64, Failure> {
+        self.get(
+            if self.tables.is_static(names) {
+                0
+            } else {
+                base
+            },
+            names,
+        )
+    }
+
     /// A static field that does not change during a reading.
     pub fn get_static(&self, names: &str) -> Result<u64, Failure> {
         self.get(0, names)

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::files;
-use crate::HeapDumpOptions;
 use crate::cli::Context;
 use crate::cli::failure::{Exit, Usage, exit_code, is_closed_pipe};
 use crate::cli::output::{Output, size};
 use crate::cli::printer::Printable;
+use crate::{CoreFile, HeapDumpOptions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,8 +75,11 @@ impl Args {
                 "name a file, or drop --json"
             ));
         }
-        let jvm = context.jvm()?;
-        match jvm.dump_heap_to(out, self.options(context)) {
+        let outcome = match self.core(context)? {
+            Some(mut core) => core.dump_heap_to(out, self.options(context)),
+            None => context.jvm()?.dump_heap_to(out, self.options(context)),
+        };
+        match outcome {
             Ok(_) => Ok(()),
             // Part of a heap dump is of no use to anyone, so a closed pipe is quiet but no success.
             Err(error) if is_closed_pipe(&error) => bail!(Exit(exit_code(error.kind()))),
@@ -85,14 +88,17 @@ impl Args {
     }
 
     pub fn run(&self, context: &Context) -> Result<Dumped> {
-        let jvm = context.jvm()?;
-        let options = self.options(context);
-        let extension = if options.gzip { "hprof.gz" } else { "hprof" };
-        let path = match &self.file {
-            Some(path) => path.clone(),
-            None => format!("{}.{extension}", files::default_name(&jvm)?).into(),
-        };
-        let bytes = jvm.dump_heap(&path, options)?;
+        let (path, bytes);
+        if let Some(mut core) = self.core(context)? {
+            let options = self.options(context);
+            path = self.path(options, || Ok(format!("core-{}", core.pid())))?;
+            bytes = core.dump_heap(&path, options)?;
+        } else {
+            let jvm = context.jvm()?;
+            let options = self.options(context);
+            path = self.path(options, || files::default_name(&jvm))?;
+            bytes = jvm.dump_heap(&path, options)?;
+        }
         let console = &context.console;
         console.clear_progress();
         console.tell_terminal(format_args!("wrote {}", size(bytes)));
@@ -103,10 +109,32 @@ impl Args {
         })
     }
 
+    fn core(&self, context: &Context) -> Result<Option<CoreFile>> {
+        if self.all && context.global.core.is_some() {
+            bail!(Usage::new(
+                "a dump from a core has only the reachable objects",
+                "drop --all"
+            ));
+        }
+        context.core()
+    }
+
+    fn path(
+        &self,
+        options: HeapDumpOptions,
+        name: impl FnOnce() -> Result<String>,
+    ) -> Result<PathBuf> {
+        let extension = if options.gzip { "hprof.gz" } else { "hprof" };
+        Ok(match &self.file {
+            Some(path) => path.clone(),
+            None => format!("{}.{extension}", name()?).into(),
+        })
+    }
+
     fn options(&self, context: &Context) -> HeapDumpOptions {
         let extension = self.file.as_deref().and_then(Path::extension);
         HeapDumpOptions {
-            objects: super::objects(self.all, context),
+            objects: super::objects(self.all || context.global.core.is_some(), context),
             gzip: self.gzip || self.level.is_some() || extension == Some("gz".as_ref()),
             redact: self.redact,
             overwrite: self.overwrite,

@@ -97,7 +97,7 @@ impl Command {
     pub fn reads_cores(&self) -> bool {
         matches!(
             self,
-            Self::ThreadDump(_) | Self::Analyze(_) | Self::PrintFlag(_)
+            Self::ThreadDump(_) | Self::DumpHeap(_) | Self::Analyze(_) | Self::PrintFlag(_)
         )
     }
 

@@ -8,6 +8,7 @@ mod reader;
 mod redact;
 pub mod tags;
 mod window;
+pub mod writer;
 
 pub use check::check;
 pub use redact::{CopyError, Redacted};

@@ -14,6 +14,8 @@ pub struct KernelAbi {
     /// The place in that set of the number of the system call that a thread is in.
     pub system_call: usize,
     pub wait4: u64,
+    /// Where the register set `NT_PRFPREG` has the vector registers, 16 bytes for each.
+    pub vector_registers: std::ops::Range<usize>,
     /// Gives the signal frame that begins at an address, if what lies there looks like one.
     pub signal_frame: fn(&StackCopy, u64) -> Result<Option<SignalFrame>, Fault>,
 }
@@ -35,12 +37,14 @@ impl KernelAbi {
                 register_count: 27,
                 system_call: 15,
                 wait4: 61,
+                vector_registers: 160..416,
                 signal_frame: x86_64_signal_frame,
             }),
             libc::EM_AARCH64 => Some(&Self {
                 register_count: 34,
                 system_call: 8,
                 wait4: 260,
+                vector_registers: 0..512,
                 signal_frame: aarch64_signal_frame,
             }),
             _ => None,

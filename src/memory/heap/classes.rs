@@ -4,14 +4,13 @@ use std::cell::RefCell;
 
 use foldhash::HashMap;
 
+use super::fields::{FieldInfo, FieldTable};
 use crate::memory::address::Address;
 use crate::memory::fault::{Failure, Fault};
-use crate::memory::layout::{Field, Stream, Tables};
+use crate::memory::layout::Field;
 use crate::memory::vm::Vm;
 
 const DEEPEST_HIERARCHY: usize = 256;
-/// An `Array<u1>` or `Array<u2>` of the metaspace begins with an int for its length.
-const ARRAY_HEADER: u64 = 4;
 
 pub struct Classes<'a> {
     vm: &'a Vm<'a>,
@@ -29,17 +28,6 @@ pub struct Classes<'a> {
     field_table: FieldTable,
     /// The offset of each field that has been looked up, by its Klass and name.
     offsets: RefCell<HashMap<(u64, &'static str), Option<u64>>>,
-}
-
-/// How a class lists its fields (fieldInfo.hpp).
-enum FieldTable {
-    /// Until JDK 20 each field has six shorts.
-    Array { array: Field, count: Field },
-    Stream {
-        stream: Field,
-        /// The flags of a field that each add a number to its entry.
-        optional_items: u32,
-    },
 }
 
 impl<'a> Classes<'a> {
@@ -82,7 +70,11 @@ impl<'a> Classes<'a> {
 
     /// The name of a field that the VM has added to a class is one of the VM's own symbols.
     fn vm_symbol(&self, index: u32) -> Option<String> {
-        let symbols = self.vm.tables.optional("Symbol::_vm_symbols[0]")?.offset;
+        let symbols = self
+            .vm
+            .tables
+            .optional("Symbol::_vm_symbols[0]|vmSymbols::_symbols[0]")?
+            .offset;
         let symbol = self.vm.memory.word(symbols.slot(index.into())).ok()?;
         self.symbol(symbol).ok()
     }
@@ -110,8 +102,13 @@ impl<'a> Classes<'a> {
 
     /// The name as Java prints it. A hidden class has a slash before its address.
     pub fn name(&self, klass: u64) -> Result<String, Fault> {
-        let internal = self.symbol(self.vm.memory.get(klass, self.name)?)?;
+        let internal = self.internal_name(klass)?;
         Ok(internal.replace('/', ".").replace("+0x", "/0x"))
+    }
+
+    /// The name as the JVM has it, such as `java/lang/String` or `[I`.
+    pub fn internal_name(&self, klass: u64) -> Result<String, Fault> {
+        self.symbol(self.vm.memory.get(klass, self.name)?)
     }
 
     /// The size of an instance, or if it is negative the shape of an array (klass.hpp).
@@ -154,71 +151,25 @@ impl<'a> Classes<'a> {
 
     /// The offset of a field that this very class declares.
     pub fn declared_offset(&self, klass: u64, wanted: &str) -> Result<Option<u64>, Fault> {
-        let memory = self.vm.memory;
-        let pool = memory.get(klass, self.pool)?;
-        match self.field_table {
-            FieldTable::Array { array, count } => {
-                let entries = memory.get(klass, array)?.plus(ARRAY_HEADER);
-                for index in 0..memory.get(klass, count)? & 0xffff {
-                    let entry = entries.plus(12 * index);
-                    let name_index = memory.number(entry.plus(2), 2)?;
-                    if self.pool_symbol(pool, name_index)? == wanted {
-                        let tagged_offset = memory.number(entry.plus(8), 4)?;
-                        return Ok(Some(tagged_offset >> 2));
-                    }
-                }
-            }
-            FieldTable::Stream {
-                stream,
-                optional_items,
-            } => {
-                let start = memory.get(klass, stream)?.plus(ARRAY_HEADER);
-                let mut stream = Stream::new(self.vm, start);
-                let count = stream.unsigned()? & 0xffff;
-                let injected_count = stream.unsigned()? & 0xff;
-                for index in 0..count + injected_count {
-                    let name_index = stream.unsigned()?;
-                    let _signature_index = stream.unsigned()?;
-                    let offset = stream.unsigned()?;
-                    let name = if index < count {
-                        Some(self.pool_symbol(pool, name_index.into())?)
-                    } else {
-                        self.vm_symbol(name_index)
-                    };
-                    if name.as_deref() == Some(wanted) {
-                        return Ok(Some(offset.into()));
-                    }
-                    let _access_flags = stream.unsigned()?;
-                    let field_flags = stream.unsigned()?;
-                    for _ in 0..(field_flags & optional_items).count_ones() {
-                        stream.unsigned()?;
-                    }
-                }
+        for field in self.declared_fields(klass)? {
+            match self.field_symbol(klass, &field, field.name_index) {
+                Ok(name) if name == wanted => return Ok(Some(field.offset.into())),
+                Err(fault) if !field.is_injected => return Err(fault),
+                _ => {}
             }
         }
         Ok(None)
     }
-}
 
-impl FieldTable {
-    fn of(tables: &Tables) -> Result<Self, Failure> {
-        let Some(stream) = tables.optional("InstanceKlass::_fieldinfo_stream") else {
-            return Ok(Self::Array {
-                array: tables.field("InstanceKlass::_fields")?,
-                count: tables.field("InstanceKlass::_java_fields_count")?,
-            });
-        };
-        let bit = |name| -> Result<u32, Failure> {
-            let position = tables.constant(&format!("FieldInfo::FieldFlags::_ff_{name}"))?;
-            Ok(1u32.wrapping_shl(position as u32))
-        };
-        // JDK 28 adds two flags for value classes, and moves the others.
-        let of_value_classes = bit("flat").unwrap_or(0) | bit("null_marker").unwrap_or(0);
-        let optional_items =
-            bit("initialized")? | bit("generic")? | bit("contended")? | of_value_classes;
-        Ok(Self::Stream {
-            stream,
-            optional_items,
-        })
+    pub fn declared_fields(&self, klass: u64) -> Result<Vec<FieldInfo>, Fault> {
+        self.field_table.read(self.vm, klass)
+    }
+
+    /// The name or the signature of a field, by one of its two indices.
+    pub fn field_symbol(&self, klass: u64, field: &FieldInfo, index: u32) -> Result<String, Fault> {
+        if field.is_injected {
+            return self.vm_symbol(index).ok_or(Fault::DamagedSymbol);
+        }
+        self.pool_symbol(self.vm.memory.get(klass, self.pool)?, index.into())
     }
 }

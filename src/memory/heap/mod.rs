@@ -2,14 +2,19 @@
 
 mod classes;
 mod collections;
+mod fields;
 mod maps;
+mod method_body;
 mod methods;
 mod objects;
+mod spaces;
 mod usage;
 mod zgc;
 
 pub use collections::{Collections, Period};
 pub use maps::{MapEntry, concurrent_map_entries, hashtable_entries};
+pub use method_body::MethodBody;
 pub use methods::{Method, Methods};
-pub use objects::{Object, Objects};
+pub use objects::{Compression, FORWARDED, Header, LOCK_MASK, Object, Objects};
+pub use spaces::HeapSpaces;
 pub use usage::heap_usage;

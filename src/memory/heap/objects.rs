@@ -12,10 +12,10 @@ const LONGEST_LOCK_CLASS: usize = 4096;
 const MOST_READINGS: usize = 8;
 
 // These are the low bits of an object's mark word (markWord.hpp).
-const LOCK_MASK: u64 = 0b11;
+pub const LOCK_MASK: u64 = 0b11;
 const BIASED_LOCK_MASK: u64 = 0b111;
 const UNLOCKED: u64 = 0b01;
-const FORWARDED: u64 = 0b11;
+pub const FORWARDED: u64 = 0b11;
 /// The top byte of the layout helper of an array of primitives.
 const TYPE_ARRAY_TAG: u8 = 0xc0;
 
@@ -28,13 +28,14 @@ pub struct Object {
 
 /// How a narrow oop or a narrow Klass pointer becomes an address.
 #[derive(Clone, Copy, Default)]
-struct Compression {
+pub struct Compression {
     base: u64,
     shift: u32,
 }
 
 /// Where an object's header has its Klass.
-enum Header {
+#[derive(Clone, Copy)]
+pub enum Header {
     Wide,
     Narrow(Compression),
     /// The narrow Klass pointer is in the mark word, shifted left by so many bits.
@@ -44,14 +45,14 @@ enum Header {
 pub struct Objects<'a> {
     vm: &'a Vm<'a>,
     pub classes: Classes<'a>,
-    narrow_oops: Option<Compression>,
-    header: Header,
+    pub narrow_oops: Option<Compression>,
+    pub header: Header,
     zgc: Option<Zgc<'a>>,
     is_shenandoah: bool,
     mirror_offset: u64,
     is_mirror_a_handle: bool,
     /// Where a `java.lang.Class` has the Klass that it stands for.
-    mirrored_klass_offset: u64,
+    pub mirrored_klass_offset: u64,
 }
 
 impl Compression {
@@ -64,7 +65,8 @@ impl Compression {
         })
     }
 
-    fn decode(self, narrow: u64) -> u64 {
+    #[inline(always)]
+    pub fn decode(self, narrow: u64) -> u64 {
         self.base.plus(narrow.wrapping_shl(self.shift))
     }
 }
@@ -86,7 +88,8 @@ impl Header {
     }
 
     /// An array's length follows the header.
-    fn size(&self) -> u64 {
+    #[inline(always)]
+    pub fn size(&self) -> u64 {
         match self {
             Self::Wide => 16,
             Self::Narrow(_) => 12,
@@ -258,6 +261,11 @@ impl<'a> Objects<'a> {
     /// The static int at this offset in the mirror of a class.
     pub fn static_int(&self, klass: u64, offset: u64) -> Result<u64, Fault> {
         self.vm.memory.current(self.mirror(klass)?.plus(offset), 4)
+    }
+
+    /// The size of a reference on the heap.
+    pub fn oop_bytes(&self) -> usize {
+        if self.has_narrow_oops() { 4 } else { 8 }
     }
 
     pub fn has_narrow_oops(&self) -> bool {

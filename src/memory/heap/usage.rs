@@ -51,11 +51,7 @@ pub fn heap_usage(vm: &Vm) -> Result<HeapUsage, Failure> {
 
 impl Generational {
     fn usage(&self, vm: &Vm, heap: u64) -> Result<HeapUsage, Failure> {
-        let generation = |field| {
-            let name = format!("{}::{field}", self.heap);
-            let base = if vm.tables.is_static(&name) { 0 } else { heap };
-            vm.get(base, &name)
-        };
+        let generation = |field| vm.get_member(heap, &format!("{}::{field}", self.heap));
         let young = generation("_young_gen")?;
         let young_space =
             |field| self.space(vm, vm.get(young, &format!("{}::{field}", self.young))?);

@@ -5,6 +5,7 @@ pub mod live;
 #[cfg(test)]
 pub mod recording;
 
+use std::fs::File;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -46,6 +47,16 @@ pub trait Source: Send {
     /// Gives `None` if the thread could not be held just now, and another attempt may succeed.
     fn capture_thread(&self, request: CaptureRequest) -> Result<Option<CapturedThread>, Fault>;
 
+    /// The low word of each vector register of the thread whose stack pointer is in this range.
+    fn vector_registers(&self, _stack: Range<u64>) -> Vec<u64> {
+        Vec::new()
+    }
+
+    /// Where the memory at these addresses lies in files that do not change, in rising order.
+    fn file_extents(&self, _addresses: Range<u64>) -> Vec<FileExtent<'_>> {
+        Vec::new()
+    }
+
     fn has_thread(&self, nid: u32) -> bool;
 
     /// The kernel's name for a thread, or `None` if there is no such thread.
@@ -71,6 +82,13 @@ pub trait Source: Send {
     fn has_exited(&self) -> bool {
         false
     }
+}
+
+pub struct FileExtent<'a> {
+    pub addresses: Range<u64>,
+    pub file: &'a File,
+    /// Where the first of the addresses lies in the file.
+    pub offset: u64,
 }
 
 /// What to copy of a thread.

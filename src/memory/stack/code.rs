@@ -223,7 +223,7 @@ impl<'a> CodeCache<'a> {
         self.heaps.iter().find(|heap| heap.range.contains(&pc))
     }
 
-    fn name(&self, blob: u64) -> Result<String, Fault> {
+    pub(super) fn name(&self, blob: u64) -> Result<String, Fault> {
         let memory = self.vm.memory;
         memory.c_string(memory.get(blob, self.blob_name)?)
     }

@@ -18,7 +18,7 @@ const OBJECT_ID_CODE: u32 = 6;
 const TYPE_MASK: u32 = 0xf;
 const IN_REGISTER: u32 = 0x10;
 const OFFSET_SHIFT: u32 = 5;
-const STACK_SLOT_SIZE: u64 = 4;
+pub const STACK_SLOT_SIZE: u64 = 4;
 
 /// One of the methods in a compiled frame.
 pub struct Scope {

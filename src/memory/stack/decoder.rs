@@ -15,6 +15,7 @@ const LARGEST_BCI: u64 = u16::MAX as u64;
 
 /// What a return address in compiled code stands for.
 pub struct CallSite {
+    pub pc: u64,
     pub blob: Blob,
     /// The frames, innermost first, each with the monitors that it has entered.
     pub frames: Vec<(Frame, Vec<OopPlace>)>,
@@ -105,6 +106,7 @@ impl<'a> FrameDecoder<'a> {
         let innermost = frames.first().map(|(frame, _)| frame.method());
         let site = Rc::new(CallSite {
             enters_continuation: innermost == Some("jdk.internal.vm.Continuation.enterSpecial"),
+            pc,
             blob,
             frames,
         });

@@ -3,11 +3,18 @@
 mod code;
 mod debug_info;
 mod decoder;
+mod locals;
+mod oop_map;
+mod roots;
 mod walker;
 
+use std::ops::Range;
+
 pub use code::{Blob, CodeCache};
+pub use roots::{JavaFrame, RootFinder, Running, Slot, StackRoots, Trust};
 pub use walker::Walker;
 
+use super::address::words;
 use super::fault::Fault;
 use crate::snapshot::Frame;
 
@@ -34,6 +41,17 @@ impl StackCopy {
             Some(&bytes) => Ok(u64::from_le_bytes(bytes)),
             None => Err(Fault::OutsideStack),
         }
+    }
+
+    /// The words at those of the addresses that the copy has.
+    pub fn words(&self, addresses: Range<u64>) -> impl Iterator<Item = u64> {
+        let offset = |address: u64| {
+            address
+                .saturating_sub(self.start)
+                .min(self.bytes.len() as u64)
+        };
+        let offsets = offset(addresses.start) as usize..offset(addresses.end) as usize;
+        words(self.bytes.get(offsets).unwrap_or_default())
     }
 }
 

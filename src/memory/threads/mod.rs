@@ -23,6 +23,7 @@ mod virtual_threads;
 
 use std::time::{Duration, SystemTime};
 
+pub use list::java_threads;
 pub use lock_owners::{LockOwner, lock_owners};
 pub use virtual_threads::has_virtual_threads;
 

@@ -5,6 +5,7 @@
 //! (`export`).
 
 mod export;
+pub mod from_core;
 pub mod gzip;
 mod piped;
 mod room;

@@ -68,7 +68,7 @@ pub struct Headers {
     pub notes: Range<u64>,
     pub length: u64,
     /// The length that the file has unless it is cut off.
-    expected_length: u64,
+    pub expected_length: u64,
 }
 
 impl Headers {

@@ -10,7 +10,7 @@ use super::notes::Notes;
 use crate::memory::arch::KernelAbi;
 
 pub struct Image {
-    file: File,
+    pub file: File,
     pub headers: Headers,
     pub notes: Notes,
     pub abi: &'static KernelAbi,

@@ -10,6 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -18,7 +19,7 @@ use std::time::{Duration, SystemTime};
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 
-use super::{CaptureRequest, CapturedThread, MappedFile, Registers, Source};
+use super::{CaptureRequest, CapturedThread, FileExtent, MappedFile, Registers, Source};
 use crate::error::Error;
 use crate::memory::address::Address;
 use crate::memory::arch::{self, Arch};
@@ -84,6 +85,15 @@ impl CoreSource {
 
     pub fn has_met_cut(&self) -> bool {
         self.has_met_cut.load(Ordering::Relaxed)
+    }
+
+    /// Fails if any part of the core is cut off.
+    pub fn ensure_whole(&self) -> Result<(), Error> {
+        let headers = &self.image.headers;
+        if headers.length < headers.expected_length {
+            return Err(bad_core(&self.path, headers.cut()));
+        }
+        Ok(())
     }
 
     /// The crash that the core shows, with its thread named as in `dump`.
@@ -218,6 +228,32 @@ impl Source for Arc<CoreSource> {
             stack_length,
             stood: Duration::ZERO,
         }))
+    }
+
+    fn vector_registers(&self, stack: Range<u64>) -> Vec<u64> {
+        let mut words = Vec::new();
+        for task in &self.image.notes.tasks {
+            let sp = self.arch().map(|arch| arch.cpu(&task.registers).frame.sp);
+            if sp.is_some_and(|sp| stack.contains(&sp)) {
+                words.extend(&task.vector_registers);
+            }
+        }
+        words
+    }
+
+    fn file_extents(&self, addresses: Range<u64>) -> Vec<FileExtent<'_>> {
+        let mut extents = Vec::new();
+        for segment in self.image.headers.segments_from(addresses.start) {
+            if segment.addresses.start >= addresses.end {
+                break;
+            }
+            extents.push(FileExtent {
+                addresses: segment.addresses.clone(),
+                file: &self.image.file,
+                offset: segment.offset,
+            });
+        }
+        extents
     }
 
     fn has_thread(&self, _nid: u32) -> bool {

@@ -29,6 +29,8 @@ pub struct Task {
     /// The kernel writes the id in the process's own pid namespace, and `gcore` that in its own.
     pub tid: u32,
     pub registers: Registers,
+    /// The low word of each vector register.
+    pub vector_registers: Vec<u64>,
     pub is_waiting_for_child: bool,
 }
 
@@ -93,6 +95,14 @@ impl Notes {
     fn add(&mut self, kind: NoteType, content: &[u8], abi: &KernelAbi) -> Option<()> {
         match kind {
             elf::NT_PRSTATUS => self.tasks.push(task(content, abi)?),
+            elf::NT_PRFPREG => {
+                let registers = content
+                    .get(abi.vector_registers.clone())
+                    .unwrap_or_default();
+                if let Some(task) = self.tasks.last_mut() {
+                    task.vector_registers = words(registers).step_by(2).collect();
+                }
+            }
             elf::NT_PRPSINFO => {
                 self.pid = int_at(content, INFO_PID)?;
                 let name = content.get(INFO_NAME)?.split(|&byte| byte == 0).next()?;
@@ -129,6 +139,7 @@ fn task(status: &[u8], abi: &KernelAbi) -> Option<Task> {
         tid: int_at(status, STATUS_TID)?,
         is_waiting_for_child: registers.words_mut()[abi.system_call] == abi.wait4,
         registers,
+        vector_registers: Vec::new(),
     })
 }
 

@@ -1,6 +1,6 @@
 //! The step from a mounted virtual thread's frames to those of its carrier.
 
-use super::Walker;
+use super::{Physical, Walker};
 use crate::memory::address::Address;
 use crate::memory::fault::Fault;
 use crate::memory::stack::{RawFrame, StackCopy, Trace};
@@ -27,6 +27,7 @@ impl Walker<'_> {
                 && java_frame.method() == "jdk.internal.vm.Continuation.run"
             {
                 trace.mounted = Some(trace.frames.len());
+                self.note(Physical::Carrier);
                 return Ok(caller);
             }
         }

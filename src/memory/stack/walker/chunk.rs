@@ -3,7 +3,7 @@
 //! A `StackChunk` holds them as a stack did, except that each pointer into the stack has become a
 //! distance in words, so that a collector can move the chunk.
 
-use super::Walker;
+use super::{Physical, Walker};
 use crate::memory::address::Address;
 use crate::memory::fault::Fault;
 use crate::memory::stack::debug_info::OopPlace;
@@ -21,11 +21,17 @@ const MOST_CHUNKS: usize = 8192;
 const GC_MODE: u64 = 1 << 3;
 const HAS_BITMAP: u64 = 1 << 4;
 
-struct Chunk {
-    stack: StackCopy,
+pub struct Chunk {
+    pub stack: StackCopy,
     sp: u64,
     bottom: u64,
     flags: u64,
+}
+
+impl Chunk {
+    pub fn has_bitmap(&self) -> bool {
+        self.flags & HAS_BITMAP != 0
+    }
 }
 
 impl Walker<'_> {
@@ -52,7 +58,7 @@ impl Walker<'_> {
         self.decoder.is_hidden(frame)
     }
 
-    fn copy_chunk(&self, chunk: u64) -> Result<Chunk, Fault> {
+    pub(in crate::memory::stack) fn copy_chunk(&self, chunk: u64) -> Result<Chunk, Fault> {
         let objects = self.objects;
         // The stack follows the fields. The low bits of their size are flags.
         let fields_size = objects.classes.layout_helper(objects.klass(chunk)?)? as u64 & !7;
@@ -68,7 +74,11 @@ impl Walker<'_> {
             Err(_) => end.slot(-(objects.number(chunk, "argsize", 4)? as i64)),
         };
         let start = sp.slot(-LINK_WORDS);
-        let length = end.saturating_sub(start).min(LARGEST_COPY);
+        let mut length = end.saturating_sub(start);
+        // A thorough walker is given only chunks that are known to lie in the heap.
+        if self.physical.is_none() {
+            length = length.min(LARGEST_COPY);
+        }
         let bytes = self.vm.memory.current_bytes(start, length)?;
         Ok(Chunk {
             stack: StackCopy { start, bytes },
@@ -78,7 +88,11 @@ impl Walker<'_> {
         })
     }
 
-    fn walk_chunk(&mut self, chunk: &Chunk, trace: &mut Trace) -> Result<(), Fault> {
+    pub(in crate::memory::stack) fn walk_chunk(
+        &mut self,
+        chunk: &Chunk,
+        trace: &mut Trace,
+    ) -> Result<(), Fault> {
         let stack = &chunk.stack;
         // An interpreted callee extends its caller's frame, so `sp` may lie below `unextended_sp`.
         let mut sp = chunk.sp;
@@ -152,7 +166,9 @@ impl Walker<'_> {
             }
             trace.frames.push(java_frame.clone());
         }
-        Ok(site.blob.frame_size)
+        let frame_size = site.blob.frame_size;
+        self.note(Physical::Compiled { frame, site });
+        Ok(frame_size)
     }
 
     /// The locked object behind a wide oop of a chunk. A collector that transforms a chunk gives

@@ -24,18 +24,45 @@ const MONITOR_SIZE: u64 = 16;
 const MONITOR_OOP_OFFSET: u64 = 8;
 /// A `JavaFrameAnchor` has a stack pointer, a pc and a frame pointer.
 const ANCHOR_WORDS: i64 = 3;
+/// A `JavaCallWrapper` has the caller's JNI handles this many words before its anchor, and the
+/// frame of an upcall stub has them after it (javaCalls.hpp, codeBlob.hpp).
+const WRAPPER_HANDLES_SLOT: i64 = -3;
+const UPCALL_HANDLES_SLOT: i64 = ANCHOR_WORDS + 1;
+
+/// A step of a walk, as a thorough walker notes it.
+pub(super) enum Physical {
+    Interpreted {
+        frame: RawFrame,
+        bcp: u64,
+    },
+    Compiled {
+        frame: RawFrame,
+        site: Rc<CallSite>,
+    },
+    /// A compiled method that was stopped between safepoints.
+    Running {
+        pc: u64,
+    },
+    /// A call from native code. The word at `handles` points at that code's `JNIHandleBlock`.
+    Entry {
+        handles: u64,
+    },
+    /// The frames of a virtual thread end here.
+    Carrier,
+}
 
 pub struct Walker<'a> {
     vm: &'a Vm<'a>,
-    arch: &'static dyn Arch,
+    pub(super) arch: &'static dyn Arch,
     objects: &'a Objects<'a>,
-    code: CodeCache<'a>,
+    pub code: CodeCache<'a>,
     decoder: FrameDecoder<'a>,
-    slots: InterpreterSlots,
+    pub(super) slots: InterpreterSlots,
     /// The offset of each register in a `JavaFrameAnchor`.
     anchor_offsets: RawFrame,
     wrapper_anchor_offset: u64,
     most_frames: usize,
+    physical: Option<Vec<Physical>>,
 }
 
 impl<'a> Walker<'a> {
@@ -60,7 +87,31 @@ impl<'a> Walker<'a> {
             },
             wrapper_anchor_offset: tables.offset("JavaCallWrapper::_anchor")?,
             most_frames,
+            physical: None,
         })
+    }
+
+    /// A walker that goes to the end of any stack, and notes each step.
+    pub(super) fn thorough(vm: &'a Vm<'a>, objects: &'a Objects<'a>) -> Result<Self, Failure> {
+        Ok(Self {
+            most_frames: usize::MAX,
+            physical: Some(Vec::new()),
+            ..Self::new(vm, objects)?
+        })
+    }
+
+    /// The steps of the latest walk.
+    pub(super) fn take_physical(&mut self) -> Vec<Physical> {
+        self.physical
+            .as_mut()
+            .map(std::mem::take)
+            .unwrap_or_default()
+    }
+
+    fn note(&mut self, step: Physical) {
+        if let Some(physical) = &mut self.physical {
+            physical.push(step);
+        }
     }
 
     /// Drops every cache. Code and classes come and go, so a failed walk is repeated without them.
@@ -117,6 +168,8 @@ impl<'a> Walker<'a> {
                 let wrapper = stack.word(frame.fp.slot(self.arch.call_wrapper_slot()))?;
                 let anchor = wrapper.plus(self.wrapper_anchor_offset);
                 trace.end = anchor.slot(ANCHOR_WORDS);
+                let handles = anchor.slot(WRAPPER_HANDLES_SLOT);
+                self.note(Physical::Entry { handles });
                 self.frame_beneath_native(stack, anchor)?
             } else if self.code.is_interpreter(frame.pc) {
                 let bcp = stack.word(frame.fp.slot(self.slots.bcp))?;
@@ -179,6 +232,7 @@ impl<'a> Walker<'a> {
             trace.add_monitor(stack.word(monitor.plus(MONITOR_OOP_OFFSET))?);
         }
         trace.frames.push(java_frame);
+        self.note(Physical::Interpreted { frame, bcp });
 
         let mut caller = self.arch.caller_by_fp(stack, frame)?;
         // On aarch64 a callee's frame may overlap its interpreted caller's unused expression stack,
@@ -202,7 +256,10 @@ impl<'a> Walker<'a> {
         }
         if site.blob.method.is_none() {
             if let Some(offset) = self.code.upcall_anchor_offset(&site.blob)? {
-                return self.frame_beneath_native(stack, frame.sp.plus(offset));
+                let anchor = frame.sp.plus(offset);
+                let handles = anchor.slot(UPCALL_HANDLES_SLOT);
+                self.note(Physical::Entry { handles });
+                return self.frame_beneath_native(stack, anchor);
             }
             if site.blob.frame_size == 0 {
                 // A virtual thread's frames return to a stub that fetches more of them from the
@@ -221,6 +278,7 @@ impl<'a> Walker<'a> {
             trace.frames.push(java_frame.clone());
         }
         let end = frame.sp.plus(site.blob.frame_size);
+        self.note(Physical::Compiled { frame, site });
         self.arch.caller_above(stack, end).map(Some)
     }
 

@@ -1,6 +1,6 @@
 //! The first frame of a thread that was stopped while it ran Java code, and so has no anchor.
 
-use super::Walker;
+use super::{Physical, Walker};
 use crate::memory::address::Address;
 use crate::memory::arch::Cpu;
 use crate::memory::fault::Fault;
@@ -46,6 +46,7 @@ impl Walker<'_> {
     fn add_frames_near(&mut self, pc: u64, trace: &mut Trace) -> Result<(), Fault> {
         let blob = self.code.blob(pc)?;
         let scopes = DebugInfo::read(&self.code, &blob)?.scopes_near(pc)?;
+        self.note(Physical::Running { pc });
         if scopes.is_empty() {
             let method = blob.method.ok_or(Fault::InvalidMethod)?;
             trace.frames.push(self.decoder.frame(method, None)?);
