@@ -2,6 +2,7 @@
 
 mod busy_locks;
 mod cores;
+pub mod heap_dump;
 mod moving_heap;
 mod stops;
 pub mod virtual_threads;

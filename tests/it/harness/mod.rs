@@ -3,6 +3,7 @@
 mod app;
 mod cgroup;
 mod checks;
+pub mod hprof;
 mod jdk;
 mod json;
 mod launch;

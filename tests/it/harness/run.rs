@@ -111,6 +111,12 @@ impl Run {
     }
 
     #[track_caller]
+    pub fn ok_bytes(self) -> Vec<u8> {
+        assert_eq!(self.code, 0, "{}", self.stderr);
+        self.bytes
+    }
+
+    #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.ok()).unwrap()
     }
