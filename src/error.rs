@@ -212,6 +212,9 @@ pub enum Error {
     #[error("the agent {} was not loaded: {reason}", path.display())]
     #[non_exhaustive]
     AgentFailed { path: PathBuf, reason: String },
+    #[error("the heap dump is too large to analyse here: {reason}")]
+    #[non_exhaustive]
+    HeapTooLarge { reason: String },
     #[error("{what} is malformed: {reason}")]
     #[non_exhaustive]
     Malformed { what: &'static str, reason: String },
@@ -344,7 +347,7 @@ impl Error {
             | UnknownProperty { .. }
             | AgentFailed { .. }
             | Malformed { .. } => ErrorKind::Failed,
-            WouldPause { .. } | FixedFlag { .. } => ErrorKind::Failed,
+            WouldPause { .. } | FixedFlag { .. } | HeapTooLarge { .. } => ErrorKind::Failed,
             BadArgument(_)
             | TooLong { .. }
             | BadFile { .. }

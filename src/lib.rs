@@ -86,6 +86,7 @@ pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool,
     Severity, StuckThread, Wait, find_deadlocks,
 };
+pub use analysis::{Holder, Holders};
 pub use attach::doctor::{Check, Diagnosis};
 pub use attach::flags::FlagChange;
 pub use attach::operations::{Objects, ThreadDumpOptions};
@@ -100,6 +101,7 @@ pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use inspect::core_file::{CoreFile, CoreOptions};
 pub use inspect::fallback::Answer;
+pub use inspect::holders::find_holders;
 pub use inspect::listing::{JvmInfo, list_jvms};
 pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};

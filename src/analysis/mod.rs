@@ -7,6 +7,7 @@ mod findings;
 mod graph;
 mod groups;
 mod growth;
+pub(crate) mod holders;
 mod progress;
 mod unchecked;
 
@@ -20,6 +21,7 @@ pub(crate) use groups::{bucket, outline};
 #[cfg(feature = "html")]
 pub(crate) use groups::{pool_key, pools};
 pub use growth::GrowingPool;
+pub use holders::{Holder, Holders};
 pub use progress::StuckThread;
 
 use crate::formats::thread_dump::is_from_memory;

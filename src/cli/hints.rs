@@ -76,6 +76,9 @@ fn remedy(error: &Error) -> Option<String> {
         NoStagingRoom { .. } => {
             "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
         }
+        HeapTooLarge { .. } => {
+            "run `rattach analyze FILE` on a machine with more memory; `dumpheap` writes that file".into()
+        }
         NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
         HandshakeTimeout {
             trigger: Some(trigger),

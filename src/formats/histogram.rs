@@ -72,7 +72,7 @@ fn parse_row(line: &str) -> Option<ClassUsage> {
 }
 
 /// Turns the JVM's name for an array, such as `[[B` or `[La.B;`, into `byte[][]` or `a.B[]`.
-fn source_name(descriptor: &str) -> String {
+pub fn source_name(descriptor: &str) -> String {
     let element = descriptor.trim_start_matches('[');
     let dimensions = descriptor.len() - element.len();
     if dimensions == 0 {

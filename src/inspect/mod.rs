@@ -4,6 +4,7 @@ pub mod core_file;
 pub mod cpu;
 pub mod fallback;
 mod forced;
+pub mod holders;
 pub mod listing;
 pub mod owners;
 mod stats;

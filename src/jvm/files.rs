@@ -4,9 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::Jvm;
+use crate::analysis::Holders;
+use crate::attach::operations::Objects;
 #[cfg(feature = "bundle")]
 use crate::collect::{self, Bundle, CollectOptions};
 use crate::error::Result;
+use crate::inspect::holders;
 use crate::transfer::agent;
 use crate::transfer::heap::{self, HeapDumpOptions};
 
@@ -24,6 +27,12 @@ impl Jvm {
     /// pause.
     pub fn dump_heap_to(&self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
         heap::to_writer(self.client().open_ended_call(), out, options)
+    }
+
+    /// Finds the few objects that retain most of the heap, as [`find_holders`](crate::find_holders)
+    /// does in a file. The dump goes to a temporary file that has no name.
+    pub fn holders(&self, objects: Objects) -> Result<Holders> {
+        holders::in_jvm(self.client(), objects)
     }
 
     /// Loads a `.jar` or `.so` agent from the caller's file system, or else from the JVM's.

@@ -11,6 +11,7 @@ mod inner_pid;
 mod limits;
 pub mod listing;
 mod maps;
+mod memory;
 mod mounts;
 mod status;
 mod target_fs;
@@ -34,6 +35,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_s
 pub use dir::{Dir, Entry};
 pub use identity::Identity;
 pub use maps::MappedFile;
+pub use memory::spare_memory;
 pub use status::Status;
 pub use target_fs::TargetFs;
 

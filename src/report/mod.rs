@@ -2,6 +2,7 @@
 
 mod escape;
 mod folded;
+pub(crate) mod holders;
 pub(crate) mod hot_threads;
 #[cfg(feature = "html")]
 mod html;

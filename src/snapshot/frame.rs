@@ -14,6 +14,11 @@ const NATIVE_METHOD: &str = "Native Method";
 const UNKNOWN_SOURCE: &str = "Unknown Source";
 const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 
+/// Whether a class or a method, named with its package, belongs to the JDK.
+pub(crate) fn is_jdk_code(name: &str) -> bool {
+    JDK_PACKAGES.iter().any(|package| name.starts_with(package))
+}
+
 /// The hasher behind every stored hash. There is one per process, so that frames and stacks from
 /// different snapshots can be compared.
 pub(super) static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -100,7 +105,7 @@ impl Frame {
         Self(Arc::new(Parts {
             hash: Self::hash_of(text.as_bytes()),
             is_native: location == NATIVE_METHOD,
-            is_jdk: JDK_PACKAGES.iter().any(|name| method.starts_with(name)),
+            is_jdk: is_jdk_code(method),
             file: Span::from(layout.location.start..layout.location.start + file.len()),
             line,
             class: layout.class.into(),

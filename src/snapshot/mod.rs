@@ -14,6 +14,7 @@ mod version;
 use foldhash::{HashMap, HashSet};
 
 pub use crash::Crash;
+pub(crate) use frame::is_jdk_code;
 pub use frame::{Frame, Location};
 pub use hot_thread::HotThread;
 pub use lock::{Lock, LockRelation};

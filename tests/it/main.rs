@@ -23,6 +23,7 @@ mod forms;
 mod hazards;
 mod heap;
 mod held_up;
+mod holders;
 mod jattach;
 mod library;
 mod man_page;

@@ -7,6 +7,7 @@ mod datadump;
 mod doctor;
 mod dumpheap;
 mod files;
+mod holders;
 mod inspectheap;
 mod jcmd;
 mod load;
@@ -35,7 +36,7 @@ pub enum Command {
     ///
     /// The file has mode 0600, and its name appears only once the dump is whole.
     DumpHeap(dumpheap::Args),
-    /// Print the class histogram, or what grows
+    /// Print the class histogram, what grows, or who holds the memory
     InspectHeap(inspectheap::Args),
     /// Print flags
     ///
@@ -121,6 +122,7 @@ impl Command {
             Self::ThreadDump(args) => printer.print_json(args.run(context)?),
             Self::Jcmd(args) => printer.print_json(args.run(context)?),
             Self::DumpHeap(args) => printer.print(args.run(context)?),
+            Self::InspectHeap(args) if args.holders => printer.print(args.find_holders(context)?),
             Self::InspectHeap(args) => printer.print(args.run(context)?),
             Self::PrintFlag(args) if !json && args.needs_only_values(context) => {
                 printer.print(args.look_up_values(context)?)

@@ -1,9 +1,7 @@
 //! HPROF, the format of heap dumps.
 
 mod check;
-#[allow(dead_code)]
 mod classes;
-#[allow(dead_code)]
 mod reader;
 mod redact;
 pub mod tags;
@@ -11,5 +9,8 @@ mod window;
 pub mod writer;
 
 pub use check::check;
+pub use classes::{ClassDump, Classes, Field, misfit};
+pub use reader::{Item, Place, Reader, Root, id_at, number};
 pub use redact::{CopyError, Redacted};
 pub use tags::END_RECORD;
+pub use window::{Source, damaged};

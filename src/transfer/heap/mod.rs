@@ -9,6 +9,7 @@ pub mod from_core;
 pub mod gzip;
 mod piped;
 mod room;
+pub mod spool;
 mod staged;
 pub mod watched;
 
@@ -109,6 +110,11 @@ pub fn to_unnamed_file(call: Call, dir: &Path, objects: Objects) -> Result<File>
     let dump = Dump::plan(call, options)?;
     room::first_with(&[dir.to_owned()], dump.least_size())?;
     dump.fetch(dir)
+}
+
+/// The directory for a dump that is only needed for a while.
+pub fn spool_dir() -> PathBuf {
+    room::roomiest_spool_dir().0
 }
 
 impl<'a> Dump<'a> {

@@ -9,6 +9,11 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::sys::statvfs::{Statvfs, fstatvfs, statvfs};
 
 use crate::error::{Error, Result};
+use crate::process::spare_memory;
+
+/// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if
+/// that is less.
+const MOST_RESERVE: u64 = 1 << 30;
 
 /// Where a dump may wait for a slow reader. `/var/tmp` is on disk more often than `/tmp`.
 pub fn spool_dirs() -> Vec<PathBuf> {
@@ -17,6 +22,29 @@ pub fn spool_dirs() -> Vec<PathBuf> {
     dirs.extend(["/var/tmp", "/tmp", "."].map(PathBuf::from));
     dirs.retain(|dir| tempfile::tempfile_in(dir).is_ok());
     dirs
+}
+
+/// Where a dump of unknown size may wait, and how much can be spared there. That is `$TMPDIR` if it
+/// is set. A file in memory counts against the same limit as our own memory does.
+pub fn roomiest_spool_dir() -> (PathBuf, u64) {
+    let mut best = (PathBuf::from("."), 0);
+    for dir in spool_dirs() {
+        let mut bytes = match statvfs(&dir) {
+            Ok(found) if found.blocks() > 0 => spare(&found),
+            _ => u64::MAX,
+        };
+        if File::open(&dir).is_ok_and(is_in_memory) {
+            bytes = bytes.min(spare_memory() / 2);
+        }
+        if std::env::var_os("TMPDIR").is_some_and(|chosen| chosen == dir) {
+            return (dir, bytes);
+        }
+        // Two directories on one disk differ only by what is written between the looks.
+        if bytes / 2 > best.1 {
+            best = (dir, bytes);
+        }
+    }
+    best
 }
 
 /// The first of our own directories that has `needed` bytes free.
@@ -60,6 +88,14 @@ pub fn free(file_system: &Statvfs) -> u64 {
     file_system
         .blocks_available()
         .saturating_mul(file_system.fragment_size())
+}
+
+/// What may be written without filling a file system.
+pub fn spare(file_system: &Statvfs) -> u64 {
+    let size = file_system
+        .blocks()
+        .saturating_mul(file_system.fragment_size());
+    free(file_system).saturating_sub((size / 20).min(MOST_RESERVE))
 }
 
 pub fn is_in_memory(file: impl AsFd) -> bool {

@@ -13,9 +13,6 @@ use crate::transfer::places;
 use crate::transfer::scratch::Scratch;
 
 const NAME: &str = "heap.hprof";
-/// The application may need its disk meanwhile, so a twentieth of it stays free, or this much if
-/// that is less.
-const MOST_RESERVE: u64 = 1 << 30;
 
 impl Dump<'_> {
     /// Gives the dump as an open file that no longer has a name. `why` tells why it is not piped,
@@ -135,10 +132,7 @@ fn spare_bytes(target: &TargetFs, dir: &Dir) -> u64 {
     let Ok(file_system) = dir.file_system() else {
         return 0;
     };
-    let size = file_system
-        .blocks()
-        .saturating_mul(file_system.fragment_size());
-    let spare = room::free(&file_system).saturating_sub((size / 20).min(MOST_RESERVE));
+    let spare = room::spare(&file_system);
     if room::is_in_memory(dir) {
         return spare.min(target.memory_headroom().unwrap_or(u64::MAX));
     }

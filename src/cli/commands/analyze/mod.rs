@@ -13,6 +13,7 @@ use crate::cli::failure::Usage;
 use crate::sys::pending_file::PendingFile;
 use crate::{Analyzer, Error, FoldedStacks, Report, Snapshot};
 use result::Analyzed;
+pub use result::style;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -85,7 +85,7 @@ impl Printable for Analyzed {
     }
 }
 
-fn style(emphasis: Emphasis) -> Style {
+pub fn style(emphasis: Emphasis) -> Style {
     match emphasis {
         Emphasis::Alarm => AnsiColor::Red.on_default().bold(),
         Emphasis::Warning => AnsiColor::Yellow.on_default().bold(),
