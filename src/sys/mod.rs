@@ -14,7 +14,7 @@ pub mod pending_file;
 mod ptrace;
 pub mod readers;
 pub mod registers;
-mod restart;
+pub mod restart;
 mod shared_memory_child;
 pub mod signals;
 pub mod socket;

@@ -1,10 +1,13 @@
 //! The ptrace requests on one thread of another process. Nothing here allocates, locks or panics,
 //! so all of it may run in a [helper](super::helper).
 
+use std::ffi::CStr;
+use std::io::Write;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use rustix::fs::{Mode, OFlags};
 
 use super::registers::Registers;
 
@@ -14,8 +17,9 @@ const PAUSE: Duration = Duration::from_micros(20);
 
 /// A thread that we trace. The end of its tracer releases it, with any signal that it was about to
 /// take, and is the only way to release one that has not stopped.
+#[derive(Clone, Copy)]
 pub(super) struct Tracee {
-    tid: u32,
+    pub tid: u32,
 }
 
 pub(super) struct Stop {
@@ -87,7 +91,7 @@ impl Tracee {
     }
 
     /// The signal that the thread has stopped to take or 0, and `None` if it has not stopped.
-    fn stop_signal(&self) -> nix::Result<Option<i32>> {
+    pub fn stop_signal(&self) -> nix::Result<Option<i32>> {
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         // SAFETY: the request writes one `siginfo_t`.
         match unsafe { self.request(libc::PTRACE_GETSIGINFO, 0, info.as_mut_ptr() as usize) } {
@@ -102,7 +106,7 @@ impl Tracee {
     }
 
     /// Always false before Linux 4.7, where a wait for such a thread runs to its limit.
-    fn has_exited(&self) -> bool {
+    pub fn has_exited(&self) -> bool {
         let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
         let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
         // SAFETY: the call fills in `info` or leaves it zeroed, and it is valid either way.
@@ -118,33 +122,36 @@ impl Tracee {
 
     pub fn registers(&self) -> nix::Result<Registers> {
         let mut registers = Registers::default();
-        self.transfer_registers(libc::PTRACE_GETREGSET, &mut registers)?;
+        self.read_set(libc::NT_PRSTATUS, registers.words_mut())?;
         Ok(registers)
     }
 
     pub fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
-        self.transfer_registers(libc::PTRACE_SETREGSET, &mut registers)
+        self.write_set(libc::NT_PRSTATUS, registers.words_mut())
     }
 
-    fn transfer_registers(
+    /// Reads the start of a register set, which is named as the notes of a core file are.
+    pub fn read_set(&self, set: i32, words: &mut [u64]) -> nix::Result<()> {
+        self.transfer_set(libc::PTRACE_GETREGSET, set, words)
+    }
+
+    pub fn write_set(&self, set: i32, words: &mut [u64]) -> nix::Result<()> {
+        self.transfer_set(libc::PTRACE_SETREGSET, set, words)
+    }
+
+    fn transfer_set(
         &self,
         request: impl Into<i64>,
-        registers: &mut Registers,
+        set: i32,
+        words: &mut [u64],
     ) -> nix::Result<()> {
-        let words = registers.words_mut();
         let mut buffer = libc::iovec {
             iov_base: words.as_mut_ptr().cast(),
             iov_len: size_of_val(words),
         };
         // SAFETY: both requests for registers take an iovec, and keep within the buffer that it
         // describes.
-        unsafe {
-            self.request(
-                request,
-                libc::NT_PRSTATUS as usize,
-                &raw mut buffer as usize,
-            )
-        }
+        unsafe { self.request(request, set as usize, &raw mut buffer as usize) }
     }
 
     /// Makes a request whose data is 0 or a signal's number.
@@ -168,4 +175,22 @@ impl Tracee {
         })
         .map(drop)
     }
+}
+
+/// The letter for a thread's state, or `None` if it has gone.
+pub(super) fn task_state(tid: u32) -> Option<u8> {
+    let mut buffer = [0; 64];
+    let stat = task_entry(tid, "stat", &mut buffer)?;
+    let end_of_name = stat.iter().rposition(|&byte| byte == b')')?;
+    stat.get(end_of_name + 2).copied()
+}
+
+/// The start of one of a thread's entries in `/proc`.
+pub(super) fn task_entry<'a>(tid: u32, name: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut path = [0; 64];
+    write!(&mut path[..], "/proc/{tid}/task/{tid}/{name}").ok()?;
+    let path = CStr::from_bytes_until_nul(&path).ok()?;
+    let file = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
+    let length = rustix::io::read(file, &mut *buffer).ok()?;
+    buffer.get(..length)
 }

@@ -97,6 +97,10 @@ impl Registers {
         self.0[number]
     }
 
+    pub fn set_x(&mut self, number: usize, value: u64) {
+        self.0[number] = value;
+    }
+
     pub fn sp(&self) -> u64 {
         self.0[SP]
     }
