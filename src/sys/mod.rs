@@ -9,6 +9,7 @@ pub mod cleaner;
 pub mod credentials;
 pub mod handler;
 mod helper;
+pub mod hold;
 pub mod mapping;
 pub mod pending_file;
 mod ptrace;
