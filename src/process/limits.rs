@@ -198,7 +198,7 @@ impl TargetFs<'_> {
             ensure_kilobytes(machine.committed_as, limit, what, "vm.overcommit_memory")?;
         }
         // A group that swaps may stay at its limit and be well.
-        if !status.has_swapped
+        if status.swapped == 0
             && self
                 .memory_headroom()
                 .is_some_and(|headroom| headroom < SPARE_MEMORY)

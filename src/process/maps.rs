@@ -1,6 +1,7 @@
-//! The files that a process has mapped.
+//! What a process has mapped.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -24,19 +25,53 @@ impl MappedFile {
             .unwrap_or_default()
     }
 
-    /// Reads a line of `maps`: the range, permissions, offset, device, inode and path.
     fn parse(line: &[u8]) -> Option<Self> {
-        let (fields, path) = line.split_at(memchr::memchr(b'/', line)?);
-        let mut fields = std::str::from_utf8(fields).ok()?.split_ascii_whitespace();
-        let (start, _) = fields.next()?.split_once('-')?;
-        let offset = u64::from_str_radix(fields.nth(1)?, 16).ok()?;
-        if offset != 0 {
-            return None;
-        }
+        memchr::memchr(b'/', line)?;
+        let mapping = Mapping::parse(line)?;
+        (mapping.offset == 0).then_some(Self {
+            path: mapping.path,
+            start: mapping.addresses.start,
+            deleted: mapping.deleted,
+        })
+    }
+}
+
+/// A line of `maps`.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub is_readable: bool,
+    pub is_writable: bool,
+    pub is_shared: bool,
+    pub offset: u64,
+    /// This is 0 for memory that belongs to no file.
+    pub inode: u64,
+    /// A path as `/proc` shows it, a name such as `[stack]`, or nothing.
+    pub path: PathBuf,
+    pub deleted: bool,
+}
+
+impl Mapping {
+    /// The fields are the range, permissions, offset, device, inode and path.
+    fn parse(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut next_text = || std::str::from_utf8(fields.next()?).ok();
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let (start, end) = next_text()?.split_once('-')?;
+        let permissions = next_text()?;
+        let offset = hex(next_text()?)?;
+        let _device = next_text()?;
+        let inode = next_text()?.parse().ok()?;
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
         let former_path = path.strip_suffix(b" (deleted)");
         Some(Self {
+            addresses: hex(start)?..hex(end)?,
+            is_readable: permissions.contains('r'),
+            is_writable: permissions.contains('w'),
+            is_shared: permissions.contains('s'),
+            offset,
+            inode,
             path: OsStr::from_bytes(former_path.unwrap_or(path)).into(),
-            start: u64::from_str_radix(start, 16).ok()?,
             deleted: former_path.is_some(),
         })
     }
@@ -61,6 +96,13 @@ impl Process {
         }
         let lines = text.split(|&byte| byte == b'\n');
         Ok(Some(lines.filter_map(MappedFile::parse).collect()))
+    }
+
+    /// Every mapping, by address.
+    pub fn mappings(&self, status: &Status) -> Result<Vec<Mapping>> {
+        let text = self.read_guarded(status, "maps", PROC_FILE_LIMIT)?;
+        let lines = text.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(Mapping::parse).collect())
     }
 
     pub(super) fn mapping_count(&self, status: &Status) -> Result<u64> {

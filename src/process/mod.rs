@@ -13,6 +13,7 @@ pub mod listing;
 mod maps;
 mod memory;
 mod mounts;
+pub mod pagemap;
 mod status;
 mod target_fs;
 mod tasks;
@@ -34,7 +35,7 @@ use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_s
 
 pub use dir::{Dir, Entry};
 pub use identity::Identity;
-pub use maps::MappedFile;
+pub use maps::{MappedFile, Mapping};
 pub use memory::spare_memory;
 pub use status::Status;
 pub use target_fs::TargetFs;

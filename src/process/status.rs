@@ -26,7 +26,8 @@ pub struct Status {
     pub context_switches: u64,
     /// Memory that is resident or swapped out and belongs to no file, in bytes.
     pub private_memory: u64,
-    pub(super) has_swapped: bool,
+    /// The part of that which is swapped out.
+    pub swapped: u64,
     /// The bytes that count against RLIMIT_AS. A zombie and a kernel thread have none.
     pub(super) address_space: Option<u64>,
     /// The bytes that count against RLIMIT_DATA.
@@ -89,7 +90,7 @@ impl Status {
             b"RssAnon" | b"RssShmem" => self.private_memory += value.bytes(),
             b"VmSwap" => {
                 self.private_memory += value.bytes();
-                self.has_swapped = value.count() > 0;
+                self.swapped = value.bytes();
             }
             b"SigPnd" | b"ShdPnd" => self.pending_signals |= value.bits(),
             b"SigBlk" => self.blocked_signals = value.bits(),

@@ -1,5 +1,6 @@
 //! A process's threads.
 
+use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
@@ -15,6 +16,12 @@ impl Process {
     pub fn task_ids(&self) -> impl Iterator<Item = u32> + use<> {
         let tasks = self.open_entry("task", OFlag::O_DIRECTORY);
         tasks.into_iter().flat_map(numbers_in)
+    }
+
+    /// The directory that lists the threads.
+    pub fn task_dir(&self) -> Result<File> {
+        let opened = self.open_entry("task", OFlag::O_DIRECTORY);
+        opened.map_err(|cause| self.failure("task", cause))
     }
 
     /// A thread's name as the kernel keeps it, cut at 15 bytes.

@@ -1,10 +1,9 @@
-//! A running process. This is the only part of the reader that knows `/proc` and ptrace.
+//! A running process. Apart from `instant`, only this part of the reader knows `/proc` and ptrace.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use nix::errno::Errno;
@@ -12,11 +11,13 @@ use nix::fcntl::OFlag;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use super::untouched::{AddressSpace, Origin};
 use super::{CaptureRequest, CapturedThread, MappedFile, Source};
 use crate::error::Error;
 use crate::memory::fault::Fault;
 use crate::memory::layout::{self, LoadedLibrary};
 use crate::memory::pages::Memory;
+use crate::process::pagemap::{PAGE, Pagemap};
 use crate::process::{Identity, Process, Status};
 use crate::sys::capture::Capture;
 use crate::sys::wait::Deadline;
@@ -28,7 +29,9 @@ pub struct LiveSource {
     /// `/proc/<pid>/mem`, which stays with the process even if its pid is reused.
     memory: File,
     /// Our tid for each nid. The two differ if the JVM is in a container.
-    outer_tids: OnceCell<HashMap<u32, u32>>,
+    outer_tids: OnceLock<HashMap<u32, u32>>,
+    /// If this is set, a read maps no page of a file into the process.
+    files: Option<(AddressSpace, Pagemap)>,
 }
 
 /// The libraries that a process has loaded, or none if its memory is closed to us.
@@ -49,8 +52,33 @@ impl LiveSource {
             process,
             status,
             memory,
-            outer_tids: OnceCell::new(),
+            outer_tids: OnceLock::new(),
+            files: None,
         })
+    }
+
+    /// Has [`Source::read`] take the pages that the process has not written from their files.
+    pub fn sparing(mut self, space: AddressSpace) -> Result<Self, Error> {
+        self.files = Some((space, Pagemap::open(&self.process, &self.status)?));
+        Ok(self)
+    }
+
+    /// The process's `/proc/<pid>/mem`.
+    pub fn file(&self) -> &File {
+        &self.memory
+    }
+
+    fn read_from_file(&self, address: u64, buffer: &mut [u8]) -> Option<Result<(), Fault>> {
+        let (space, pagemap) = self.files.as_ref()?;
+        let is_of_file = matches!(space.origin_at(address)?, Origin::File(_));
+        if !is_of_file || address % PAGE + buffer.len() as u64 > PAGE {
+            return None;
+        }
+        let [page] = pagemap.states(address).ok()?;
+        if page.is_own() {
+            return None;
+        }
+        space.read_unwritten(address, buffer)
     }
 
     /// The id by which we know a thread. The nid comes from the JVM's memory and may be a lie, so
@@ -103,7 +131,10 @@ impl Source for LiveSource {
     }
 
     fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Fault> {
-        read_at(&self.memory, address, buffer)
+        match self.read_from_file(address, buffer) {
+            Some(read) => read,
+            None => read_at(&self.memory, address, buffer),
+        }
     }
 
     /// This takes one system call. That call goes by pid, so a reading that uses it must end with
@@ -177,7 +208,7 @@ impl Source for LiveSource {
 
     fn begin_reading(&mut self) -> Result<(), Error> {
         self.status = self.process.status()?;
-        self.outer_tids = OnceCell::new();
+        self.outer_tids = OnceLock::new();
         Ok(())
     }
 

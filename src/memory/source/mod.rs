@@ -4,6 +4,7 @@ pub mod core_file;
 pub mod live;
 #[cfg(test)]
 pub mod recording;
+pub mod untouched;
 
 use std::fs::File;
 use std::ops::Range;
@@ -14,7 +15,7 @@ use crate::error::Error;
 pub use crate::process::MappedFile;
 pub use crate::sys::registers::Registers;
 
-/// The memory and the threads of one JVM: a live process, a core file or a recording.
+/// The memory and the threads of one JVM: a live process, a core file or a copy.
 ///
 /// A thread is named by its `nid`, the id that it has in the JVM's own pid namespace. The methods
 /// that have a default suit a source that never changes.
