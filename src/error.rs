@@ -62,6 +62,11 @@ pub enum Error {
         ptrace_scope.map(|level| format!(", as kernel.yama.ptrace_scope is {level}")).unwrap_or_default())]
     #[non_exhaustive]
     PtraceDenied { pid: u32, ptrace_scope: Option<u8> },
+    #[error(
+        "cannot stop the threads of process {pid}: a debugger is attached, or seccomp forbids ptrace"
+    )]
+    #[non_exhaustive]
+    CannotStop { pid: u32 },
 
     #[error("process {pid} is an OpenJ9 JVM, which is not supported")]
     #[non_exhaustive]
@@ -182,6 +187,16 @@ pub enum Error {
     #[error("timed out after {}: the memory of JVM {pid} has not been read to the end", brief(*waited))]
     #[non_exhaustive]
     MemoryTimeout { pid: u32, waited: Duration },
+    #[error("the heap dump needs a pause of more than {limit:?}, so JVM {pid} was released")]
+    #[non_exhaustive]
+    PauseTooLong { pid: u32, limit: Duration },
+    #[error("timed out after {}: JVM {pid} gave no moment for a heap dump: {reason}", brief(*waited))]
+    #[non_exhaustive]
+    NoMoment {
+        pid: u32,
+        waited: Duration,
+        reason: String,
+    },
     #[error("{attach}; and {memory}")]
     #[non_exhaustive]
     NoWayIn {
@@ -197,6 +212,11 @@ pub enum Error {
     #[error("a walk over {} of heap could pause the JVM for more than 50 ms, and was not asked for", ByteSize(*heap_used))]
     #[non_exhaustive]
     WouldPause { heap_used: u64 },
+    #[error(
+        "rattach could be frozen by cgroup v1 while it holds JVM {pid}, which nothing could then release"
+    )]
+    #[non_exhaustive]
+    CouldBeFrozen { pid: u32 },
     #[error("setflag failed: flag '{name}' cannot be changed while the JVM runs")]
     #[non_exhaustive]
     FixedFlag { name: String },
@@ -314,6 +334,7 @@ impl Error {
             WrongUser { .. } | Hidden { .. } | Unreachable { .. } | PtraceDenied { .. } => {
                 ErrorKind::Permission
             }
+            CannotStop { .. } => ErrorKind::Permission,
             OpenJ9 { .. }
             | Stopped { .. }
             | Frozen { .. }
@@ -340,6 +361,7 @@ impl Error {
             | ListenerTimeout { .. }
             | ReplyTimeout { .. }
             | MemoryTimeout { .. } => ErrorKind::Timeout,
+            PauseTooLong { .. } | NoMoment { .. } => ErrorKind::Timeout,
             NoWayIn { attach, .. } => attach.kind(),
             Interrupted => ErrorKind::Interrupted,
             Refused { .. }
@@ -348,6 +370,7 @@ impl Error {
             | AgentFailed { .. }
             | Malformed { .. } => ErrorKind::Failed,
             WouldPause { .. } | FixedFlag { .. } | HeapTooLarge { .. } => ErrorKind::Failed,
+            CouldBeFrozen { .. } => ErrorKind::Failed,
             BadArgument(_)
             | TooLong { .. }
             | BadFile { .. }
@@ -380,6 +403,7 @@ impl Error {
             // Its memory has been tried.
             NoVirtualThreads { .. } | NoHeapDump { .. } => false,
             UnknownLayout { .. } | MemoryTimeout { .. } | NoWayIn { .. } => false,
+            PauseTooLong { .. } | NoMoment { .. } => false,
             _ => matches!(self.kind(), ErrorKind::Timeout | ErrorKind::Unattachable),
         }
     }

@@ -41,6 +41,10 @@ pub enum Event<'a> {
     Waiting(fmt::Arguments<'a>),
     /// The call has taken another way than the usual one, or has left something out.
     Note(fmt::Arguments<'a>),
+    /// The JVM is about to write a heap dump, which pauses it for roughly this long.
+    PauseAhead(Duration),
+    /// A [forced](crate::HeapDumpOptions::force) heap dump has paused the JVM for this long in all.
+    Paused(Duration),
     /// A heap dump has come this far.
     #[non_exhaustive]
     Transfer {

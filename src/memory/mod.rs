@@ -14,6 +14,7 @@ mod fault;
 mod flags;
 mod heap;
 mod heap_dump;
+mod instant;
 mod layout;
 mod live_reader;
 mod pages;
@@ -26,6 +27,7 @@ mod tests;
 mod threads;
 mod vm;
 
+pub use instant::{Copied, Sizes, copy_instant};
 pub use layout::LoadedLibrary;
 pub use live_reader::LiveReader;
 pub use reader::Reader;

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use super::fault::{Failure, Fault};
 use super::flags::FlagTable;
 use super::heap::HeapSpaces;
+use super::heap::collections::{Collections, State};
 use super::heap_dump;
 use super::layout::Layout;
 use super::pages::Memory;
@@ -78,19 +79,27 @@ impl Reader {
         self.read(deadline, super::heap::heap_usage)
     }
 
+    /// Whether a collection runs, and how many there have been.
+    pub(super) fn collector_state(&mut self, deadline: Deadline) -> Result<State, Error> {
+        self.read(deadline, |vm| Ok(Collections::new(vm)?.state()))
+    }
+
+    /// The address of the byte that is set during a collection.
+    pub(super) fn collector_flag(&mut self, deadline: Deadline) -> Result<u64, Error> {
+        self.read(deadline, |vm| Ok(Collections::new(vm)?.flag_address()))
+    }
+
     /// The system properties.
     pub fn properties(&mut self, deadline: Deadline) -> Result<BTreeMap<String, String>, Error> {
         self.read(deadline, super::properties::read)
     }
 
     /// The parts of the heap that hold objects. A heap that cannot be dumped is refused by name.
-    #[allow(dead_code)]
     pub fn heap_spaces(&mut self, deadline: Deadline) -> Result<HeapSpaces, Error> {
         self.read(deadline, heap_dump::spaces)
     }
 
     /// What the JVM is in the middle of, if no heap dump can be made of this instant.
-    #[allow(dead_code)]
     pub fn unfinished_work(&mut self, deadline: Deadline) -> Result<Option<&'static str>, Error> {
         self.read(deadline, heap_dump::unfinished_work)
     }

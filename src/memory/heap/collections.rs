@@ -40,9 +40,9 @@ impl Period {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct State {
-    is_active: bool,
-    count: u64,
+pub struct State {
+    pub is_active: bool,
+    pub count: u64,
 }
 
 pub struct Collections<'a> {
@@ -133,7 +133,12 @@ impl<'a> Collections<'a> {
             .passed()
     }
 
-    fn state(&self) -> State {
+    /// The address of the byte that is set during a collection.
+    pub fn flag_address(&self) -> u64 {
+        self.heap.wrapping_add(self.is_active.offset)
+    }
+
+    pub fn state(&self) -> State {
         let get = |field| self.vm.memory.get_fresh(self.heap, field).unwrap_or(0);
         State {
             is_active: get(self.is_active) != 0,

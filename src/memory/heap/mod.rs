@@ -1,7 +1,7 @@
 //! The Java heap, and the metadata that describes its objects.
 
 mod classes;
-mod collections;
+pub(super) mod collections;
 mod fields;
 mod maps;
 mod method_body;
