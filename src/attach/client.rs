@@ -7,7 +7,7 @@ use super::wire::Protocol;
 use super::{Call, Preflight, REPLY_TIMEOUT, conditions};
 use crate::detect::discover::Target;
 use crate::detect::{CounterFile, Libraries};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::memory::LiveReader;
 use crate::options::Options;
 use crate::process::{Process, TargetFs};
@@ -83,6 +83,16 @@ impl Client {
                 return Err(self.process.unless_exited(error));
             }
             self.options.cancel.sleep(START_POLL)?;
+        }
+    }
+
+    /// If the process runs no HotSpot, that explains a failure better than what its memory lacks.
+    pub fn unless_no_hotspot(&self, error: Error) -> Error {
+        match self.ensure_hotspot() {
+            Err(better @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => {
+                better
+            }
+            _ => error,
         }
     }
 

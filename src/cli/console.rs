@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -16,6 +16,7 @@ pub struct Console {
     verbose: bool,
     quiet: bool,
     bar: OnceLock<ProgressBar>,
+    pause: OnceLock<Duration>,
 }
 
 impl Console {
@@ -25,6 +26,7 @@ impl Console {
             verbose: global.verbose,
             quiet: global.quiet,
             bar: OnceLock::new(),
+            pause: OnceLock::new(),
         }
     }
 
@@ -54,6 +56,11 @@ impl Console {
             }
             Event::Note(what) => self.note(what),
             Event::Waiting(what) => self.tell_terminal(format_args!("waiting for {what}")),
+            Event::PauseAhead(pause) => self.tell_terminal(format_args!(
+                "the JVM will pause for {}; `dumpheap --force` avoids nearly all of that",
+                roughly(pause)
+            )),
+            Event::Paused(pause) => drop(self.pause.set(pause)),
             Event::Transfer {
                 stage,
                 done,
@@ -66,6 +73,13 @@ impl Console {
             }
             _ => {}
         }
+    }
+
+    /// Tells of the pause that a forced heap dump has caused, and gives it in milliseconds.
+    pub fn report_pause(&self) -> Option<u64> {
+        let millis = self.pause.get()?.as_micros().div_ceil(1000) as u64;
+        self.note(format_args!("paused the JVM for {millis} ms"));
+        Some(millis)
     }
 
     pub fn clear_progress(&self) {
@@ -86,6 +100,13 @@ impl Console {
 /// Writes to standard error. A failure is ignored, since there is nowhere left to report it.
 pub fn write_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
+}
+
+fn roughly(pause: Duration) -> String {
+    match pause.as_secs_f64() {
+        ..1.0 => format!("roughly {:.1} s", pause.as_secs_f64().max(0.1)),
+        seconds => format!("roughly {seconds:.0} s"),
+    }
 }
 
 fn progress_bar() -> ProgressBar {

@@ -6,7 +6,8 @@ use crate::formats::unread_form::UnreadForm;
 use crate::process::listing::are_others_hidden;
 use crate::transfer::heap::COULD_BE_FROZEN;
 
-const FORCE: &str = "`threaddump --force` and `printflag --force` read its memory instead";
+const FORCE: &str =
+    "`threaddump --force`, `dumpheap --force` and `printflag --force` read its memory instead";
 
 pub fn hint(error: &Error) -> Option<String> {
     let remedy = remedy(error);
@@ -71,14 +72,18 @@ fn remedy(error: &Error) -> Option<String> {
                 .into()
         }
         NoStagingRoom { why: COULD_BE_FROZEN, .. } => {
-            "add --risk-freeze if nothing will pause rattach's container, or name a directory of the JVM that has room with `setflag HeapDumpPath DIR`".into()
+            "add --risk-freeze, with or without --force, if nothing will pause rattach's container, or name a directory of the JVM that has room with `setflag HeapDumpPath DIR`".into()
         }
         NoStagingRoom { .. } => {
-            "name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
+            "`dumpheap --force` needs no room there; or name one of its directories that has room with `setflag HeapDumpPath DIR`".into()
         }
         HeapTooLarge { .. } => {
             "run `rattach analyze FILE` on a machine with more memory; `dumpheap` writes that file".into()
         }
+        DumpAbandoned { .. } => "the pause of `dumpheap --force` does not wait for the disk".into(),
+        CouldBeFrozen { .. } => "add --risk-freeze if nothing will pause rattach's container".into(),
+        PauseTooLong { .. } => "allow more with --max-pause, or give rattach more CPU".into(),
+        NoMoment { .. } => "wait longer with --timeout".into(),
         NoCounters { .. } => "`jcmd GC.heap_info` shows the heap without them".into(),
         HandshakeTimeout {
             trigger: Some(trigger),

@@ -88,7 +88,11 @@ pub fn gather(
     });
     evidence.add_memory_figures(&mut run, options);
     if options.heap {
-        let dump = |call: &Call| heap::to_unnamed_file(*call, spool_dir, Objects::All);
+        let everything = heap::HeapDumpOptions {
+            objects: Objects::All,
+            ..Default::default()
+        };
+        let dump = |call: &Call| heap::to_unnamed_file(*call, spool_dir, everything);
         evidence.heap = run.ask("heap", HEAP_DUMP_LIMIT, dump);
     }
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::Inspector;
 use crate::analysis::{self, Deadlock};
+use crate::attach::REPLY_TIMEOUT;
 use crate::attach::operations::ThreadDumpOptions;
-use crate::attach::{Client, REPLY_TIMEOUT};
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::memory::{ForcedDump, LockOwner, Reader};
@@ -55,7 +55,7 @@ impl Inspector {
         self.client.options.cancel.check()?;
         let deadline = Deadline::after(self.client.options.timeout.unwrap_or(REPLY_TIMEOUT));
         let outcome = self.client.memory.read(deadline, read);
-        outcome.map_err(|error| unless_no_hotspot(&self.client, error))
+        outcome.map_err(|error| self.client.unless_no_hotspot(error))
     }
 }
 
@@ -72,14 +72,6 @@ pub(super) fn reading_for(
     } else {
         Reader::thread_dump
     })
-}
-
-/// If the process runs no HotSpot, that explains a failure better than what its memory lacks.
-fn unless_no_hotspot(client: &Client, error: Error) -> Error {
-    match client.ensure_hotspot() {
-        Err(better @ (Error::NotJvm { .. } | Error::NoVm { .. } | Error::OpenJ9 { .. })) => better,
-        _ => error,
-    }
 }
 
 /// Writes the threads, and then their deadlocks.

@@ -28,7 +28,11 @@ pub fn find_holders(dump: &File, options: &Options) -> Result<Holders> {
 }
 
 pub fn in_jvm(client: &Client, objects: Objects) -> Result<Holders> {
-    let dump = heap::to_unnamed_file(client.open_ended_call(), &heap::spool_dir(), objects)?;
+    let options = heap::HeapDumpOptions {
+        objects,
+        ..Default::default()
+    };
+    let dump = heap::to_unnamed_file(client.open_ended_call(), &heap::spool_dir(), options)?;
     in_plain_file(&dump, &client.options)
 }
 

@@ -2,12 +2,14 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::files;
 use crate::cli::Context;
+use crate::cli::args::duration;
 use crate::cli::failure::{Exit, Usage, exit_code, is_closed_pipe};
 use crate::cli::output::{Output, size};
 use crate::cli::printer::Printable;
@@ -25,6 +27,16 @@ pub struct Args {
     /// Without this option, a full GC comes first.
     #[arg(long)]
     all: bool,
+    /// Read the heap from the JVM's memory, with a short pause and no GC
+    ///
+    /// The memory is copied to disk while the JVM runs, and the JVM is stopped only for the pages
+    /// that have changed. This also works when it is hung or cannot be attached. It needs the right
+    /// to ptrace, and G1, Parallel or Serial.
+    #[arg(long, conflicts_with = "all")]
+    force: bool,
+    /// With --force, release the JVM and fail rather than pause it for longer [default: 5s]
+    #[arg(long, value_name = "DUR", requires = "force", value_parser = duration)]
+    max_pause: Option<Duration>,
     /// Compress it; a name that ends in .gz implies this
     #[arg(long)]
     gzip: bool,
@@ -42,7 +54,7 @@ pub struct Args {
     /// Take the dump even if a freeze of rattach's container would keep the JVM paused
     ///
     /// Under cgroup v1, a sidecar otherwise has the JVM write a file of its own first, which needs
-    /// room in the JVM's container.
+    /// room in the JVM's container, and refuses --force.
     #[arg(long)]
     risk_freeze: bool,
 }
@@ -53,6 +65,8 @@ pub struct Dumped {
     path: PathBuf,
     bytes: u64,
     redacted: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause_millis: Option<u64>,
 }
 
 impl Args {
@@ -80,7 +94,11 @@ impl Args {
             None => context.jvm()?.dump_heap_to(out, self.options(context)),
         };
         match outcome {
-            Ok(_) => Ok(()),
+            Ok(_) => {
+                context.console.clear_progress();
+                context.console.report_pause();
+                Ok(())
+            }
             // Part of a heap dump is of no use to anyone, so a closed pipe is quiet but no success.
             Err(error) if is_closed_pipe(&error) => bail!(Exit(exit_code(error.kind()))),
             Err(error) => bail!(error),
@@ -101,11 +119,13 @@ impl Args {
         }
         let console = &context.console;
         console.clear_progress();
+        let pause_millis = console.report_pause();
         console.tell_terminal(format_args!("wrote {}", size(bytes)));
         Ok(Dumped {
             path: files::absolute(path),
             bytes,
             redacted: self.redact,
+            pause_millis,
         })
     }
 
@@ -134,11 +154,18 @@ impl Args {
     fn options(&self, context: &Context) -> HeapDumpOptions {
         let extension = self.file.as_deref().and_then(Path::extension);
         HeapDumpOptions {
-            objects: super::objects(self.all || context.global.core.is_some(), context),
+            objects: super::objects(
+                self.all || self.force || context.global.core.is_some(),
+                context,
+            ),
             gzip: self.gzip || self.level.is_some() || extension == Some("gz".as_ref()),
             redact: self.redact,
             overwrite: self.overwrite,
             risk_freeze: self.risk_freeze,
+            force: self.force,
+            max_pause: self
+                .max_pause
+                .unwrap_or(HeapDumpOptions::default().max_pause),
         }
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! The JVM writes its dump either into FIFOs (`piped`) or into a file of its own (`staged`). Either
 //! way the dump reaches a disk at full speed first, and is redacted, compressed or sent on afterwards
-//! (`export`).
+//! (`export`). Or the JVM is not asked, and the dump is made from its memory (`forced`).
 
 mod export;
+mod forced;
 pub mod from_core;
 pub mod gzip;
 mod piped;
@@ -37,7 +38,7 @@ pub const COULD_BE_FROZEN: &str = "rattach could be frozen by cgroup v1 with the
 const CANNOT_PIPE: &str = "this JDK cannot write to a pipe";
 
 /// How to dump a heap.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct HeapDumpOptions {
     /// Which objects to include.
@@ -49,9 +50,30 @@ pub struct HeapDumpOptions {
     pub redact: bool,
     /// Replace an existing file, once the new dump is whole.
     pub overwrite: bool,
-    /// Use FIFOs even where the freezer of cgroup v1 could hold the caller, and with it the JVM's
-    /// pause.
+    /// Use FIFOs, or `force`, even where the freezer of cgroup v1 could hold the caller, and with it
+    /// the JVM's pause.
     pub risk_freeze: bool,
+    /// Make the dump from the JVM's memory, with a short pause that [`Event::Paused`] reports. This
+    /// needs the right to ptrace and no answer from the JVM. The dump holds what is reachable,
+    /// whatever `objects` says.
+    pub force: bool,
+    /// The longest that `force` may pause the JVM in all, which is 5 s by default. Past it the JVM
+    /// is released and the dump fails.
+    pub max_pause: Duration,
+}
+
+impl Default for HeapDumpOptions {
+    fn default() -> Self {
+        Self {
+            objects: Objects::default(),
+            gzip: false,
+            redact: false,
+            overwrite: false,
+            risk_freeze: false,
+            force: false,
+            max_pause: Duration::from_secs(5),
+        }
+    }
 }
 
 /// One heap dump in the making.
@@ -69,6 +91,15 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
     let settings = &call.client.options;
     let _untidy = settings.cancel.until_tidy();
     let output = PendingFile::create(path, options.overwrite)?;
+    if options.force {
+        if options.gzip || options.redact {
+            let dump = forced::fetch(call.client, options, &[output.dir().to_owned()])?;
+            export(&dump, output.file(), options, settings)?;
+        } else {
+            forced::dump_into(call.client, options, output.file(), output.dir())?;
+        }
+        return output.commit();
+    }
     let dump = Dump::plan(call, options)?;
     // A redacted dump lies beside the one that it is made from.
     let copies = if options.redact && !options.gzip {
@@ -93,6 +124,10 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
 
 /// Dumps the heap to a writer, by way of a temporary file, and tells how many bytes were written.
 pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
+    if options.force {
+        let dump = forced::fetch(call.client, options, &room::spool_dirs())?;
+        return export(&dump, out, options, &call.client.options);
+    }
     let dump = Dump::plan(call, options)?;
     let mut spool_dir = PathBuf::new();
     if dump.support.to_pipe {
@@ -102,11 +137,10 @@ pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Resul
 }
 
 /// Dumps the heap to an unnamed file, which is in `dir` if the JVM can pipe it.
-pub fn to_unnamed_file(call: Call, dir: &Path, objects: Objects) -> Result<File> {
-    let options = HeapDumpOptions {
-        objects,
-        ..HeapDumpOptions::default()
-    };
+pub fn to_unnamed_file(call: Call, dir: &Path, options: HeapDumpOptions) -> Result<File> {
+    if options.force {
+        return forced::fetch(call.client, options, &[dir.to_owned()]);
+    }
     let dump = Dump::plan(call, options)?;
     room::first_with(&[dir.to_owned()], dump.least_size())?;
     dump.fetch(dir)
@@ -120,13 +154,25 @@ pub fn spool_dir() -> PathBuf {
 impl<'a> Dump<'a> {
     fn plan(call: Call<'a>, options: HeapDumpOptions) -> Result<Self> {
         let support = Capabilities::of(&call).heap_dump()?;
-        Ok(Self {
+        let dump = Self {
             call,
             objects: options.objects,
             risk_freeze: options.risk_freeze,
             heap_used: call.heap_used()?,
             support,
-        })
+        };
+        let event = Event::PauseAhead(dump.likely_pause());
+        call.client.options.tell(event);
+        Ok(dump)
+    }
+
+    /// A heap of small objects takes about this long, and one of large arrays less.
+    fn likely_pause(&self) -> Duration {
+        let seconds_per_gigabyte = match self.objects {
+            Objects::Live => 2.0,
+            Objects::All => 1.3,
+        };
+        Duration::from_secs_f64(self.heap_used as f64 / 1e9 * seconds_per_gigabyte)
     }
 
     /// The least free disk space with which a dump is started. Nobody knows how much a full GC will

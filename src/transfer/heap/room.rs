@@ -25,17 +25,11 @@ pub fn spool_dirs() -> Vec<PathBuf> {
 }
 
 /// Where a dump of unknown size may wait, and how much can be spared there. That is `$TMPDIR` if it
-/// is set. A file in memory counts against the same limit as our own memory does.
+/// is set.
 pub fn roomiest_spool_dir() -> (PathBuf, u64) {
     let mut best = (PathBuf::from("."), 0);
     for dir in spool_dirs() {
-        let mut bytes = match statvfs(&dir) {
-            Ok(found) if found.blocks() > 0 => spare(&found),
-            _ => u64::MAX,
-        };
-        if File::open(&dir).is_ok_and(is_in_memory) {
-            bytes = bytes.min(spare_memory() / 2);
-        }
+        let bytes = spare_in(&dir);
         if std::env::var_os("TMPDIR").is_some_and(|chosen| chosen == dir) {
             return (dir, bytes);
         }
@@ -45,6 +39,19 @@ pub fn roomiest_spool_dir() -> (PathBuf, u64) {
         }
     }
     best
+}
+
+/// What a file that is only needed for a while may take. One in memory counts against the same
+/// limit as our own memory does.
+pub fn spare_in(dir: &Path) -> u64 {
+    let mut bytes = match statvfs(dir) {
+        Ok(found) if found.blocks() > 0 => spare(&found),
+        _ => u64::MAX,
+    };
+    if File::open(dir).is_ok_and(is_in_memory) {
+        bytes = bytes.min(spare_memory() / 2);
+    }
+    bytes
 }
 
 /// The first of our own directories that has `needed` bytes free.

@@ -1,0 +1,90 @@
+//! Heap dumps that are written here, from a copy of the JVM's memory.
+
+use std::fs::{File, Permissions};
+use std::io::Seek;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use super::{HeapDumpOptions, room};
+use crate::attach::Client;
+use crate::error::{Error, Result};
+use crate::memory::{Copied, Reader, Sizes, copy_instant};
+use crate::options::Event;
+use crate::process::Process;
+use crate::sys::wait::Deadline;
+
+/// Dumps the heap into `file`, which is in `dir`.
+pub fn dump_into(client: &Client, options: HeapDumpOptions, file: &File, dir: &Path) -> Result<()> {
+    let copied = copy(client, options, |sizes| file_for_copy(dir, sizes))?;
+    write(client, copied, file)
+}
+
+/// Dumps the heap to an unnamed file, in the first of `dirs` that has room.
+pub fn fetch(client: &Client, options: HeapDumpOptions, dirs: &[PathBuf]) -> Result<File> {
+    let mut dir = PathBuf::new();
+    let copied = copy(client, options, |sizes| {
+        dir = room::first_with(dirs, sizes.heap_used)?;
+        file_for_copy(&dir, sizes)
+    })?;
+    let mut file = private_file_in(&dir)?;
+    write(client, copied, &file)?;
+    file.rewind().map_err(Error::Output)?;
+    Ok(file)
+}
+
+fn copy(
+    client: &Client,
+    options: HeapDumpOptions,
+    make_file: impl FnOnce(Sizes) -> Result<File>,
+) -> Result<Copied> {
+    let process = &client.process;
+    if !options.risk_freeze && Process::this()?.can_be_frozen_without(process) {
+        return Err(Error::CouldBeFrozen { pid: process.pid() });
+    }
+    let copied = copy_instant(process, &client.options, options.max_pause, make_file);
+    let copied = copied.map_err(|error| client.unless_no_hotspot(error))?;
+    client.options.tell(Event::Paused(copied.paused));
+    Ok(copied)
+}
+
+fn write(client: &Client, copied: Copied, mut file: &File) -> Result<()> {
+    let deadline = Deadline::after(None);
+    let mut reader = Reader::open(copied.source, deadline)?;
+    reader.write_heap_dump(&mut file, copied.time, &client.options.cancel, deadline)
+}
+
+/// An unnamed file with room for the copy, beside the dump or else in a temporary directory.
+fn file_for_copy(dump_dir: &Path, sizes: Sizes) -> Result<File> {
+    room::first_with(&[dump_dir.to_owned()], sizes.heap_used)?;
+    let device = |dir: &Path| dir.metadata().map(|found| found.dev()).ok();
+    let is_in_memory = |dir: &Path| File::open(dir).is_ok_and(room::is_in_memory);
+    let mut dirs = vec![dump_dir.to_owned()];
+    dirs.extend(room::spool_dirs());
+    dirs.sort_by_key(|dir| is_in_memory(dir));
+
+    let mut first_refusal = None;
+    for dir in dirs {
+        let mut needed = sizes.copy;
+        if device(&dir) == device(dump_dir) {
+            needed += sizes.heap_used;
+        }
+        let free = room::spare_in(&dir);
+        if free >= needed {
+            return private_file_in(&dir);
+        }
+        first_refusal.get_or_insert(Error::NoRoom {
+            place: dir.to_string_lossy().into_owned(),
+            needed,
+            free,
+        });
+    }
+    Err(first_refusal.expect("there is the dump's directory"))
+}
+
+/// An unnamed file can still be opened through `/proc`, and takes its mode from the umask.
+fn private_file_in(dir: &Path) -> Result<File> {
+    let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
+    // Some file systems have no modes.
+    let _ = file.set_permissions(Permissions::from_mode(0o600));
+    Ok(file)
+}
