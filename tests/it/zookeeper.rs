@@ -119,6 +119,10 @@ mod as_root {
         while_writing(&client, || {
             let dump = server.rattach("dumpheap heap.hprof --json").json();
             assert!(dump["bytes"].as_u64().unwrap() > 1 << 20);
+            let forced = server
+                .rattach("dumpheap --force forced.hprof --json")
+                .json();
+            assert!(forced["bytes"].as_u64().unwrap() > 1 << 20);
             server.rattach("collect -o busy.tar.gz").ok();
             let watch = Watch::of(&server, "--max 1");
             server.stop();

@@ -3,6 +3,7 @@
 mod busy_locks;
 mod cores;
 pub mod heap_dump;
+pub mod live_heap;
 mod moving_heap;
 mod stops;
 pub mod virtual_threads;

@@ -56,9 +56,12 @@ fn is_traced(app: &App) -> bool {
         .any(|task| task.status().is_ok_and(|status| status.tracerpid != 0))
 }
 
-fn children(client: &Running) -> Vec<Pid> {
-    let listed = fs::read_to_string(format!("/proc/{0}/task/{0}/children", client.0.id()))
-        .unwrap_or_default();
+pub fn children(client: &Running) -> Vec<Pid> {
+    let mut listed = String::new();
+    let tasks = fs::read_dir(format!("/proc/{}/task", client.0.id()));
+    for task in tasks.into_iter().flatten().flatten() {
+        listed += &fs::read_to_string(task.path().join("children")).unwrap_or_default();
+    }
     listed
         .split_whitespace()
         .map(|pid| Pid::from_raw(pid.parse().unwrap()))
@@ -97,7 +100,7 @@ fn halted_while_holding(
 }
 
 #[track_caller]
-fn assert_released_in_time(app: &App) {
+pub fn assert_released_in_time(app: &App) {
     let start = Instant::now();
     until("the thread to be released", || {
         !is_traced(app) && app.threads().iter().all(|task| task.state != 't')
@@ -119,7 +122,7 @@ fn assert_shows_every_spinner(dump: &str) {
     );
 }
 
-fn signal_family(client: &Running, signal: Signal) {
+pub fn signal_family(client: &Running, signal: Signal) {
     client.signal(signal);
     for child in children(client) {
         // It may have ended by now.

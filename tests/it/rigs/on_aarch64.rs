@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::guest::Guest;
 use super::image::Image;
 use super::machine::{AARCH64, AARCH64_WITH_PAC, Architecture, Machine, add_jdk};
+use crate::forced::live_heap::assert_rings_are_whole;
 use crate::forced::virtual_threads::{CARRIERS, assert_equals_oracle_through};
 use crate::forced::{SCENES, assert_agrees_through, frames_of, threads_in, waiting};
 use crate::harness::*;
@@ -283,6 +284,20 @@ fn tracing_does_no_harm() {
     let machine = boot(&AARCH64_WITH_PAC, 25);
     the_quit_handler_is_checked(&machine);
     threads_in_system_calls_are_not_stopped(&machine);
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn a_busy_heap_is_dumped_without_eintr() {
+    let machine = boot(&AARCH64, 21);
+    let options = format!("{C1} --add-opens java.base/sun.nio.ch=ALL-UNNAMED");
+    let app = start(&machine, &options, "pollers rings:500");
+    rattach_on(&app, "dumpheap --force --max-pause 100s heap.hprof").ok();
+    assert_eq!(app.play("interrupted-polls"), "0");
+    // A call that was repeated with a wrong descriptor would have thrown.
+    assert!(!machine.run("cat log").ok().contains("Exception"));
+    end(app);
+    assert_rings_are_whole(&fs::read(machine.take_out("heap.hprof")).unwrap(), 500);
 }
 
 #[test]

@@ -1,0 +1,276 @@
+//! `dumpheap --force` on a live JVM: one instant, and no harm.
+
+use std::os::unix::fs::MetadataExt;
+use std::time::Instant;
+
+use nix::sys::signal::Signal;
+use procfs::process::Process;
+
+use super::heap_dump::oracle::assert_same_graph;
+use super::stops::{assert_released_in_time, children, signal_family};
+use crate::command_line::TERMINAL;
+use crate::harness::hprof::{Hprof, Object};
+use crate::harness::*;
+use crate::heap::{assert_hprof, gunzip};
+
+const DUMP: &str = "dumpheap --force --overwrite heap.hprof";
+/// A busy machine can make any pause long.
+const PATIENT_DUMP: &str = "dumpheap --force --max-pause 60s --overwrite heap.hprof";
+const LINKS: usize = 5000;
+
+/// Each ring has all its links in order, and one place at most where its thread is.
+#[track_caller]
+pub fn assert_rings_are_whole(dump: &[u8], links: usize) {
+    let dump = Hprof::parse(dump);
+    dump.assert_closed();
+    let heads = dump.static_field("Rings", "HEADS");
+    let Object::ReferenceArray { elements, .. } = &dump.objects[&heads] else {
+        panic!("HEADS is no array");
+    };
+    assert_eq!(elements.len(), 4);
+    for &head in elements {
+        let mut laps = Vec::new();
+        let mut link = head;
+        for index in 0..links {
+            assert_eq!(dump.field(link, "index"), index as u64);
+            laps.push(dump.field(link, "lap"));
+            link = dump.field(link, "next");
+        }
+        assert_eq!(link, head);
+        laps.dedup();
+        assert!(
+            laps == [laps[0]] || laps == [laps[0], laps[0].wrapping_sub(1)],
+            "{laps:?}"
+        );
+    }
+}
+
+#[track_caller]
+fn assert_dumps_whole_rings(app: &App) {
+    let result = app.rattach(&format!("{PATIENT_DUMP} --json")).json();
+    let dump = app.sandbox.read("heap.hprof");
+    assert_eq!(result["bytes"], dump.len());
+    assert!(result["pause_millis"].as_u64().unwrap() > 0);
+    assert_rings_are_whole(&dump, LINKS);
+}
+
+on_jdks!(a_busy_heap_is_dumped_at_one_instant: 8, 17, 27);
+fn a_busy_heap_is_dumped_at_one_instant(jdk: Jdk) {
+    for collector in ["G1", "Parallel", "Serial"] {
+        let java = jdk.java().with(&format!("-XX:+Use{collector}GC -Xmn16m"));
+        let app = java.start(&format!("rings:{LINKS}"));
+        assert_dumps_whole_rings(&app);
+        assert!(!app.socket().exists());
+        app.assert_unharmed();
+    }
+}
+
+on_jdks!(a_quiet_heap_equals_the_jvms_own_dump: 8, 17, 21, 25);
+fn a_quiet_heap_equals_the_jvms_own_dump(jdk: Jdk) {
+    // These releases map objects of the class archive into G1's heap.
+    let options = if jdk.version > 8 { "-XX:+UseG1GC" } else { "" };
+    let app = jdk.java().with("-Xbatch").with(options).start("graph");
+    let ours = Hprof::parse(&app.rattach("dumpheap --force -").ok_bytes());
+    let own = Hprof::parse(&app.rattach("dumpheap -").ok_bytes());
+    assert_same_graph(&ours, &own);
+}
+
+#[test]
+fn a_moment_is_found_between_full_collections() {
+    for collector in ["G1", "Parallel", "Serial"] {
+        let java = Jdk::default()
+            .java()
+            .with(&format!("-XX:+Use{collector}GC"));
+        let app = java.start(&format!("heap:10 rings:{LINKS} full-gcs"));
+        assert_dumps_whole_rings(&app);
+    }
+}
+
+#[test]
+fn a_stopped_jvm_stays_stopped_and_takes_no_more_memory() {
+    let java = Jdk::default().java().with("-Xms500m");
+    let app = java.start("heap:5 threads:20");
+    app.stop();
+    let memory = || {
+        let status = Process::new(app.pid as i32).unwrap().status().unwrap();
+        (status.rssanon, status.rssfile, status.vmpte)
+    };
+    let before = memory();
+    app.rattach("dumpheap heap.hprof")
+        .fails(5, "`dumpheap --force`");
+    app.rattach(DUMP).ok();
+    assert_hprof(&app.sandbox.read("heap.hprof"), 5_000_000);
+    until("it to be stopped again", || {
+        app.threads().iter().all(|task| task.state == 'T')
+    });
+    assert_eq!(memory(), before);
+    app.signal(Signal::SIGCONT);
+    app.assert_unharmed();
+}
+
+#[test]
+fn a_hung_jvm_that_is_closed_to_attach_is_dumped_in_every_form() {
+    let java = Jdk::default().java().with("-XX:+DisableAttachMechanism");
+    let app = java.stallable().start("heap:3");
+    app.stall_at_safepoint();
+    let run = app.rattach(DUMP);
+    assert_has(&run.ok(), "heap.hprof");
+    assert_has(&run.stderr, "paused the JVM for ");
+    assert_hprof(&app.sandbox.read("heap.hprof"), 3_000_000);
+    let mode = app.sandbox.path("heap.hprof").metadata().unwrap().mode();
+    assert_eq!(mode & 0o777, 0o600);
+
+    app.rattach("dumpheap --force heap.hprof.gz").ok();
+    assert_hprof(&gunzip(&app.sandbox.read("heap.hprof.gz")), 3_000_000);
+    let redacted = app.rattach("dumpheap --force --redact -");
+    redacted.ok();
+    assert_hprof(&redacted.bytes, 3_000_000);
+    assert!(redacted.bytes.iter().filter(|&&byte| byte != 0).count() < 1_500_000);
+    let run = app.rattach_under("@/lib/deny 38", "dumpheap --force -");
+    run.ok();
+    assert_hprof(&run.bytes, 3_000_000);
+    assert_eq!(
+        app.sandbox.list(""),
+        ["heap.hprof", "heap.hprof.gz", "lib", "release"]
+    );
+}
+
+on_jdks!(no_system_call_is_interrupted: 21);
+fn no_system_call_is_interrupted(jdk: Jdk) {
+    let java = jdk
+        .java()
+        .with("--add-opens java.base/sun.nio.ch=ALL-UNNAMED");
+    let app = java.start("pollers");
+    for _ in 0..3 {
+        app.rattach(PATIENT_DUMP).ok();
+        // These limits end the pause while the threads are being stopped, and just after.
+        for limit in ["100us", "1ms"] {
+            let run = app.rattach(&format!("dumpheap --force --max-pause {limit} short.hprof"));
+            run.fails(6, "needs a pause of more than");
+        }
+    }
+    assert_eq!(app.play("interrupted-polls"), "0");
+    assert_eq!(app.sandbox.list(""), ["heap.hprof", "lib"]);
+    app.assert_unharmed();
+}
+
+#[test]
+fn killing_rattach_at_any_moment_leaves_nothing() {
+    let app = Jdk::default().start("heap:10 spin");
+    let start = Instant::now();
+    app.rattach("dumpheap --force --max-pause 1ms heap.hprof")
+        .fails(6, "--max-pause");
+    let until_the_pause = start.elapsed();
+    for step in 0..12 {
+        let client = app.spawn_rattach(DUMP);
+        // The delay is the input here: it moves the kill through the dump.
+        std::thread::sleep(until_the_pause * step / 8);
+        drop(client);
+        assert_released_in_time(&app);
+        let _ = std::fs::remove_file(app.sandbox.path("heap.hprof"));
+        assert_eq!(app.sandbox.list(""), ["lib"]);
+    }
+}
+
+/// Starts dumps until one has been stopped, with its helper, while it holds the JVM.
+fn stopped_in_the_pause(app: &App, limit: &str) -> Running {
+    let main_is_held = || app.stat().state == 't';
+    eventually("rattach to be caught in its pause", || {
+        let mut client = app.spawn_rattach(&format!("{DUMP} --max-pause {limit}"));
+        while client.0.try_wait().unwrap().is_none() {
+            if !main_is_held() {
+                continue;
+            }
+            signal_family(&client, Signal::SIGSTOP);
+            let helpers = children(&client);
+            let is_stopped = |pid: i32| {
+                let stat = Process::new(pid).and_then(|process| process.stat());
+                stat.map_or(true, |stat| matches!(stat.state, 'T' | 'Z'))
+            };
+            until("the stop", || {
+                helpers.iter().all(|pid| is_stopped(pid.as_raw()))
+            });
+            return (!helpers.is_empty() && main_is_held()).then_some(client);
+        }
+        None
+    })
+}
+
+#[test]
+fn the_limit_holds_when_rattach_is_stopped() {
+    let app = Jdk::default().start("heap:100");
+    let client = stopped_in_the_pause(&app, "1s");
+    let mut modes = Vec::new();
+    for entry in std::fs::read_dir(format!("/proc/{}/fd", client.0.id())).unwrap() {
+        let file = entry.unwrap().path().metadata().unwrap();
+        if file.is_file() && file.nlink() == 0 {
+            modes.push(file.mode() & 0o777);
+        }
+    }
+    assert_eq!(modes, [0o600, 0o600], "the copy and the dump");
+    assert_released_in_time(&app);
+    client.signal(Signal::SIGCONT);
+    client.finish().fails(6, "was released");
+    assert!(!app.sandbox.path("heap.hprof").exists());
+}
+
+#[test]
+fn a_terminal_is_told_of_the_pause_of_the_jvms_own_dump() {
+    let app = Jdk::default().start("");
+    let shown = app.rattach_under(TERMINAL, "dumpheap own.hprof").ok();
+    assert_has(&shown, "will pause for roughly 0.1 s; `dumpheap --force`");
+    assert_eq!(app.rattach("dumpheap quiet.hprof").stderr, "");
+    app.rattach("dumpheap --max-pause 1s").fails(2, "--force");
+    app.rattach("dumpheap --force --all").fails(2, "--all");
+}
+
+mod as_root {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root and the JDK matrix"]
+    fn on_jdk8_a_full_container_at_its_thread_limit_is_dumped() {
+        let pids = Cgroup::new("pids");
+        pids.set("pids.max", "60");
+        let java = Jdk::of(8).java().under(&pids.wrapper());
+        let java = java.under(&container(&format!("--size 4194304 {TMP}")));
+        let app = java.under(&user(1000)).start("heap:10");
+        app.rattach("dumpheap heap.hprof")
+            .fails(7, "`dumpheap --force`");
+        app.play("all-threads");
+        // Without CAP_SYS_PTRACE, root traces as the JVM's user.
+        for wrapper in [String::new(), docker_root("")] {
+            app.rattach_under(&wrapper, DUMP).ok();
+            assert_hprof(&app.sandbox.read("heap.hprof"), 10_000_000);
+        }
+        app.assert_unharmed();
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_full_disk_is_found_before_any_pause() {
+        let app = Jdk::default().start("heap:30");
+        let script =
+            "mount -t tmpfs -o size=10m none /mnt; \"$@\"; code=$?; ls -A /mnt; exit $code";
+        // A pause would end in another error.
+        let run = app.rattach_under(
+            &format!("unshare -m sh -c '{script}' sh"),
+            "dumpheap --force --max-pause 1us /mnt/heap.hprof",
+        );
+        assert_eq!(run.fails(7, "no room").stdout(), "");
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_freezer_that_could_prolong_the_pause_is_refused() {
+        let app = Jdk::default().start("");
+        let version_1 = std::path::Path::new("/sys/fs/cgroup/freezer");
+        let group = version_1.exists().then(|| Cgroup::under(version_1));
+        let wrapper = group.as_ref().map(Cgroup::wrapper).unwrap_or_default();
+        if group.is_some() {
+            app.rattach_under(&wrapper, DUMP).fails(1, "--risk-freeze");
+        }
+        app.rattach_under(&wrapper, &format!("{DUMP} --risk-freeze"))
+            .ok();
+    }
+}
