@@ -9,13 +9,13 @@ use crate::table::{alone, compare};
 
 /// The times of several heap dumps by one tool.
 #[derive(Default)]
-struct Dumps {
-    pauses: Vec<Duration>,
-    wholes: Vec<Duration>,
+pub struct Dumps {
+    pub pauses: Vec<Duration>,
+    pub wholes: Vec<Duration>,
 }
 
 impl Dumps {
-    fn take(&mut self, jdk: &Jdk, app: &App, lines: &[String]) {
+    pub fn take(&mut self, jdk: &Jdk, app: &App, lines: &[String]) {
         for name in ["dump", "copy"] {
             let _ = fs::remove_file(app.sandbox.path(name));
         }

@@ -8,17 +8,21 @@ mod harness;
 mod analysis;
 mod commands;
 mod contest;
+mod forced_heap;
 mod heap;
 mod library;
 mod measure;
 mod table;
 
-const GROUPS: [(&str, fn()); 10] = [
+const GROUPS: [(&str, fn()); 13] = [
     ("attach", commands::attach),
     ("commands", commands::each_command),
     ("dumps", commands::dumps),
     ("listing", commands::listing),
     ("heap", heap::dumps),
+    ("heap-force-200m", forced_heap::small_heap),
+    ("heap-force-2g", forced_heap::large_heap),
+    ("heap-force-zookeeper", forced_heap::zookeeper),
     ("pauses", heap::pauses),
     ("analysis", analysis::files),
     ("force", commands::force),
