@@ -12,6 +12,7 @@ mod arch;
 mod counters;
 mod fault;
 mod flags;
+mod footprint;
 mod heap;
 mod heap_dump;
 mod instant;

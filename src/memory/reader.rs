@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use super::fault::{Failure, Fault};
 use super::flags::FlagTable;
+use super::footprint::Footprint;
 use super::heap::HeapSpaces;
 use super::heap::collections::{Collections, State};
 use super::heap_dump;
@@ -20,6 +21,7 @@ use crate::error::Error;
 use crate::formats::flags::Flag;
 use crate::formats::heap_usage::HeapUsage;
 use crate::formats::perfdata::Counters;
+use crate::snapshot::Executor;
 use crate::sys::cancel::Cancel;
 use crate::sys::wait::Deadline;
 
@@ -87,6 +89,20 @@ impl Reader {
     /// The address of the byte that is set during a collection.
     pub(super) fn collector_flag(&mut self, deadline: Deadline) -> Result<u64, Error> {
         self.read(deadline, |vm| Ok(Collections::new(vm)?.flag_address()))
+    }
+
+    /// The executors of the threads with these ids. No thread is stopped for this.
+    pub fn executors(
+        &mut self,
+        workers: &[u64],
+        deadline: Deadline,
+    ) -> Result<Vec<Executor>, Error> {
+        self.read(deadline, |vm| threads::executors(vm, workers))
+    }
+
+    /// Where the heap, the code and the stacks lie, and what direct buffers take.
+    pub fn footprint(&mut self, deadline: Deadline) -> Result<Footprint, Error> {
+        self.read(deadline, Footprint::read)
     }
 
     /// The system properties.

@@ -10,6 +10,7 @@ use nix::sys::statfs::{CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, fstatfs};
 use procfs::process::MountInfo;
 use procfs::{FromRead, ProcessCGroup, ProcessCGroups};
 
+use super::usage::Usage;
 use super::{Dir, Process, TargetFs, mounts};
 
 const USUAL_MOUNT: &str = "/sys/fs/cgroup";
@@ -56,8 +57,8 @@ impl Cgroup {
         Some(quota as f64 / period as f64)
     }
 
-    /// How much more memory the group may take, not counting what the kernel can reclaim.
-    fn memory_headroom(&self) -> Option<u64> {
+    /// The group's memory limit, and what counts against it that the kernel cannot reclaim.
+    fn memory(&self) -> Option<Usage> {
         // Version 1 writes a number near 2^63 for no limit.
         let version_2_limit = self.number("memory.max");
         let limit = version_2_limit.or_else(|| self.number("memory.limit_in_bytes"))?;
@@ -76,7 +77,10 @@ impl Cgroup {
                 pinned += bytes.parse::<u64>().ok()?;
             }
         }
-        Some(limit.saturating_sub(pinned))
+        Some(Usage {
+            used: pinned,
+            limit,
+        })
     }
 }
 
@@ -98,10 +102,16 @@ impl TargetFs<'_> {
 
     /// How much more memory the process may take before a group that it is in is full.
     pub fn memory_headroom(&self) -> Option<u64> {
-        self.cgroups("memory")
+        self.memory_usage().map(Usage::headroom)
+    }
+
+    /// The memory of the group that has least to spare.
+    pub fn memory_usage(&self) -> Option<Usage> {
+        let groups = self.cgroups("memory");
+        groups
             .iter()
-            .filter_map(Cgroup::memory_headroom)
-            .min()
+            .filter_map(Cgroup::memory)
+            .min_by_key(|usage| usage.headroom())
     }
 
     /// How many cores the process may use, if a quota limits that.

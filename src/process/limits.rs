@@ -102,7 +102,7 @@ impl TargetFs<'_> {
         )
     }
 
-    fn limits(&self) -> Option<Limits> {
+    pub(super) fn limits(&self) -> Option<Limits> {
         Limits::from_read(&*self.process.read(&self.status.entry("limits")).ok()?).ok()
     }
 
@@ -113,22 +113,12 @@ impl TargetFs<'_> {
         all_threads: Option<u64>,
     ) -> Result<(), Shortage> {
         let uid = self.status.real_uid;
-        let is_exempt =
-            uid == 0 && self.identity().other_user_namespace().is_none() && is_host_root();
-        if is_exempt || all_threads.is_some_and(|all| all + SPARE_THREADS <= limit) {
+        if self.is_exempt_from_nproc()
+            || all_threads.is_some_and(|all| all + SPARE_THREADS <= limit)
+        {
             return Ok(());
         }
-        let mut visible = 0;
-        let mut used = 0;
-        for process in listing::with_threads(0).into_iter().flatten() {
-            let Ok(status) = process.status() else {
-                continue;
-            };
-            visible += u64::from(status.threads);
-            if status.real_uid == uid {
-                used += u64::from(status.threads);
-            }
-        }
+        let (used, visible) = threads_of_user(uid);
         let what = format!("threads of uid {uid}");
         ensure_spare(used, SPARE_THREADS, limit, &what, "ulimit -u")?;
 
@@ -146,6 +136,12 @@ impl TargetFs<'_> {
             });
         }
         Ok(())
+    }
+
+    pub(super) fn is_exempt_from_nproc(&self) -> bool {
+        self.status.real_uid == 0
+            && self.identity().other_user_namespace().is_none()
+            && is_host_root()
     }
 
     fn ensure_spare_group_threads(&self) -> Result<(), Shortage> {
@@ -234,20 +230,36 @@ impl TargetFs<'_> {
     }
 }
 
+/// The threads of a user that we can see, and those of all users.
+pub(super) fn threads_of_user(uid: u32) -> (u64, u64) {
+    let mut visible = 0;
+    let mut used = 0;
+    for process in listing::with_threads(0).into_iter().flatten() {
+        let Ok(status) = process.status() else {
+            continue;
+        };
+        visible += u64::from(status.threads);
+        if status.real_uid == uid {
+            used += u64::from(status.threads);
+        }
+    }
+    (used, visible)
+}
+
 /// Whether our uid 0 is the machine's, which no limit on processes binds.
 fn is_host_root() -> bool {
     let map = std::fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
     map.split_whitespace().take(2).all(|id| id == "0")
 }
 
-fn finite(limit: LimitValue) -> Option<u64> {
+pub(super) fn finite(limit: LimitValue) -> Option<u64> {
     match limit {
         LimitValue::Value(value) => Some(value),
         LimitValue::Unlimited => None,
     }
 }
 
-fn sysctl(name: &str) -> Option<u64> {
+pub(super) fn sysctl(name: &str) -> Option<u64> {
     first_number(&format!("/proc/sys/{}", name.replace('.', "/")))
 }
 

@@ -17,6 +17,7 @@ pub mod pagemap;
 mod status;
 mod target_fs;
 mod tasks;
+mod usage;
 
 use std::fs::File;
 use std::io::{self, Read};

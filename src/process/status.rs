@@ -28,6 +28,8 @@ pub struct Status {
     pub private_memory: u64,
     /// The part of that which is swapped out.
     pub swapped: u64,
+    /// Its resident memory, in bytes.
+    pub resident: u64,
     /// The bytes that count against RLIMIT_AS. A zombie and a kernel thread have none.
     pub(super) address_space: Option<u64>,
     /// The bytes that count against RLIMIT_DATA.
@@ -86,6 +88,7 @@ impl Status {
             b"Kthread" => self.kernel_thread = value.count() == 1,
             b"FDSize" => self.descriptor_slots = value.count(),
             b"VmSize" => self.address_space = Some(value.bytes()),
+            b"VmRSS" => self.resident = value.bytes(),
             b"VmData" => self.data_space = value.bytes(),
             b"RssAnon" | b"RssShmem" => self.private_memory += value.bytes(),
             b"VmSwap" => {

@@ -10,6 +10,7 @@ mod stack;
 mod tests;
 mod thread;
 mod version;
+mod vitals;
 
 use foldhash::{HashMap, HashSet};
 
@@ -21,6 +22,7 @@ pub use lock::{Lock, LockRelation};
 pub use stack::Stack;
 pub use thread::{Thread, ThreadKind, ThreadState};
 pub use version::JavaVersion;
+pub use vitals::{Executor, Limit, Vitals};
 
 /// Every thread of a JVM at one moment.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +46,8 @@ pub struct Snapshot {
     pub crash: Option<Crash>,
     /// Whether the dump is from a core that was taken while a collection was moving objects.
     pub during_gc: bool,
+    /// The vital signs of the time up to this dump, if they were taken.
+    pub vitals: Option<Box<Vitals>>,
 }
 
 /// What a dump tells, so that an analysis can say what it could not check.

@@ -1,5 +1,6 @@
 //! The Java heap, and the metadata that describes its objects.
 
+mod boot_classes;
 mod classes;
 pub(super) mod collections;
 mod fields;
@@ -11,6 +12,7 @@ mod spaces;
 mod usage;
 mod zgc;
 
+pub use boot_classes::boot_classes;
 pub use collections::{Collections, Period};
 pub use maps::{MapEntry, concurrent_map_entries, hashtable_entries};
 pub use method_body::MethodBody;

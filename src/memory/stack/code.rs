@@ -95,6 +95,14 @@ impl CodeHeap {
 }
 
 impl<'a> CodeCache<'a> {
+    /// The addresses that are reserved for code.
+    pub fn ranges(vm: &Vm) -> Result<Vec<Range<u64>>, Failure> {
+        Ok(CodeHeap::read_all(vm)?
+            .into_iter()
+            .map(|heap| heap.range)
+            .collect())
+    }
+
     pub fn new(vm: &'a Vm<'a>) -> Result<Self, Failure> {
         let tables = vm.tables;
         for names in REQUIRED_FIELDS {

@@ -7,6 +7,7 @@
 mod confirm;
 mod cycles;
 mod evidence;
+mod executors;
 mod list;
 mod lock_owners;
 mod locks;
@@ -23,6 +24,7 @@ mod virtual_threads;
 
 use std::time::{Duration, SystemTime};
 
+pub use executors::executors;
 pub use list::java_threads;
 pub use lock_owners::{LockOwner, lock_owners};
 pub use virtual_threads::has_virtual_threads;

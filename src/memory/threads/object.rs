@@ -51,6 +51,15 @@ impl<'a> ThreadObjects<'a> {
         })
     }
 
+    /// The address of the object of the `JavaThread` at this address, or 0.
+    pub fn address(&self, thread: u64) -> Result<u64, Fault> {
+        let value = self
+            .vm
+            .memory
+            .current_word(thread.plus(self.object.offset))?;
+        self.objects.root(value, self.uses_handles)
+    }
+
     /// The object of the `JavaThread` at this address. A thread that is starting or ending has
     /// none. A `copy` of the `JavaThread` saves reading it again.
     pub fn read(&self, thread: u64, copy: Option<&Record>) -> Result<Option<ThreadObject>, Fault> {

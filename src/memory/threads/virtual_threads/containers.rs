@@ -2,14 +2,13 @@
 //! `ThreadContainer` (ThreadContainers.java).
 
 use crate::memory::fault::{Failure, Fault};
-use crate::memory::heap::{Objects, concurrent_map_entries};
+use crate::memory::heap::{Objects, boot_classes, concurrent_map_entries};
 use crate::memory::threads::list;
 use crate::memory::vm::Vm;
 
 pub const MOST_THREADS: usize = 1 << 24;
 /// Virtual threads came as a preview in this version.
 const FIRST_JAVA: u64 = 19;
-const MOST_BOOT_CLASSES: usize = 1 << 18;
 const DEEPEST_NESTING: usize = 4096;
 
 const VIRTUAL_THREAD: &str = "java.lang.VirtualThread";
@@ -131,29 +130,4 @@ impl<'a> Containers<'a> {
         }
         Ok(())
     }
-}
-
-/// The Klass of each of these classes, if the boot loader has loaded it.
-fn boot_classes<const N: usize>(
-    vm: &Vm,
-    objects: &Objects,
-    names: [&str; N],
-) -> Result<[Option<u64>; N], Failure> {
-    let object_klass =
-        vm.get_static("vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]")?;
-    let loader_data = vm.get(object_klass, "Klass::_class_loader_data")?;
-    let next = vm.tables.field("Klass::_next_link")?;
-    let mut klass = vm.get(loader_data, "ClassLoaderData::_klasses")?;
-    let mut found = [None; N];
-    for _ in 0..MOST_BOOT_CLASSES {
-        if klass == 0 || !found.contains(&None) {
-            break;
-        }
-        let name = objects.classes.name(klass)?;
-        if let Some(index) = names.iter().position(|&wanted| wanted == name) {
-            found[index] = Some(klass);
-        }
-        klass = vm.memory.get(klass, next)?;
-    }
-    Ok(found)
 }
