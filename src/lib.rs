@@ -100,6 +100,7 @@ pub use formats::histogram::{ClassUsage, Histogram};
 pub use formats::perfdata::{Counter, Counters};
 pub use formats::stats::Stats;
 pub use inspect::core_file::{CoreFile, CoreOptions};
+pub use inspect::examine::AnalyzeOptions;
 pub use inspect::fallback::Answer;
 pub use inspect::holders::find_holders;
 pub use inspect::listing::{JvmInfo, list_jvms};
@@ -107,8 +108,8 @@ pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};
 pub use report::{FoldedStacks, Report};
 pub use snapshot::{
-    Coverage, Crash, Frame, HotThread, JavaVersion, Location, Lock, LockRelation, Snapshot, Stack,
-    Thread, ThreadKind, ThreadState,
+    Coverage, Crash, Executor, Frame, HotThread, JavaVersion, Limit, Location, Lock, LockRelation,
+    Snapshot, Stack, Thread, ThreadKind, ThreadState, Vitals,
 };
 pub use sys::cancel::Cancel;
 pub use transfer::heap::HeapDumpOptions;

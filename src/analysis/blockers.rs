@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::graph::Graph;
-use crate::snapshot::{Frame, Lock, Snapshot, Thread, ThreadState};
+use super::observations::Observations;
+use crate::snapshot::{Frame, Lock, Thread, ThreadState};
 
 /// A thread that holds up others.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +21,7 @@ pub struct Blocker {
     pub directly: usize,
     /// Its state.
     pub state: Option<ThreadState>,
-    /// Where it is: its innermost frame outside the JDK.
+    /// Where it is: its innermost frame of the application, or else outside the JDK.
     pub frame: Option<String>,
     /// The lock of its own behind which most threads wait.
     pub lock: String,
@@ -42,19 +42,19 @@ struct Waiters<'a> {
 }
 
 /// Every thread that holds up another, the worst first.
-pub fn in_graph(graph: &Graph, snapshot: &Snapshot) -> Vec<Blocker> {
+pub fn of(seen: &Observations) -> Vec<Blocker> {
     let mut blockers = Vec::new();
-    for (index, waiters) in waiters_by_owner(graph, snapshot).iter().enumerate() {
+    for (index, waiters) in waiters_by_owner(seen).iter().enumerate() {
         let Some(lock) = waiters.worst_lock else {
             continue;
         };
-        let thread = &snapshot.threads[index];
+        let thread = seen.threads[index].thread;
         blockers.push(Blocker {
             thread: thread.label(),
-            blocks: graph.behind(index),
+            blocks: seen.graph.behind(index),
             directly: waiters.direct,
             state: thread.state,
-            frame: thread.own_frame().map(Frame::to_string),
+            frame: seen.threads[index].place().map(Frame::to_string),
             lock: lock.to_string(),
             locked_in: locking_frame(thread, lock).map(Frame::to_string),
             index,
@@ -64,14 +64,17 @@ pub fn in_graph(graph: &Graph, snapshot: &Snapshot) -> Vec<Blocker> {
     blockers
 }
 
-fn waiters_by_owner<'a>(graph: &Graph, snapshot: &'a Snapshot) -> Vec<Waiters<'a>> {
+fn waiters_by_owner<'a>(seen: &Observations<'a>) -> Vec<Waiters<'a>> {
+    let Observations {
+        graph, snapshot, ..
+    } = *seen;
     let mut by_owner = vec![Waiters::default(); snapshot.threads.len()];
     let mut behind_lock: HashMap<(usize, &str), usize> = HashMap::default();
     for (index, thread) in snapshot.threads.iter().enumerate() {
         let Some(edge) = graph.edge(index) else {
             continue;
         };
-        if graph.is_in_cycle(index) {
+        if graph.is_in_cycle(index) || seen.threads[index].activity().is_idle() {
             continue;
         }
         let lock = &thread.locks[edge.lock];
@@ -89,7 +92,7 @@ fn waiters_by_owner<'a>(graph: &Graph, snapshot: &'a Snapshot) -> Vec<Waiters<'a
 }
 
 /// The outermost frame in which a thread has entered a monitor.
-fn locking_frame<'a>(thread: &'a Thread, lock: &Lock) -> Option<&'a Frame> {
+pub fn locking_frame<'a>(thread: &'a Thread, lock: &Lock) -> Option<&'a Frame> {
     let is_same = |held: &&Lock| held.is_held() && held.id == lock.id;
     let held = thread.locks.iter().rfind(is_same)?;
     thread.frames.get(held.frame?)

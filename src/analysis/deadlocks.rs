@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::code::AppCode;
 use super::graph::Graph;
 use crate::snapshot::{Frame, Lock, Snapshot};
 
@@ -19,6 +20,9 @@ pub struct Deadlock {
     pub blocks: usize,
     /// The number of the dump that shows it, from 1.
     pub dump: usize,
+    /// The evidence, if the dump does not show every wait, so that this is only likely.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub likely: Option<Vec<String>>,
 }
 
 /// One thread's wait for another.
@@ -40,11 +44,16 @@ pub struct Wait {
 
 /// The cycles in a snapshot's graph of who waits for whom, those that stop most threads first.
 pub fn find_deadlocks(snapshot: &Snapshot) -> Vec<Deadlock> {
-    in_graph(&Graph::of(snapshot), snapshot, 1)
+    in_graph(&Graph::of(snapshot), snapshot, &AppCode::default(), 1)
 }
 
 /// The deadlocks of the snapshot that has the number `dump` in its series.
-pub(super) fn in_graph(graph: &Graph, snapshot: &Snapshot, dump: usize) -> Vec<Deadlock> {
+pub(super) fn in_graph(
+    graph: &Graph,
+    snapshot: &Snapshot,
+    app: &AppCode,
+    dump: usize,
+) -> Vec<Deadlock> {
     let mut deadlocks = Vec::new();
     let mut is_visited = vec![false; snapshot.threads.len()];
     for start in 0..snapshot.threads.len() {
@@ -64,7 +73,7 @@ pub(super) fn in_graph(graph: &Graph, snapshot: &Snapshot, dump: usize) -> Vec<D
                 thread_id: thread.id,
                 lock: thread.locks[edge.lock].clone(),
                 owner: snapshot.threads[edge.owner].label(),
-                frame: thread.own_frame().map(Frame::to_string),
+                frame: app.place(&thread.frames).map(Frame::to_string),
             });
             deadlock.blocks += graph.behind(current);
             current = edge.owner;
@@ -79,12 +88,13 @@ pub(super) fn in_graph(graph: &Graph, snapshot: &Snapshot, dump: usize) -> Vec<D
 }
 
 impl Deadlock {
-    fn between(threads: Vec<String>, dump: usize) -> Self {
+    pub(super) fn between(threads: Vec<String>, dump: usize) -> Self {
         Self {
             threads,
             waits: Vec::new(),
             blocks: 0,
             dump,
+            likely: None,
         }
     }
 }

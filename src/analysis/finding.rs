@@ -16,6 +16,8 @@ pub struct Finding {
     pub details: Vec<String>,
     /// The names of the threads that it is about, those at the cause first.
     pub threads: Vec<String>,
+    /// The command that tells more. It says `PID` where the pid is not known.
+    pub next: Option<String>,
 }
 
 /// How much a [`Finding`] matters, worst first.
@@ -48,6 +50,22 @@ pub enum FindingKind {
     Growth,
     /// Something retains a large share of the heap.
     Holder,
+    /// Threads wait for a pooled connection or a permit.
+    PoolExhausted,
+    /// Every worker of a pool is busy, or waits for a task of that same pool.
+    Saturation,
+    /// A thread or pool burns CPU.
+    Hot,
+    /// Virtual threads hold every carrier.
+    Pinned,
+    /// Collections take the time.
+    Gc,
+    /// The heap or the container is full, or the one is sized past the other.
+    Memory,
+    /// Threads or descriptors are running out.
+    Limit,
+    /// The JVM is held up at or before a safepoint.
+    Safepoint,
 }
 
 impl Finding {
@@ -64,6 +82,16 @@ impl Finding {
             title,
             details,
             threads: Vec::new(),
+            next: None,
+        }
+    }
+
+    /// The words before its title.
+    pub(crate) fn label(&self) -> String {
+        match (self.severity, self.kind) {
+            (Severity::Problem, kind) => kind.label().into(),
+            (Severity::Note, FindingKind::PoolExhausted) => "Pool in full use (note)".into(),
+            (Severity::Note, kind) => format!("{} (note)", kind.label()),
         }
     }
 
@@ -83,6 +111,14 @@ impl FindingKind {
             Self::Stuck => "Stuck",
             Self::Growth => "Growth",
             Self::Holder => "Holder",
+            Self::PoolExhausted => "Pool exhausted",
+            Self::Saturation => "Saturated",
+            Self::Hot => "Hot",
+            Self::Pinned => "Pinned",
+            Self::Gc => "GC",
+            Self::Memory => "Memory",
+            Self::Limit => "Limit",
+            Self::Safepoint => "Safepoint",
         }
     }
 }

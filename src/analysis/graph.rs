@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use crate::snapshot::{Lock, LockRelation, Snapshot, Thread, ThreadState};
 
 /// The name of a class's static initialiser.
-const CLINIT: &str = "<clinit>";
+pub const CLINIT: &str = "<clinit>";
 
 /// The waits in one snapshot. A thread is known by its index there.
 #[derive(Debug, Default)]
@@ -89,20 +89,6 @@ impl Graph {
 
     pub fn holds_up_others(&self, thread: usize) -> bool {
         self.behind[thread] > 0 || self.in_cycle[thread]
-    }
-
-    /// The threads that cannot go on without a lock whose owner the dump does not show.
-    pub fn unowned_waits<'a>(&self, snapshot: &'a Snapshot) -> Vec<(&'a Thread, &'a Lock)> {
-        let mut waits = Vec::new();
-        for (thread, edge) in snapshot.threads.iter().zip(&self.edges) {
-            if edge.is_none()
-                && let Some(lock) = thread.locks.first()
-                && lock.is_contended()
-            {
-                waits.push((thread, lock));
-            }
-        }
-        waits
     }
 }
 

@@ -7,6 +7,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::activity::{Activity, Conduct};
 use crate::snapshot::{Frame, Stack, Thread, ThreadState};
 
 /// A line of text names this many pools.
@@ -34,6 +35,14 @@ pub struct Group {
     pub pools: Vec<Pool>,
     /// Their stack.
     pub frames: Stack,
+    /// Whether they have nothing to do.
+    pub idle: bool,
+    /// Whether they keep the program alive in a wait of its own, which may not be a wait for work.
+    #[serde(skip)]
+    pub(crate) rests: bool,
+    /// The index of the innermost frame of the application.
+    #[serde(skip)]
+    pub(crate) own_frame: Option<usize>,
 }
 
 /// Threads whose names differ only in their numbers.
@@ -59,7 +68,11 @@ impl fmt::Display for Pool {
 impl Pool {
     /// The first few pools and the number of threads in the others, for a line of text.
     pub(crate) fn list(pools: &[Self]) -> String {
-        let (shown, rest) = pools.split_at(pools.len().min(POOLS_LISTED));
+        Self::list_up_to(pools, POOLS_LISTED)
+    }
+
+    pub(crate) fn list_up_to(pools: &[Self], most: usize) -> String {
+        let (shown, rest) = pools.split_at(pools.len().min(most));
         let mut names: Vec<_> = shown.iter().map(Self::to_string).collect();
         let others: usize = rest.iter().map(|pool| pool.count).sum();
         if others > 0 {
@@ -91,36 +104,47 @@ pub fn shown_name(name: &str) -> &str {
 
 /// Groups the threads that have a stack. The largest groups come first, and among equals those that
 /// run the application's code.
-pub fn by_stack(threads: &[Thread]) -> Vec<Group> {
-    let with_frames = threads.iter().filter(|thread| !thread.frames.is_empty());
+pub fn by_stack(threads: &[Thread], conduct: &[Conduct]) -> Vec<Group> {
+    let with_frames = threads
+        .iter()
+        .zip(conduct)
+        .filter(|(thread, _)| !thread.frames.is_empty());
     let mut groups = Vec::new();
-    for alike in bucket(with_frames, |thread| (thread.state, &thread.frames)) {
+    for alike in bucket(with_frames, |(thread, _)| (thread.state, &thread.frames)) {
+        let (first, conduct) = alike[0];
         groups.push(Group {
             count: alike.len(),
-            state: alike[0].state,
-            frames: alike[0].frames.clone(),
-            pools: pools(alike),
+            state: first.state,
+            frames: first.frames.clone(),
+            pools: pools(alike.iter().map(|(thread, _)| *thread)),
+            idle: conduct.activity.is_idle(),
+            rests: conduct.activity == Activity::Rests
+                && conduct.own_frame.is_some()
+                && !first.daemon,
+            own_frame: conduct.own_frame,
         });
     }
     groups.sort_by_cached_key(|group| {
         let is_all_jdk = group.frames.iter().all(Frame::is_jdk);
-        (Reverse(group.count), is_all_jdk)
+        (Reverse(group.count), group.own_frame.is_none(), is_all_jdk)
     });
     groups
 }
 
-/// A stack in two frames at most: the innermost, and the innermost that is the application's.
-pub fn outline(frames: &[Frame]) -> Vec<&Frame> {
-    let Some(top) = frames.first() else {
-        return Vec::new();
-    };
-    let own = frames.iter().position(|frame| !frame.is_jdk());
+/// A stack in three frames at most: the innermost, the one that called the JDK, and the
+/// application's, whose index is `own_frame`.
+pub fn outline(frames: &[Frame], own_frame: Option<usize>) -> Vec<&Frame> {
+    let caller = frames.iter().position(|frame| !frame.is_jdk());
     // In a stack that is all JDK, the frame beneath the machinery of waiting says most.
     let is_telling = |frame: &Frame| !frame.method_contains_any(WAITING_MACHINERY);
-    match own.or_else(|| frames.iter().position(is_telling)) {
-        None | Some(0) => vec![top],
-        Some(index) => vec![top, &frames[index]],
-    }
+    let caller = caller.or_else(|| frames.iter().position(is_telling));
+    let mut indexes: Vec<_> = [Some(0), caller, own_frame].into_iter().flatten().collect();
+    indexes.sort_unstable();
+    indexes.dedup();
+    indexes
+        .into_iter()
+        .filter_map(|index| frames.get(index))
+        .collect()
 }
 
 /// Folds names, the most common first.
@@ -148,6 +172,14 @@ pub fn pool_key(name: &str) -> Vec<u8> {
         }
     }
     key
+}
+
+/// A name up to its last number, which tells `pool-1-thread-*` from `pool-2-thread-*`.
+pub fn executor_key(name: &str) -> &str {
+    match name.rfind(|c: char| c.is_ascii_digit()) {
+        Some(last) => name[..last].trim_end_matches(|c: char| c.is_ascii_digit()),
+        None => name,
+    }
 }
 
 /// Splits a name into numbers, asterisks, and the text between them.

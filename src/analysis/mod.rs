@@ -1,34 +1,42 @@
 //! Answers from thread dumps. Everything here is pure, and linear in the number of threads.
 
+mod activity;
 mod blockers;
+mod code;
 mod deadlocks;
 mod finding;
-mod findings;
 mod graph;
 mod groups;
 mod growth;
 pub(crate) mod holders;
+mod known;
+mod observations;
 mod progress;
+mod rules;
 mod unchecked;
+pub(crate) mod vitals;
+
+use std::time::Duration;
 
 use serde::Serialize;
 
 pub use blockers::Blocker;
 pub use deadlocks::{Deadlock, Wait, find_deadlocks};
 pub use finding::{Finding, FindingKind, Severity};
-pub use groups::{Group, Pool};
-pub(crate) use groups::{bucket, outline};
 #[cfg(feature = "html")]
-pub(crate) use groups::{pool_key, pools};
+pub(crate) use groups::pool_key;
+pub use groups::{Group, Pool};
+pub(crate) use groups::{bucket, outline, pools};
 pub use growth::GrowingPool;
 pub use holders::{Holder, Holders};
-pub use progress::StuckThread;
+pub use rules::stuck::StuckThread;
 
 use crate::formats::thread_dump::is_from_memory;
-use crate::snapshot::{Crash, Snapshot, Thread, ThreadKind};
-use graph::Graph;
+use crate::snapshot::{Crash, Snapshot, Thread, ThreadKind, Vitals};
+use code::AppCode;
 use growth::Growth;
-use progress::Progress;
+use observations::{Observations, Step, WINDOW};
+use progress::Moment;
 
 /// What a series of dumps of one JVM shows.
 #[derive(Clone, Debug, Serialize)]
@@ -44,7 +52,9 @@ pub struct Analysis {
     pub incomplete: bool,
     /// Whether the last dump was read from the JVM's memory.
     pub from_memory: bool,
-    /// What is wrong, worst first. A healthy server has nothing here.
+    /// The vital signs, if the dumps are of a live JVM or from a bundle.
+    pub vitals: Option<Vitals>,
+    /// What is wrong, and then what is worth knowing. A healthy server has only notes here.
     pub findings: Vec<Finding>,
     /// The fatal error, if the last dump is from the core of a JVM that crashed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +77,14 @@ pub struct Analysis {
     /// For each of its threads, the index of the one that it waits for.
     #[serde(skip)]
     pub blocked_by: Vec<Option<usize>>,
+    /// For each of its threads, whether it has nothing to do.
+    #[serde(skip)]
+    pub(crate) is_idle: Vec<bool>,
+    /// Whether the dumps were far enough apart to show what lasts.
+    #[serde(skip)]
+    pub(crate) is_series: bool,
+    #[serde(skip)]
+    pub(crate) app: AppCode,
 }
 
 /// Takes dumps one at a time, and keeps only the last.
@@ -74,27 +92,46 @@ pub struct Analysis {
 pub struct Analyzer {
     dumps: usize,
     incomplete: bool,
-    last: Snapshot,
-    /// The waits in the last dump.
-    graph: Graph,
+    app: AppCode,
+    last: Moment,
+    /// The last few dumps, the oldest first.
+    steps: Vec<Step>,
     deadlocks: Vec<Deadlock>,
-    progress: Progress,
     growth: Growth,
 }
 
 impl Analyzer {
+    /// An analyzer to which only the classes whose names begin with one of `prefixes` are the
+    /// application's. By default those are all that belong neither to the JDK nor to a known library.
+    pub fn for_app(prefixes: Vec<String>) -> Self {
+        Self {
+            app: AppCode { prefixes },
+            ..Self::default()
+        }
+    }
+
     /// Adds the next dump.
     pub fn add(&mut self, snapshot: Snapshot) {
+        let gap = progress::gap(&self.last.snapshot, &snapshot);
+        self.add_after(snapshot, gap);
+    }
+
+    /// Adds a dump that was taken `gap` after the one before it.
+    pub(crate) fn add_after(&mut self, snapshot: Snapshot, gap: Option<Duration>) {
         self.dumps += 1;
         self.incomplete |= snapshot.incomplete;
-        self.graph = Graph::of(&snapshot);
-        let deadlocks = deadlocks::in_graph(&self.graph, &snapshot, self.dumps);
+        self.growth.add(&snapshot);
+        let mut now = Moment::of(snapshot, &self.app);
+        now.follow(&self.last, gap);
+        let deadlocks = deadlocks::in_graph(&now.graph, &now.snapshot, &self.app, self.dumps);
         if !deadlocks.is_empty() {
             self.deadlocks = deadlocks;
         }
-        self.progress.advance(&self.last.threads, &snapshot.threads);
-        self.growth.add(&snapshot);
-        self.last = snapshot;
+        if self.steps.len() == WINDOW {
+            self.steps.remove(0);
+        }
+        self.steps.push(Step::of(&now, gap));
+        self.last = now;
     }
 
     /// The number of dumps so far.
@@ -104,28 +141,43 @@ impl Analyzer {
 
     /// Draws the conclusions.
     pub fn finish(self) -> Analysis {
-        let Self { last, graph, .. } = self;
-        let threads = &last.threads;
+        let Self {
+            last,
+            mut deadlocks,
+            ..
+        } = self;
+        let seen = Observations::new(&last, &self.app, &self.steps, self.dumps);
+        deadlocks.extend(rules::likely::deadlocks(&seen));
+        let growing_pools = self.growth.growing_pools();
+        let threads = &last.snapshot.threads;
         let is_virtual = |thread: &&Thread| thread.kind == ThreadKind::Virtual;
-        let mut analysis = Analysis {
+        Analysis {
             dumps: self.dumps,
             threads: threads.len(),
             virtual_threads: threads.iter().filter(is_virtual).count(),
             incomplete: self.incomplete,
-            from_memory: is_from_memory(&last),
-            findings: Vec::new(),
-            crash: last.crash.clone(),
-            unchecked: unchecked::of(&last, &graph),
-            deadlocks: self.deadlocks,
-            blockers: blockers::in_graph(&graph, &last),
-            stuck: self.progress.stuck(&last, &graph),
-            growing_pools: self.growth.growing_pools(),
-            groups: groups::by_stack(threads),
-            blocked_by: (0..threads.len()).map(|index| graph.owner(index)).collect(),
-            last,
-        };
-        analysis.findings = findings::of(&analysis, &graph);
-        analysis
+            from_memory: is_from_memory(&last.snapshot),
+            vitals: seen.vitals().cloned(),
+            findings: rules::apply(&seen, &deadlocks, &growing_pools),
+            crash: last.snapshot.crash.clone(),
+            unchecked: unchecked::of(&seen),
+            deadlocks,
+            blockers: blockers::of(&seen),
+            stuck: rules::stuck::threads(&seen),
+            growing_pools,
+            groups: groups::by_stack(threads, &last.conduct),
+            blocked_by: (0..threads.len())
+                .map(|index| last.graph.owner(index))
+                .collect(),
+            is_idle: last
+                .conduct
+                .iter()
+                .map(|conduct| conduct.activity.is_idle())
+                .collect(),
+            is_series: seen.is_series,
+            app: self.app,
+            last: last.snapshot,
+        }
     }
 }
 
@@ -136,6 +188,17 @@ impl Analysis {
         analyzer.add(snapshot);
         analyzer.finish()
     }
+}
+
+/// The id of one worker of each pool that has none free.
+pub(crate) fn workers_of_busy_pools(snapshot: &Snapshot) -> Vec<u64> {
+    let threads = &snapshot.threads;
+    let conduct = activity::of_all(threads, &AppCode::default());
+    let pools = rules::saturation::without_free_worker(threads, &conduct);
+    pools
+        .iter()
+        .filter_map(|pool| threads[pool[0]].id)
+        .collect()
 }
 
 /// A number and its noun.

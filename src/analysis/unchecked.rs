@@ -1,9 +1,16 @@
 //! What a dump cannot show, so that a report without findings does not mislead.
 
-use super::graph::Graph;
-use crate::snapshot::{LockRelation, Snapshot, ThreadKind};
+use super::observations::{Observations, Observed};
+use super::rules::likely::initialiser;
+use super::rules::pinned::is_carrier;
+use crate::snapshot::{Lock, LockRelation, Snapshot, ThreadKind};
 
-pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
+/// The JDK starts platform threads with such names to wake virtual threads.
+const VIRTUAL_THREAD_HELPER: &str = "VirtualThread-";
+
+/// Only what bears on this JVM is listed.
+pub fn of(seen: &Observations) -> Vec<String> {
+    let snapshot = seen.snapshot;
     let Snapshot {
         threads, coverage, ..
     } = snapshot;
@@ -24,17 +31,19 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     } else if !coverage.monitors {
         gaps.push("locks: this kind of dump does not show them");
     }
-    if coverage.monitors && !coverage.lock_owners && has_unowned_park(snapshot, graph) {
+    if coverage.monitors && !coverage.lock_owners && has_unowned_park(seen) {
         gaps.push("java.util.concurrent locks: their owners are only in a dump taken with -l");
     }
-    if coverage.monitors && !coverage.class_initialisation {
+    let initialises =
+        |thread: &Observed| initialiser(thread).is_some() && !thread.thread.waits_in_vm;
+    if coverage.monitors && !coverage.class_initialisation && seen.threads.iter().any(initialises) {
         gaps.push(
             "class initialisation: only an ordinary dump of JDK 17 or later shows who waits for it",
         );
     }
     if snapshot.has_only_some_virtual_threads() {
         gaps.push("virtual threads: the JVM does not track them all, or its collections left no time to read them");
-    } else if !coverage.virtual_threads && version.is_some_and(|version| version >= 21) {
+    } else if !coverage.virtual_threads && seen.threads.iter().any(serves_virtual_threads) {
         gaps.push("virtual threads: this kind of dump leaves them out");
     }
     let lacks_virtual_locks = has_virtual && !coverage.virtual_lock_owners;
@@ -52,9 +61,15 @@ pub fn of(snapshot: &Snapshot, graph: &Graph) -> Vec<String> {
     gaps.into_iter().map(String::from).collect()
 }
 
-fn has_unowned_park(snapshot: &Snapshot, graph: &Graph) -> bool {
-    let waits = graph.unowned_waits(snapshot);
-    waits
-        .iter()
-        .any(|(_, lock)| lock.relation == LockRelation::ParksOn)
+fn has_unowned_park(seen: &Observations) -> bool {
+    let is_park = |lock: &Lock| lock.relation == LockRelation::ParksOn && lock.is_contended();
+    seen.threads.iter().any(|thread| {
+        thread.thread.locks.first().is_some_and(is_park)
+            && !thread.activity().is_idle()
+            && seen.graph.owner(thread.index).is_none()
+    })
+}
+
+fn serves_virtual_threads(seen: &Observed) -> bool {
+    seen.thread.name.starts_with(VIRTUAL_THREAD_HELPER) || is_carrier(seen)
 }

@@ -1,8 +1,9 @@
 //! Notes and progress on standard error.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -17,6 +18,8 @@ pub struct Console {
     quiet: bool,
     bar: OnceLock<ProgressBar>,
     pause: OnceLock<Duration>,
+    /// The last few notes of the library, which repeats itself in a series of dumps.
+    recent_notes: Mutex<VecDeque<String>>,
 }
 
 impl Console {
@@ -27,12 +30,26 @@ impl Console {
             quiet: global.quiet,
             bar: OnceLock::new(),
             pause: OnceLock::new(),
+            recent_notes: Mutex::default(),
         }
     }
 
     pub fn note(&self, text: impl Display) {
         if !self.quiet {
             self.write_line(text);
+        }
+    }
+
+    fn note_once(&self, text: String) {
+        const REMEMBERED: usize = 8;
+        let mut recent = self
+            .recent_notes
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        if !recent.contains(&text) {
+            self.note(&text);
+            recent.push_front(text);
+            recent.truncate(REMEMBERED);
         }
     }
 
@@ -54,7 +71,7 @@ impl Console {
                 let millis = self.start.elapsed().as_secs_f64() * 1e3;
                 self.write_line(format_args!("{millis:7.3} ms  {step}"));
             }
-            Event::Note(what) => self.note(what),
+            Event::Note(what) => self.note_once(what.to_string()),
             Event::Waiting(what) => self.tell_terminal(format_args!("waiting for {what}")),
             Event::PauseAhead(pause) => self.tell_terminal(format_args!(
                 "the JVM will pause for {}; `dumpheap --force` avoids nearly all of that",

@@ -2,6 +2,7 @@
 
 pub mod core_file;
 pub mod cpu;
+pub mod examine;
 pub mod fallback;
 mod forced;
 pub mod holders;
@@ -10,6 +11,7 @@ pub mod owners;
 mod stats;
 pub mod threads;
 pub mod virtual_threads;
+pub mod vitals;
 
 use crate::attach::Client;
 

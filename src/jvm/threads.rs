@@ -4,8 +4,10 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::Jvm;
+use crate::analysis::Analysis;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::Result;
+use crate::inspect::examine::AnalyzeOptions;
 use crate::inspect::fallback::Answer;
 use crate::snapshot::{HotThread, Snapshot};
 
@@ -30,7 +32,7 @@ impl Jvm {
         self.inspector.forced_threads()
     }
 
-    /// All that an [`Analysis`](crate::Analysis) can use and the JVM's memory tells.
+    /// All that an [`Analysis`] can use and the JVM's memory tells.
     pub fn forced_threads_for_analysis(&self) -> Result<Snapshot> {
         self.inspector.forced_threads_for_analysis()
     }
@@ -46,11 +48,25 @@ impl Jvm {
         self.inspector.threads_by_any_means()
     }
 
-    /// A dump with all that an [`Analysis`](crate::Analysis) can use, at the least cost to the JVM.
+    /// A dump with all that an [`Analysis`] can use, at the least cost to the JVM.
     ///
     /// If attach is impossible or goes unanswered, this is a [forced dump](Jvm::forced_threads).
     pub fn threads_for_analysis(&self) -> Result<Snapshot> {
         Ok(self.inspector.threads_for_analysis()?.value)
+    }
+
+    /// Takes a few dumps and the vital signs, and says what is wrong.
+    pub fn analyze(&self, options: AnalyzeOptions) -> Result<Analysis> {
+        self.inspector.analyze(options, |_| ())
+    }
+
+    /// The same, and shows each dump to `each` on the way.
+    pub(crate) fn analyze_each(
+        &self,
+        options: AnalyzeOptions,
+        each: impl FnMut(&Snapshot),
+    ) -> Result<Analysis> {
+        self.inspector.analyze(options, each)
     }
 
     /// Watches the threads for `interval`, and gives those that used CPU, the busiest first.

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::Report;
-use crate::analysis::{Analysis, bucket, pool_key, pools};
+use super::{Report, vitals};
+use crate::analysis::{Analysis, Severity, bucket, pool_key, pools};
 use crate::snapshot::{Frame, Lock, LockRelation, Stack, ThreadState};
 
 const SCRIPT: &str = include_str!("page.js");
@@ -21,6 +21,9 @@ struct Page<'a> {
     analysis: &'a Analysis,
     subject: &'a str,
     extent: String,
+    vitals: Vec<(&'static str, String)>,
+    verdict: Option<&'static str>,
+    looked_for: String,
     data: Data<'a>,
     /// The page's Content-Security-Policy lets only the script with this hash run.
     script_hash: String,
@@ -29,7 +32,7 @@ struct Page<'a> {
 /// What `page.js` draws from. Frames and stacks are listed once, and referred to by their index.
 #[derive(Default, Serialize)]
 struct Data<'a> {
-    /// Each frame's method and location, and whether it is the JDK's.
+    /// Each frame's method and location, and whether it is not the application's.
     frames: Vec<(&'a str, &'a str, bool)>,
     stacks: Vec<Vec<usize>>,
     threads: Vec<Row>,
@@ -59,6 +62,14 @@ impl Report<'_> {
             analysis: self.analysis,
             subject,
             extent: self.extent(),
+            vitals: self
+                .analysis
+                .vitals
+                .as_ref()
+                .map(vitals::rows)
+                .unwrap_or_default(),
+            verdict: self.verdict(),
+            looked_for: self.looked_for().join(" "),
             data: Data::of(self.analysis),
             script_hash: BASE64_STANDARD.encode(Sha256::digest(SCRIPT)),
         };
@@ -71,7 +82,7 @@ impl<'a> Data<'a> {
     fn of(analysis: &'a Analysis) -> Self {
         let mut data = Self::default();
         for (thread, &owner) in analysis.last.threads.iter().zip(&analysis.blocked_by) {
-            let stack = data.stack_index(&thread.frames);
+            let stack = data.stack_index(&thread.frames, analysis);
             let locks = thread.locks.iter();
             data.threads.push(Row {
                 name: thread.label(),
@@ -87,13 +98,13 @@ impl<'a> Data<'a> {
     }
 
     /// The index of a stack, which is listed now if it is new.
-    fn stack_index(&mut self, stack: &'a Stack) -> usize {
+    fn stack_index(&mut self, stack: &'a Stack, analysis: &Analysis) -> usize {
         if let Some(&index) = self.stack_indexes.get(stack) {
             return index;
         }
         let mut frames = Vec::with_capacity(stack.len());
         for frame in stack {
-            frames.push(self.frame_index(frame));
+            frames.push(self.frame_index(frame, analysis));
         }
         self.stack_indexes.insert(stack, self.stacks.len());
         self.stacks.push(frames);
@@ -101,11 +112,11 @@ impl<'a> Data<'a> {
     }
 
     /// The index of a frame, which is listed now if it is new.
-    fn frame_index(&mut self, frame: &'a Frame) -> usize {
+    fn frame_index(&mut self, frame: &'a Frame, analysis: &Analysis) -> usize {
         let next = self.frames.len();
         let index = *self.frame_indexes.entry(frame).or_insert(next);
         if index == next {
-            let entry = (frame.method(), frame.location(), frame.is_jdk());
+            let entry = (frame.method(), frame.location(), !analysis.app.has(frame));
             self.frames.push(entry);
         }
         index

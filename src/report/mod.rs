@@ -7,11 +7,12 @@ pub(crate) mod hot_threads;
 #[cfg(feature = "html")]
 mod html;
 pub(crate) mod text;
+pub(crate) mod vitals;
 
 pub(crate) use escape::escape_controls;
 pub use folded::FoldedStacks;
 
-use crate::analysis::{Analysis, count};
+use crate::analysis::{Analysis, Severity, count};
 
 /// An [`Analysis`] for people to read. `Display` gives it as one screen of text, in which control
 /// characters are spelled out.
@@ -24,6 +25,47 @@ impl<'a> Report<'a> {
     /// The report on an analysis.
     pub fn new(analysis: &'a Analysis) -> Self {
         Self { analysis }
+    }
+
+    /// What to say if nothing is wrong.
+    fn verdict(&self) -> Option<&'static str> {
+        match self.analysis.findings.first() {
+            None => Some("No findings."),
+            Some(worst) if worst.severity == Severity::Note => {
+                Some("No problem found, only notes.")
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// What was looked for, so that a report without a problem does not read as "healthy".
+    fn looked_for(&self) -> Vec<String> {
+        let analysis = self.analysis;
+        let mut sought = Vec::new();
+        if analysis.last.coverage.monitors {
+            sought.extend(["deadlocks", "queues at locks"]);
+        }
+        sought.push("exhausted and saturated pools");
+        if analysis
+            .last
+            .threads
+            .iter()
+            .any(|thread| thread.cpu_millis.is_some())
+        {
+            sought.push("hot threads");
+        }
+        if analysis.is_series {
+            sought.push("stuck and leaking threads");
+        }
+        let mut lines = vec![format!("Looked for: {}.", sought.join(", "))];
+        let unseen = match (&analysis.vitals, analysis.is_series) {
+            (Some(_), true) => "errors, slow answers, or a leak that is still small",
+            (Some(_), false) => "what lasts, which takes several dumps",
+            (None, true) => "GC, memory or limits, which take a live JVM or a bundle",
+            (None, false) => "what lasts, which takes several dumps; nor GC, memory or limits",
+        };
+        lines.push(format!("This cannot show {unseen}."));
+        lines
     }
 
     /// The size of the evidence, such as `3 dumps, 52 threads, Java 21`.

@@ -2,16 +2,21 @@
 
 use std::fmt;
 
-use super::{Report, escape_controls};
-use crate::analysis::{Analysis, Finding, FindingKind, Group, Pool, count, outline};
+use super::{Report, escape_controls, vitals};
+use crate::analysis::{Analysis, Finding, Group, Pool, Severity, count, outline, pools};
+use crate::snapshot::Thread;
 
 const FINDINGS_SHOWN: usize = 8;
 /// The groups get what the findings leave of this many lines, but see [`LEAST_GROUPS`].
 const SCREEN_LINES: usize = 40;
 /// This many groups are shown even if they do not fit.
 const LEAST_GROUPS: usize = 3;
-/// A group takes a line for its names, and up to two for its outline.
-const LINES_PER_GROUP: usize = 3;
+/// A group takes a line for its names, and up to three for its outline.
+const LINES_PER_GROUP: usize = 4;
+/// How many groups are shown that wait in the application's code, and may be idle.
+const RESTING_GROUPS: usize = 3;
+/// The line of idle threads names this many pools.
+const IDLE_POOLS: usize = 4;
 
 /// One line of the text, without control characters.
 #[derive(Clone, Debug)]
@@ -33,10 +38,23 @@ impl Report<'_> {
     /// The findings, what could not be checked, and the most common stacks.
     pub(crate) fn lines(&self) -> Vec<Line> {
         let mut screen = Screen::default();
+        if let Some(signs) = &self.analysis.vitals {
+            for (label, figures) in vitals::rows(signs) {
+                screen.plain(&format!("{label:9}{figures}"));
+            }
+            screen.end_paragraph();
+        }
+        if let Some(verdict) = self.verdict() {
+            screen.add(Emphasis::Heading, verdict);
+            for line in self.looked_for() {
+                screen.plain(&line);
+            }
+            screen.end_paragraph();
+        }
         screen.add_findings(&self.analysis.findings);
         screen.add_caveats(self.analysis);
         screen.end_paragraph();
-        screen.add_groups(&self.extent(), &self.analysis.groups);
+        screen.add_groups(&self.extent(), self.analysis);
         screen.lines
     }
 }
@@ -57,18 +75,17 @@ struct Screen {
 
 impl Screen {
     fn add_findings(&mut self, findings: &[Finding]) {
-        if findings.is_empty() {
-            self.add(Emphasis::Heading, "No findings.");
-        }
         for finding in findings.iter().take(FINDINGS_SHOWN) {
-            let emphasis = match finding.kind {
-                FindingKind::Crash | FindingKind::Deadlock => Emphasis::Alarm,
-                _ => Emphasis::Warning,
+            let emphasis = match finding.severity {
+                Severity::Problem => Emphasis::Alarm,
+                Severity::Note => Emphasis::Warning,
             };
-            let label = finding.kind.label();
-            self.add(emphasis, &format!("{label}: {}", finding.title));
+            self.add(emphasis, &format!("{}: {}", finding.label(), finding.title));
             for detail in &finding.details {
                 self.plain(&format!("    {detail}"));
+            }
+            if let Some(next) = &finding.next {
+                self.plain(&format!("    next: {next}"));
             }
             self.end_paragraph();
         }
@@ -88,19 +105,23 @@ impl Screen {
         }
     }
 
-    fn add_groups(&mut self, extent: &str, groups: &[Group]) {
+    fn add_groups(&mut self, extent: &str, analysis: &Analysis) {
+        let groups = &analysis.groups;
         let stacks = count(groups.len(), "distinct stack");
         self.add(Emphasis::Heading, &format!("{extent}, {stacks}:"));
 
-        // The last line is kept for the groups that do not fit.
-        let free_lines = SCREEN_LINES.saturating_sub(self.lines.len() + 1);
+        // The last lines are kept for the groups that do not fit, and for the idle threads.
+        let free_lines = SCREEN_LINES.saturating_sub(self.lines.len() + 2);
         let room = (free_lines / LINES_PER_GROUP).max(LEAST_GROUPS);
-        let (shown, rest) = groups.split_at(room.min(groups.len()));
-        for group in shown {
+        let mut shown: Vec<&Group> = groups.iter().filter(|group| !group.idle).collect();
+        let rest = shown.split_off(room.min(shown.len()));
+        let resting = groups.iter().filter(|group| group.rests);
+        shown.extend(resting.take(RESTING_GROUPS.min(room - shown.len())));
+        for group in &shown {
             let state = group.state.map_or(String::new(), |state| state.to_string());
             let names = Pool::list(&group.pools);
             self.plain(&format!("{:6}  {state:13}  {names}", group.count));
-            for frame in outline(&group.frames) {
+            for frame in outline(&group.frames, group.own_frame) {
                 self.plain(&format!("{:10}at {frame}", ""));
             }
         }
@@ -109,6 +130,32 @@ impl Screen {
             let stacks = count(rest.len(), "other stack");
             self.plain(&format!("{threads:6}  in {stacks}"));
         }
+        self.add_idle_threads(analysis, &shown);
+    }
+
+    /// One line for the idle threads that are in none of the groups shown.
+    fn add_idle_threads(&mut self, analysis: &Analysis, shown: &[&Group]) {
+        let mut idle = Vec::new();
+        for (thread, &is_idle) in analysis.last.threads.iter().zip(&analysis.is_idle) {
+            let has_it =
+                |group: &&Group| group.state == thread.state && group.frames == thread.frames;
+            if is_idle && !shown.iter().any(has_it) {
+                idle.push(thread);
+            }
+        }
+        if idle.is_empty() {
+            return;
+        }
+        // The JVM's own threads are the same everywhere, so they are named last.
+        let (programs, jvms): (Vec<_>, Vec<_>) =
+            idle.iter().partition(|thread| is_programs(thread));
+        let mut names = pools(programs);
+        names.extend(pools(jvms));
+        let names = Pool::list_up_to(&names, IDLE_POOLS);
+        self.plain(&format!(
+            "{:6}  idle, or the JVM's own: {names}",
+            idle.len()
+        ));
     }
 
     fn end_paragraph(&mut self) {
@@ -125,4 +172,12 @@ impl Screen {
         let text = escape_controls(text, &[]);
         self.lines.push(Line { emphasis, text });
     }
+}
+
+fn is_programs(thread: &Thread) -> bool {
+    let is_for_references = |name| thread.name.starts_with(name);
+    !thread.frames.is_empty()
+        && !["Reference Handler", "Finalizer", "Common-Cleaner"]
+            .into_iter()
+            .any(is_for_references)
 }

@@ -7,9 +7,8 @@ use super::alarm::Alarm;
 use super::{Change, Health};
 use crate::detect::CounterFile;
 use crate::error::{Error, ErrorKind, Result};
-use crate::formats::heap_usage::{HeapUsage, Parts, Space};
-use crate::formats::perfdata::Counters;
-use crate::formats::stats::Stats;
+use crate::formats::gc_reading::{GcReading, may_overflow};
+use crate::formats::heap_usage::{HeapUsage, Parts};
 use crate::inspect::Inspector;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
@@ -49,12 +48,9 @@ impl<'a> HeapGauge<'a> {
             Some(file) => file.read(),
             None => self.inspector.counters_from_memory(),
         };
-        let percent = match counters {
-            Ok(counters) if last_collection(&counters).is_some() => {
-                self.counted.observe(&counters)?
-            }
-            // The ZGC of JDK 11 has counters, but none for its collections.
-            Ok(_) | Err(Error::NoCounters { .. }) if may_ask => self.ask()?,
+        let percent = match counters.map(|counters| GcReading::of(&counters)) {
+            Ok(Some(reading)) => self.counted.observe(&reading)?,
+            Ok(None) | Err(Error::NoCounters { .. }) if may_ask => self.ask()?,
             _ => return None,
         };
         let message = format!("the heap is {percent:.0}% full after GC");
@@ -92,19 +88,16 @@ fn ensure_can_ask(inspector: &Inspector, lack_of_counters: Error) -> Result<()> 
 /// What survives, by the counters, which tell when a collection has ended.
 #[derive(Default)]
 struct Counted {
-    /// When the last collection ended, in the JVM's ticks.
-    last_collection: i64,
+    /// When the last collection ended, in seconds since the JVM started.
+    last_collection: f64,
     /// The lowest reading since then.
     lowest: f64,
 }
 
 impl Counted {
-    fn observe(&mut self, counters: &Counters) -> Option<f64> {
-        let percent = surviving_percent(counters)?;
-        let last_collection = last_collection(counters)?;
-        if last_collection == 0 {
-            return None;
-        }
+    fn observe(&mut self, reading: &GcReading) -> Option<f64> {
+        let percent = reading.surviving_percent()?;
+        let last_collection = reading.last_end();
         if last_collection != self.last_collection {
             self.last_collection = last_collection;
             self.lowest = percent;
@@ -112,35 +105,6 @@ impl Counted {
         self.lowest = self.lowest.min(percent);
         Some(self.lowest)
     }
-}
-
-/// When the last collection ended, or 0 before the first. The count of collections would not do: it
-/// rises when one begins, while the figures are still the old ones.
-fn last_collection(counters: &Counters) -> Option<i64> {
-    let end_of = |collector| counters.number(&format!("sun.gc.collector.{collector}.lastExitTime"));
-    (0..3).filter_map(end_of).max()
-}
-
-fn surviving_percent(counters: &Counters) -> Option<f64> {
-    let stats = Stats::from(counters);
-    let figure = |name: &str| {
-        let number = counters.number(&format!("sun.gc.generation.{name}"));
-        u64::try_from(number.unwrap_or(0)).unwrap_or(0)
-    };
-    let old = Space {
-        used: figure("1.space.0.used"),
-        capacity: figure("1.maxCapacity"),
-    };
-    let mut surviving = stats.heap_used?;
-    if !may_overflow(old) {
-        surviving = surviving.saturating_sub(figure("0.space.0.used"));
-    }
-    Some(100.0 * surviving as f64 / stats.heap_max? as f64)
-}
-
-/// A collection empties eden, unless the old generation has no room for what lives there.
-fn may_overflow(old: Space) -> bool {
-    old.used > old.capacity / 10 * 9
 }
 
 /// What survives, by `GC.heap_info`, in which a collection shows only as a fall in use.

@@ -30,54 +30,59 @@ fn a_healthy_server_has_no_findings(jdk: Jdk) {
         live["groups"][0]["pools"],
         json!([{"name": "worker-*", "count": 30}])
     );
-    let text = app.rattach("analyze").ok();
-    assert!(text.starts_with("No findings."), "{text}");
+    let text = app.rattach("analyze --count 1").ok();
+    assert!(text.starts_with("CPU "), "{text}");
+    assert_has(&text, "\nNo findings.\nLooked for: deadlocks, ");
+    assert_has(
+        &text,
+        " idle, or the JVM's own: worker-* ×30, pool-1-thread-* ×12, ",
+    );
+    assert!(!text.contains("Not checked"), "{text}");
     assert!(text.lines().count() <= 40, "{text}");
     assert_eq!(over_three_dumps(&app, "ping")["findings"], json!([]));
     app.assert_unharmed();
 }
 
-on_every_jdk!(every_kind_of_deadlock_is_found_or_called_unchecked);
-fn every_kind_of_deadlock_is_found_or_called_unchecked(jdk: Jdk) {
+on_every_jdk!(every_kind_of_deadlock_is_found);
+fn every_kind_of_deadlock_is_found(jdk: Jdk) {
     let app = jdk.start("deadlock lock-deadlock mixed-deadlock class-deadlock");
-    let mut expected = vec![
+    let expected = [
+        ["class-a", "class-b"],
         ["lock-a", "lock-b"],
         ["mixed-a", "mixed-b"],
         ["monitor-a", "monitor-b"],
     ];
-    if jdk.version >= 17 {
-        expected.insert(0, ["class-a", "class-b"]);
-    }
     let analysis = eventually("the class deadlock", || {
-        let found = app.rattach("analyze --json").json();
+        let found = app.rattach("analyze --count 1 --json").json();
         (deadlocked(&found).len() >= expected.len()).then_some(found)
     });
     assert_eq!(deadlocked(&analysis), expected);
     assert_eq!(analysis["deadlocks"][0]["blocks"], 1);
     assert_eq!(analysis["findings"][0]["kind"], "deadlock");
-    let unchecked = analysis["unchecked"].to_string();
-    assert_eq!(unchecked.contains("class initialisation"), jdk.version < 17);
+    let is_likely = analysis["findings"].to_string().contains("it is likely");
+    assert_eq!(is_likely, jdk.version < 17);
     // Without -l, only the JVM's own report names the owners of the locks.
     assert_eq!(
         deadlocked(&app.rattach("threaddump --json").json()),
-        expected
+        expected[usize::from(is_likely)..]
     );
-    assert_eq!(app.rattach("analyze --check").code, 10);
-    assert_eq!(app.rattach("analyze").code, 0);
+    assert_eq!(app.rattach("analyze --count 1 --check").code, 10);
+    assert_eq!(app.rattach("analyze --count 1").code, 0);
 }
 
 on_every_jdk!(the_one_slow_request_is_named);
 fn the_one_slow_request_is_named(jdk: Jdk) {
     let app = jdk.start("idle blocker:40");
     let text = app.rattach("analyze").ok();
-    let first = text.lines().next().unwrap();
+    let (_, findings) = text.split_once("\n\n").unwrap();
+    let first = findings.lines().next().unwrap();
     assert!(
         first.starts_with("Blocker: \"http-exec-0\", in Locks.queryDatabase(Locks.java:"),
         "{text}"
     );
     assert!(first.ends_with("blocks 40 threads"), "{text}");
     assert_has(&text, "http-exec-* ×40");
-    let blockers = &app.rattach("analyze --json").json()["blockers"];
+    let blockers = &app.rattach("analyze --count 1 --json").json()["blockers"];
     assert_eq!(items(blockers).len(), 1);
     assert_eq!(blockers[0]["thread"], "http-exec-0");
     assert_eq!(blockers[0]["blocks"], 40);
@@ -95,7 +100,7 @@ fn a_lock_without_a_known_owner_is_a_finding_that_says_why() {
         .rattach("analyze --check")
         .ok();
     assert!(
-        text.starts_with("Contention: 1 thread waiting for ReentrantReadWriteLock <"),
+        text.contains("\nContention: 1 thread waiting for ReentrantReadWriteLock <"),
         "{text}"
     );
     assert!(

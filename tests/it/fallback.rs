@@ -29,7 +29,7 @@ fn a_large_heap_is_not_walked_unasked(jdk: Jdk) {
     assert_eq!(sections(&files["threads-1.txt"]), 3);
     assert!(sections(&app.rattach("threaddump -l").ok()) > 5);
 
-    let analysis = app.rattach("-v analyze --json");
+    let analysis = app.rattach("-v analyze --count 1 --json");
     assert_eq!(deadlocked(&analysis.json()), [["lock-a", "lock-b"]]);
     assert_eq!(analysis.stderr.matches("sent threaddump").count(), 1);
 }

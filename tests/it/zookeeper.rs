@@ -114,7 +114,7 @@ mod as_root {
 
         server.rattach("collect -o idle.tar.gz").ok();
         assert!(
-            unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].starts_with("No findings.")
+            unpack(server.sandbox.path("idle.tar.gz"))["analysis.txt"].contains("No findings.")
         );
         while_writing(&client, || {
             let dump = server.rattach("dumpheap heap.hprof --json").json();

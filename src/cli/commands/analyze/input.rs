@@ -7,20 +7,10 @@ use anyhow::{Result, bail};
 use crate::cli::console::Console;
 use crate::cli::failure::Usage;
 use crate::formats::dump_files::{DumpFiles, PassedOver};
-use crate::{CoreFile, Error, Jvm, Snapshot, ThreadDumpOptions};
+use crate::{CoreFile, Error, Snapshot, ThreadDumpOptions};
 
 /// How many of the files that were passed over are named.
 const NAMED_FILES: usize = 30;
-
-pub fn read_jvm(jvm: &Jvm, force: bool, add: impl FnOnce(Snapshot)) -> Result<String> {
-    let dump = if force {
-        jvm.forced_threads_for_analysis()?
-    } else {
-        jvm.threads_for_analysis()?
-    };
-    add(dump);
-    Ok(format!("{} (pid {})", jvm.main()?, jvm.pid()))
-}
 
 pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<String> {
     let options = |virtual_threads| ThreadDumpOptions {

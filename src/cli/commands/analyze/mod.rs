@@ -4,14 +4,16 @@ mod input;
 mod result;
 
 use std::io::BufWriter;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::cli::Context;
 use crate::cli::failure::Usage;
+use crate::cli::{Context, args};
 use crate::sys::pending_file::PendingFile;
-use crate::{Analyzer, Error, FoldedStacks, Report, Snapshot};
+use crate::{Analysis, AnalyzeOptions, Analyzer, Error, FoldedStacks, Jvm, Report, Snapshot};
 use result::Analyzed;
 pub use result::style;
 
@@ -37,6 +39,18 @@ pub struct Args {
     /// Read the JVM's memory instead of asking it
     #[arg(short = 'F', long, conflicts_with = "files")]
     force: bool,
+    /// How many dumps to take of a live JVM [default: 3, and 1 with --folded]
+    #[arg(long, value_name = "N", conflicts_with = "files")]
+    count: Option<NonZeroU32>,
+    /// The time between those dumps [default: 500ms]
+    #[arg(long, value_name = "DUR", value_parser = args::duration, conflicts_with = "files")]
+    interval: Option<Duration>,
+    /// Take only the classes whose names begin like this for the application's own
+    ///
+    /// It may be given several times. By default the application is whatever belongs neither to
+    /// the JDK nor to a well-known library.
+    #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
+    app: Vec<String>,
 }
 
 impl Args {
@@ -52,22 +66,17 @@ impl Args {
             Some(path) => Some(create_page(path)?),
             None => None,
         };
-        let mut analyzer = Analyzer::default();
         let mut folded = self.folded.then(FoldedStacks::default);
-        let add = |dump: Snapshot| {
+        let fold = |dump: &Snapshot| {
             if let Some(folded) = &mut folded {
-                folded.add(&dump);
+                folded.add(dump);
             }
-            analyzer.add(dump);
         };
-        let subject = if let Some(core) = context.core()? {
-            input::read_core(core, add)?
-        } else if self.files.is_empty() {
-            input::read_jvm(&context.jvm()?, self.force, add)?
+        let (analysis, subject) = if context.target.is_some() {
+            self.analyze_jvm(&context.jvm()?, fold)?
         } else {
-            input::read_files(&self.files, &context.console, add)?
+            self.analyze_files(context, fold)?
         };
-        let analysis = analyzer.finish();
 
         if let Some(page) = page {
             let out = BufWriter::new(page.file());
@@ -80,6 +89,48 @@ impl Args {
             folded,
             check: self.check,
         })
+    }
+
+    /// Gives the analysis and its subject.
+    fn analyze_jvm(&self, jvm: &Jvm, each: impl FnMut(&Snapshot)) -> Result<(Analysis, String)> {
+        let usual = AnalyzeOptions::default();
+        // The counts of a flame graph are then those of threads.
+        let usual_count = if self.folded {
+            NonZeroU32::MIN
+        } else {
+            usual.count
+        };
+        let options = AnalyzeOptions {
+            count: self.count.unwrap_or(usual_count),
+            interval: self.interval.unwrap_or(usual.interval),
+            app: self.app.clone(),
+            force: self.force,
+        };
+        let analysis = jvm.analyze_each(options, each)?;
+        Ok((analysis, format!("{} (pid {})", jvm.main()?, jvm.pid())))
+    }
+
+    fn analyze_files(
+        &self,
+        context: &Context,
+        mut each: impl FnMut(&Snapshot),
+    ) -> Result<(Analysis, String)> {
+        if self.count.is_some() || self.interval.is_some() {
+            bail!(Usage::new(
+                "a core file holds one moment",
+                "leave out --count and --interval"
+            ));
+        }
+        let mut analyzer = Analyzer::for_app(self.app.clone());
+        let add = |dump: Snapshot| {
+            each(&dump);
+            analyzer.add(dump);
+        };
+        let subject = match context.core()? {
+            Some(core) => input::read_core(core, add)?,
+            None => input::read_files(&self.files, &context.console, add)?,
+        };
+        Ok((analyzer.finish(), subject))
     }
 }
 

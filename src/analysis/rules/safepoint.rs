@@ -1,0 +1,73 @@
+//! A JVM that is held up at or before a safepoint.
+
+use super::Findings;
+use crate::analysis::observations::{Observations, Observed, labels};
+use crate::analysis::{Finding, FindingKind};
+use crate::snapshot::ThreadState;
+
+/// A thread that has stopped for the safepoint uses less CPU time than this between two dumps.
+const STOPPED_MILLIS: f64 = 5.0;
+
+/// Tells whether the JVM is held up.
+pub fn find(seen: &Observations, findings: &mut Findings) -> bool {
+    let Some(vitals) = seen.vitals() else {
+        return false;
+    };
+    if vitals.halted {
+        let title = "the whole process is stopped or frozen".into();
+        let mut finding = Finding::problem(FindingKind::Stuck, title, Vec::new());
+        finding.next = Some(seen.command("doctor"));
+        findings.add(finding);
+    }
+    if !vitals.stuck_at_safepoint {
+        return false;
+    }
+    let holders: Vec<_> = seen
+        .threads
+        .iter()
+        .copied()
+        .filter(still_runs_java)
+        .collect();
+    let mut title = "the JVM is stuck at a safepoint, and no Java code can run".to_owned();
+    let mut details = Vec::new();
+    if let [first, others @ ..] = &holders[..] {
+        title = format!(
+            "\"{}\" keeps the JVM from a safepoint",
+            first.thread.label()
+        );
+        if let Some(place) = first.place() {
+            title += &format!(", in {place}");
+        }
+        for other in others.iter().take(3) {
+            details.push(format!(
+                "\"{}\" still {} too",
+                other.thread.label(),
+                other.doing(1)
+            ));
+        }
+        details.push("every other thread has stopped, and waits for it".into());
+        details.push(
+            "a compiled loop over an int may not poll: see -XX:+UseCountedLoopSafepoints".into(),
+        );
+    } else {
+        details.push(
+            "the JVM's own thread may be writing to a pipe that is full, or to a slow disk".into(),
+        );
+    }
+    let mut finding = Finding::problem(FindingKind::Safepoint, title, details);
+    finding.threads = labels(&holders);
+    finding.next = Some(seen.command("threaddump --force"));
+    findings.add(finding);
+    true
+}
+
+/// A thread in native code runs on without holding up a safepoint.
+fn still_runs_java(seen: &Observed) -> bool {
+    let is_in_java = seen
+        .thread
+        .frames
+        .first()
+        .is_some_and(|top| !top.is_native());
+    let uses_cpu = seen.track.cpu_millis[0].is_none_or(|used| used > STOPPED_MILLIS);
+    seen.thread.state == Some(ThreadState::Runnable) && is_in_java && uses_cpu
+}

@@ -1,0 +1,143 @@
+//! Taking a JVM's vital signs, from `/proc`, its counters and its memory. None of it pauses the JVM.
+
+use std::time::{Duration, Instant};
+
+use super::Inspector;
+use crate::analysis::workers_of_busy_pools;
+use crate::detect::safepoint::{self, Safepoint};
+use crate::error::Result;
+use crate::formats::gc_reading::GcReading;
+use crate::formats::perfdata::Counters;
+use crate::memory::Reader;
+use crate::process::TargetFs;
+use crate::snapshot::{Limit, Snapshot, Vitals};
+
+/// The kernel counts CPU time in ticks, so a shorter time gives no share.
+pub const LEAST_TIME: Duration = Duration::from_millis(100);
+
+/// The totals at one moment, from which shares of the time are worked out.
+pub struct Totals {
+    taken: Instant,
+    cpu: Duration,
+    counters: Option<Counters>,
+    gc: Option<GcReading>,
+}
+
+impl Totals {
+    pub fn take(inspector: &Inspector) -> Result<Self> {
+        let counters = inspector.counters().ok();
+        Ok(Self {
+            taken: Instant::now(),
+            cpu: inspector.client.process.cpu_time()?,
+            gc: counters.as_ref().and_then(GcReading::of),
+            counters,
+        })
+    }
+
+    pub fn age(&self) -> Duration {
+        self.taken.elapsed()
+    }
+
+    /// The signs that follow from the totals alone.
+    pub fn since(&self, earlier: &Self) -> Vitals {
+        let wall = self.taken - earlier.taken;
+        let percent = |share: f64| (wall >= LEAST_TIME).then_some((share * 1000.0).round() / 10.0);
+        let mut vitals = Vitals {
+            seconds: wall.as_millis() as f64 / 1000.0,
+            cpu_percent: percent(self.cpu.saturating_sub(earlier.cpu).div_duration_f64(wall)),
+            ..Vitals::default()
+        };
+        if let (Some(now), Some(before)) = (&self.gc, &earlier.gc) {
+            vitals.gc_percent = percent(now.paused_share(before, wall));
+            vitals.full_gcs = Some(now.full_collections_since(before));
+            vitals.gc_cause.clone_from(&now.cause);
+            vitals.heap_after_gc = now.surviving();
+            vitals.heap_stays_full = now.stays_full();
+        }
+        vitals
+    }
+}
+
+impl Inspector {
+    /// The vital signs since `start`. `last` is the latest dump, and `has_answered` whether the
+    /// JVM gave it.
+    pub fn vitals(&self, start: &Totals, last: &Snapshot, has_answered: bool) -> Result<Vitals> {
+        let now = Totals::take(self)?;
+        let target = self.client.target_fs()?;
+        let mut vitals = now.since(start);
+        add_process_figures(&mut vitals, &target);
+        let stats = match &now.counters {
+            Some(counters) => {
+                let committed = counters.number("sun.gc.metaspace.capacity");
+                vitals.metaspace_bytes = committed
+                    .and_then(|bytes| bytes.try_into().ok())
+                    .filter(|&bytes| bytes > 0);
+                self.client.memory.present_stats(counters)
+            }
+            None if has_answered => self.stats().unwrap_or_default(),
+            None => Default::default(),
+        };
+        vitals.heap_used = stats.heap_used;
+        vitals.heap_max = stats.heap_max;
+        self.add_footprint(&mut vitals, &target);
+        if vitals.heap_resident_bytes.is_none() {
+            vitals.heap_resident_bytes = stats
+                .heap_committed
+                .filter(|&heap| Some(heap) < vitals.rss_bytes);
+        }
+
+        let workers = workers_of_busy_pools(last);
+        if !workers.is_empty() {
+            let read = self.read(|reader, deadline| reader.executors(&workers, deadline));
+            vitals.executors = read.unwrap_or_default();
+        }
+        if !has_answered && !vitals.halted {
+            // One look may fall on a collection whose threads wait for a core.
+            let is_stuck = |_| matches!(safepoint::observe(&target), Ok(Safepoint::Stuck));
+            vitals.stuck_at_safepoint = (0..3).all(is_stuck) && !self.has_collected_since(&now);
+        }
+        Ok(vitals)
+    }
+
+    fn has_collected_since(&self, earlier: &Totals) -> bool {
+        let last_end = |totals: &Totals| totals.gc.as_ref().map(GcReading::last_end);
+        Totals::take(self).is_ok_and(|now| last_end(&now) != last_end(earlier))
+    }
+
+    fn add_footprint(&self, vitals: &mut Vitals, target: &TargetFs) {
+        let Ok(footprint) = self.read(Reader::footprint) else {
+            return;
+        };
+        vitals.heap_max = footprint.heap_limit.or(vitals.heap_max);
+        vitals.heap_resident_bytes = footprint
+            .heap
+            .and_then(|heap| target.resident_bytes(&[heap]));
+        vitals.code_bytes = footprint.code.and_then(|code| target.resident_bytes(&code));
+        vitals.stack_bytes = footprint
+            .stacks
+            .and_then(|stacks| target.resident_bytes(&stacks));
+        vitals.direct_bytes = footprint.direct_bytes;
+        vitals.direct_limit = footprint.direct_limit.or(vitals.heap_max);
+        vitals.metaspace_limit = footprint.metaspace_limit;
+    }
+}
+
+fn add_process_figures(vitals: &mut Vitals, target: &TargetFs) {
+    vitals.pid = target.pid();
+    vitals.halted = target.ensure_running().is_err();
+    vitals.cpu_limit = target.cores();
+    vitals.rss_bytes = Some(target.status.resident).filter(|&bytes| bytes > 0);
+    if let Some(memory) = target.memory_usage() {
+        vitals.memory_limit = Some(memory.limit);
+        vitals.memory_charged = Some(memory.used);
+    }
+    vitals.threads = Some(target.status.threads.into());
+    vitals.thread_limit = target.thread_usage().map(|(usage, setting)| Limit {
+        used: usage.used,
+        limit: usage.limit,
+        setting: setting.into(),
+    });
+    // Every JVM has a file open, so none means that we may not list them.
+    vitals.open_files = Some(target.descriptors().count() as u64).filter(|&count| count > 0);
+    vitals.open_files_limit = target.descriptor_limit();
+}
