@@ -27,6 +27,11 @@ want() {
 
 want_compilers() { want cc:build-essential javac:default-jdk-headless; }
 
+want_tomcat() {
+    want /usr/share/java/{tomcat10-catalina.jar:libtomcat10-java,HikariCP.jar:libhikaricp-java,postgresql.jar:libpostgresql-jdbc-java} \
+        /usr/lib/postgresql:postgresql
+}
+
 # Tests run these JDKs as other users, so root keeps them outside its home.
 if is_root; then default_jdks=/opt/rattach-jdks; else default_jdks=$target_dir/jdks; fi
 export RATTACH_JDKS=${RATTACH_JDKS:-$default_jdks}

@@ -28,3 +28,35 @@ pub fn thread_named<'a>(result: &'a Value, name: &str) -> &'a Value {
     };
     thread
 }
+
+/// The findings of an analysis that are problems.
+pub fn problems(analysis: &Value) -> Vec<&Value> {
+    let findings = items(&analysis["findings"]).iter();
+    findings
+        .filter(|finding| finding["severity"] == "problem")
+        .collect()
+}
+
+/// Asserts the kind and severity of the first finding, and gives its title and details as one text.
+#[track_caller]
+pub fn first_finding(analysis: &Value, kind: &str, severity: &str) -> String {
+    let first = &analysis["findings"][0];
+    let is_it = first["kind"] == kind && first["severity"] == severity;
+    assert!(
+        is_it,
+        "no {severity} of kind {kind} first in {:#}{:#}",
+        analysis["findings"], analysis["vitals"]
+    );
+    let lines = [&first["title"]]
+        .into_iter()
+        .chain(items(&first["details"]));
+    lines
+        .map(|line| line.as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+#[track_caller]
+pub fn assert_no_problem(analysis: &Value) {
+    assert!(problems(analysis).is_empty(), "{:#}", analysis["findings"]);
+}

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub use app::App;
 pub use cgroup::Cgroup;
 pub use jdk::{Jdk, matrix_dir};
-pub use json::{deadlocked, items, thread_named};
+pub use json::{assert_no_problem, deadlocked, first_finding, items, problems, thread_named};
 pub use launch::Launch;
 pub use run::{Run, Running, rattach};
 pub use sandbox::Sandbox;
