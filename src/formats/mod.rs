@@ -4,6 +4,7 @@ pub mod dump_files;
 pub mod flags;
 pub mod gc_reading;
 pub mod heap_info;
+pub mod heap_room;
 pub mod heap_usage;
 pub mod histogram;
 pub mod hprof;

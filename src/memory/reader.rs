@@ -19,6 +19,7 @@ use super::threads::{self, ForcedDump, LockOwner};
 use super::vm::Vm;
 use crate::error::Error;
 use crate::formats::flags::Flag;
+use crate::formats::heap_room::HeapRoom;
 use crate::formats::heap_usage::HeapUsage;
 use crate::formats::perfdata::Counters;
 use crate::snapshot::Executor;
@@ -76,9 +77,14 @@ impl Reader {
         self.read(deadline, super::counters::read)
     }
 
-    /// How full the heap is under Serial or Parallel from JDK 25 on, or under ZGC.
+    /// How full the heap is under Serial, Parallel or ZGC.
     pub fn heap_usage(&mut self, deadline: Deadline) -> Result<HeapUsage, Error> {
         self.read(deadline, super::heap::heap_usage)
+    }
+
+    /// How much of the heap is left for new objects, under those collectors or G1.
+    pub fn heap_room(&mut self, deadline: Deadline) -> Result<HeapRoom, Error> {
+        self.read(deadline, super::heap::heap_room)
     }
 
     /// Whether a collection runs, and how many there have been.

@@ -3,7 +3,9 @@
 mod boot_classes;
 mod classes;
 pub(super) mod collections;
+mod collector;
 mod fields;
+mod generations;
 mod maps;
 mod method_body;
 mod methods;
@@ -19,4 +21,4 @@ pub use method_body::MethodBody;
 pub use methods::{Method, Methods};
 pub use objects::{Compression, FORWARDED, Header, LOCK_MASK, Object, Objects};
 pub use spaces::HeapSpaces;
-pub use usage::heap_usage;
+pub use usage::{heap_room, heap_usage};

@@ -1,5 +1,10 @@
-//! How full the heap is now, for the collectors whose counters tell that only after a collection.
+//! How full the heap is now, where the counters are missing or tell that only after a collection.
 
+use super::HeapSpaces;
+use super::collector::Collector;
+use super::generations::{self, Generations};
+use crate::formats::flags::FlagValue;
+use crate::formats::heap_room::HeapRoom;
 use crate::formats::heap_usage::{HeapUsage, Parts, Space};
 use crate::memory::address::Address;
 use crate::memory::fault::Failure;
@@ -9,76 +14,81 @@ use crate::memory::vm::Vm;
 const NUMA_STRIDE: u64 = 4096;
 const MOST_NUMA_NODES: u64 = 1024;
 
-/// The names by which the tables know a collector with a young and an old generation.
-struct Generational {
-    heap: &'static str,
-    young: &'static str,
-    old_space: &'static str,
-    space: &'static str,
-}
-
-const SERIAL: Generational = Generational {
-    heap: "SerialHeap",
-    young: "DefNewGeneration",
-    old_space: "TenuredGeneration::_the_space",
-    space: "ContiguousSpace",
-};
-const PARALLEL: Generational = Generational {
-    heap: "ParallelScavengeHeap",
-    young: "PSYoungGen",
-    old_space: "PSOldGen::_object_space",
-    space: "MutableSpace",
-};
-
 pub fn heap_usage(vm: &Vm) -> Result<HeapUsage, Failure> {
     let flags = vm.startup_flags()?;
     let heap = vm.get_static("Universe::_collectedHeap")?;
-    if flags.is_on("UseSerialGC") {
-        return SERIAL.usage(vm, heap);
+    match Collector::of(vm)? {
+        Collector::Serial => Ok(usage_of(&Generations::of_serial(vm, heap)?)),
+        // With NUMA, eden has a top for each node, and the tables have none of them
+        // (mutableNUMASpace.hpp).
+        Collector::Parallel if !flags.is_on("UseNUMA") => {
+            Ok(usage_of(&Generations::of_parallel(vm, heap)?))
+        }
+        Collector::Zgc => {
+            // While there were two ZGCs, the names of the older one began with X.
+            let is_x = vm.tables.has("XCollectedHeap::_heap") && !flags.is_on("ZGenerational");
+            zgc_usage(vm, heap, if is_x { "X" } else { "Z" })
+        }
+        _ => Err(Failure::UnknownSpaces),
     }
-    // With NUMA, eden has a top for each node, and the tables have none of them
-    // (mutableNUMASpace.hpp).
-    if flags.is_on("UseParallelGC") && !flags.is_on("UseNUMA") {
-        return PARALLEL.usage(vm, heap);
-    }
-    if flags.is_on("UseZGC") {
-        // While there were two ZGCs, the names of the older one began with X.
-        let is_x = vm.tables.has("XCollectedHeap::_heap") && !flags.is_on("ZGenerational");
-        return zgc_usage(vm, heap, if is_x { "X" } else { "Z" });
-    }
-    Err(Failure::UnknownSpaces)
 }
 
-impl Generational {
-    fn usage(&self, vm: &Vm, heap: u64) -> Result<HeapUsage, Failure> {
-        let generation = |field| vm.get_member(heap, &format!("{}::{field}", self.heap));
-        let young = generation("_young_gen")?;
-        let young_space =
-            |field| self.space(vm, vm.get(young, &format!("{}::{field}", self.young))?);
-        let eden = young_space("_eden_space")?;
-        let from = young_space("_from_space")?;
-        let to = young_space("_to_space")?;
-        let old = self.space(vm, vm.get(generation("_old_gen")?, self.old_space)?)?;
-        // The to-space holds only copies, which a running collection has made.
-        Ok(HeapUsage {
-            used: eden.used.plus(from.used).plus(old.used),
-            committed: Some(
-                eden.capacity
-                    .plus(from.capacity)
-                    .plus(to.capacity)
-                    .plus(old.capacity),
-            ),
-            parts: Parts::Spaces { eden, old },
-        })
+pub fn heap_room(vm: &Vm) -> Result<HeapRoom, Failure> {
+    let max = size_flag(vm, "MaxHeapSize")?;
+    if Collector::of(vm)? == Collector::G1 {
+        return g1_room(vm, max);
     }
+    let usage = heap_usage(vm)?;
+    let (Parts::Spaces { eden, old }, Some(committed)) = (usage.parts, usage.committed) else {
+        return Ok(HeapRoom::new(usage.used, max, 0));
+    };
+    // New objects do not go to the survivor spaces.
+    let survivors = committed.saturating_sub(eden.capacity.plus(old.capacity));
+    let in_survivors = usage.used.saturating_sub(eden.used.plus(old.used));
+    let unusable = survivors.saturating_sub(in_survivors);
+    Ok(HeapRoom::new(usage.used, max, unusable))
+}
 
-    fn space(&self, vm: &Vm, space: u64) -> Result<Space, Failure> {
-        let bound = |field| vm.get(space, &format!("{}::{field}", self.space));
-        let bottom = bound("_bottom")?;
-        // A collection may be moving the bounds just now.
-        let capacity = bound("_end")?.saturating_sub(bottom);
-        let used = bound("_top")?.saturating_sub(bottom).min(capacity);
-        Ok(Space { used, capacity })
+/// G1 makes new objects only in regions that were empty.
+fn g1_room(vm: &Vm, max: u64) -> Result<HeapRoom, Failure> {
+    let region = size_flag(vm, "G1HeapRegionSize")?;
+    let mut used = 0;
+    let mut occupied = 0;
+    let mut end = 0;
+    for objects in HeapSpaces::read(vm)?.used {
+        // In JDK 8 the first region of a humongous object spans the others.
+        let size = objects.end.saturating_sub(objects.start.max(end));
+        end = objects.end.max(end);
+        used = size.plus(used);
+        occupied = size.div_ceil(region).saturating_mul(region).plus(occupied);
+    }
+    Ok(HeapRoom::new(used, max, occupied.saturating_sub(used)))
+}
+
+fn size_flag(vm: &Vm, name: &str) -> Result<u64, Failure> {
+    match vm.startup_flags()?.value(name) {
+        Some(&FlagValue::Integer(size @ 1..)) => Ok(size as u64),
+        _ => Err(Failure::UnknownSpaces),
+    }
+}
+
+fn usage_of(heap: &Generations) -> HeapUsage {
+    let figures = |space: generations::Space| Space {
+        used: space.used(),
+        capacity: space.capacity(),
+    };
+    let capacities = heap.spaces().map(generations::Space::capacity);
+    HeapUsage {
+        used: heap
+            .eden
+            .used()
+            .plus(heap.from.used())
+            .plus(heap.old.used()),
+        committed: Some(capacities.into_iter().fold(0, u64::saturating_add)),
+        parts: Parts::Spaces {
+            eden: figures(heap.eden),
+            old: figures(heap.old),
+        },
     }
 }
 
