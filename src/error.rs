@@ -112,6 +112,11 @@ pub enum Error {
     #[error("JVM {pid} cannot open its attach socket: {reason}")]
     #[non_exhaustive]
     CannotListen { pid: u32, reason: String },
+    #[error(
+        "JVM {pid} would die if an attach found its heap full, and the heap cannot be seen: {sign}"
+    )]
+    #[non_exhaustive]
+    HeapMayBeFull { pid: u32, sign: String },
     #[error("JVM {pid} has lost its attach socket, which Java {version} cannot make again")]
     #[non_exhaustive]
     SocketLost { pid: u32, version: String },
@@ -347,6 +352,7 @@ impl Error {
             | NoSpareThread { .. }
             | NoRoomForJava { .. }
             | CannotListen { .. }
+            | HeapMayBeFull { .. }
             | SocketLost { .. }
             | UnknownInnerPid { .. }
             | UnusableTemp { .. }

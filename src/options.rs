@@ -17,9 +17,9 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Use an existing socket or fail: never send SIGQUIT.
     pub no_signal: bool,
-    /// Send SIGQUIT without checking that it would reach HotSpot's handler. A program that embeds
-    /// the JVM may have replaced that with one that exits.
-    pub trust_handler: bool,
+    /// Send SIGQUIT without checking that it would reach HotSpot's handler, and take a heap that
+    /// cannot be seen to have room. The JVM may exit if either is not so.
+    pub signal_unchecked: bool,
     /// A directory, as the JVM sees it, to search for the socket first.
     pub socket_dir: Option<PathBuf>,
     /// Ends the calls early.
@@ -95,7 +95,7 @@ impl fmt::Debug for Options {
         f.debug_struct("Options")
             .field("timeout", &self.timeout)
             .field("no_signal", &self.no_signal)
-            .field("trust_handler", &self.trust_handler)
+            .field("signal_unchecked", &self.signal_unchecked)
             .field("socket_dir", &self.socket_dir)
             .finish_non_exhaustive()
     }

@@ -101,7 +101,7 @@ fn signal(preflight: &Preflight) -> Result<String> {
         return Err(Error::NotReady { pid });
     }
     listener::ensure_restartable(preflight)?;
-    if !preflight.options.trust_handler {
+    if !preflight.options.signal_unchecked {
         quit_handler::ensure_not_replaced(preflight)?;
     }
     Ok("HotSpot handles SIGQUIT".into())

@@ -8,11 +8,12 @@ use bytesize::ByteSize;
 
 use super::{Call, Preflight};
 use crate::detect::Runtime;
+use crate::detect::safepoint::{self, Safepoint};
 use crate::error::{Error, Result};
 use crate::formats::heap_info;
+use crate::formats::heap_room::{self, HeapRoom};
 use crate::formats::perfdata::Counters;
 use crate::formats::size::parse_size;
-use crate::formats::stats::Stats;
 use crate::memory::Reader;
 
 /// The listener's thread object takes a few kilobytes. The rest is for the counters' lag.
@@ -21,17 +22,43 @@ const JAVA_HEAP: u64 = 4 << 20;
 const JAVA_METASPACE: u64 = 4 << 20;
 /// A waiting listener has reserved one descriptor, which looks free.
 const JAVA_DESCRIPTORS: u64 = 4;
+/// No healthy JVM has spent this much of its CPU time in the pauses of collections.
+const DESPERATE_GC_SHARE: f64 = 0.4;
 
-/// Fails if the heap may have no room for the listener, whose start would then run several full
-/// collections in vain.
+/// What is known of the room in a heap.
+enum Sight {
+    Seen(HeapRoom),
+    /// The memory cannot be read, and the counters may show more room than there is.
+    Doubtful(HeapRoom, Counters),
+    Unseen,
+}
+
+/// Fails if the heap has no room for the listener, whose start would then run several full
+/// collections in vain. A JVM that would die of that is not given the benefit of the doubt.
 pub fn ensure_heap_for_listener(preflight: &Preflight) -> Result<()> {
-    match heap_shortage(preflight, LISTENER_HEAP) {
-        Some(reason) => Err(Error::CannotListen {
-            pid: preflight.pid(),
-            reason,
-        }),
-        None => Ok(()),
+    let pid = preflight.pid();
+    let sight = look_at_heap(preflight, LISTENER_HEAP);
+    if let Some(reason) = sight.shortage(LISTENER_HEAP) {
+        return Err(Error::CannotListen { pid, reason });
     }
+    if dies_of_full_heap(preflight.runtime())
+        && !preflight.options.signal_unchecked
+        && let Some(sign) = sight.sign_of_shortage(preflight)
+    {
+        return Err(Error::HeapMayBeFull { pid, sign });
+    }
+    Ok(())
+}
+
+/// The words for a heap that is so full that it explains why no listener has started.
+pub fn explain_by_heap(preflight: &Preflight) -> Option<String> {
+    let sight = look_at_heap(preflight, LISTENER_HEAP);
+    // A collector gives up well before the last byte is used.
+    let tenth = sight.room().map_or(0, |room| room.max / 10);
+    sight.shortage(tenth).or_else(|| {
+        let sign = sight.sign_of_shortage(preflight)?;
+        Some(format!("its heap is full, it seems: {sign}"))
+    })
 }
 
 /// Whether an OutOfMemoryError would end the JVM, or run a command that usually does.
@@ -57,7 +84,7 @@ pub fn ensure_room_for_java(call: &Call) -> Result<()> {
     {
         return refuse(shortage.to_string());
     }
-    if let Some(shortage) = heap_shortage(&preflight, JAVA_HEAP) {
+    if let Some(shortage) = look_at_heap(&preflight, JAVA_HEAP).shortage(JAVA_HEAP) {
         return refuse(shortage);
     }
     match metaspace_shortage(call, preflight.runtime())? {
@@ -66,59 +93,65 @@ pub fn ensure_room_for_java(call: &Call) -> Result<()> {
     }
 }
 
-/// The words for a heap that is full.
-pub fn describe_full_heap(used: u64, max: u64) -> String {
-    format!(
-        "its heap is full, with {} of {} in use",
-        ByteSize(used),
-        ByteSize(max)
-    )
-}
-
-fn heap_shortage(preflight: &Preflight, needed: u64) -> Option<String> {
-    let counters = match &preflight.runtime().counters {
-        Some(counters) => counters,
-        None => &preflight.client.memory.glance(Reader::counters)??,
+/// Reads memory only if the counter file leaves doubt, which spares most JVMs that reading.
+fn look_at_heap(preflight: &Preflight, needed: u64) -> Sight {
+    let from_counters = |counters: &Counters| match HeapRoom::from_counters(counters) {
+        Some(room) if heap_room::may_hide_shortage(counters, needed + LISTENER_HEAP) => {
+            Sight::Doubtful(room, counters.clone())
+        }
+        Some(room) => Sight::Seen(room),
+        None => Sight::Unseen,
     };
-    let mut stats = Stats::from(counters);
-    // Eden may have filled up since the collection that the counters tell of. It matters only if
-    // the old generation cannot take what we need, which spares most JVMs this reading.
-    if stats.has_stale_heap()
-        && old_free(counters) < needed + LISTENER_HEAP
-        && let Some(usage) = preflight.client.memory.glance(Reader::heap_usage)
+    let file = preflight.runtime().counters.as_ref();
+    let sight = file.map_or(Sight::Unseen, from_counters);
+    if matches!(sight, Sight::Seen(_)) {
+        return sight;
+    }
+    let memory = &preflight.client.memory;
+    if let Some(room) = memory.glance(Reader::heap_room) {
+        return Sight::Seen(room);
+    }
+    // The tables do not describe the spaces of every collector.
+    if file.is_none()
+        && let Some(counters) = memory.glance(Reader::counters).flatten()
     {
-        stats.update_heap(&usage);
+        return from_counters(&counters);
     }
-    let (used, max) = (stats.heap_used?, stats.heap_max?);
-    let free = max
-        .saturating_sub(used)
-        .saturating_sub(unusable_bytes(counters, max));
-    // A tiny heap never has much free.
-    (free < needed.min(max / 4)).then(|| describe_full_heap(used, max))
+    sight
 }
 
-fn old_free(counters: &Counters) -> u64 {
-    let figure = |name| {
-        counters
-            .number(&format!("sun.gc.generation.1.{name}"))
-            .unwrap_or(0)
-    };
-    u64::try_from(figure("maxCapacity").saturating_sub(figure("space.0.used"))).unwrap_or(0)
-}
-
-/// The part of a heap's free space that cannot take new objects.
-fn unusable_bytes(counters: &Counters, max: u64) -> u64 {
-    if counters.text("sun.gc.policy.name") == Some("GarbageFirst") {
-        // G1 allocates in whole regions, and leaves a few partly filled (heapRegionBounds.hpp).
-        let region = (max / 2048).clamp(1 << 20, 32 << 20);
-        return 3 * region;
+impl Sight {
+    fn room(&self) -> Option<&HeapRoom> {
+        match self {
+            Self::Seen(room) | Self::Doubtful(room, _) => Some(room),
+            Self::Unseen => None,
+        }
     }
-    let survivor = |space: u8, figure: &str| {
-        let bytes = counters.number(&format!("sun.gc.generation.0.space.{space}.{figure}"));
-        u64::try_from(bytes.unwrap_or(0)).unwrap_or(0)
-    };
-    let free_in = |space| survivor(space, "capacity").saturating_sub(survivor(space, "used"));
-    free_in(1).saturating_add(free_in(2))
+
+    fn shortage(&self, needed: u64) -> Option<String> {
+        let room = self.room().filter(|room| room.lacks(needed))?;
+        Some(format!("its heap is full, with {room}"))
+    }
+
+    /// What suggests that a heap is full whose room cannot be seen.
+    fn sign_of_shortage(&self, preflight: &Preflight) -> Option<String> {
+        match self {
+            Self::Seen(_) => None,
+            Self::Doubtful(room, counters) => {
+                let sign = heap_room::sign_of_shortage(counters)?;
+                Some(format!("{sign}, with {room}"))
+            }
+            Self::Unseen => {
+                let share = safepoint::share_of_cpu(preflight.process)?;
+                if share >= DESPERATE_GC_SHARE {
+                    let percent = share * 100.0;
+                    return Some(format!("collections took {percent:.0}% of its CPU time"));
+                }
+                let now = safepoint::observe(preflight.target_fs().ok()?).ok()?;
+                (now == Safepoint::Working).then(|| "it is busy collecting".into())
+            }
+        }
+    }
 }
 
 /// The counters have the metaspace only as of the last collection, so the JVM is asked.

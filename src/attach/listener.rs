@@ -8,8 +8,6 @@ use super::{Client, Preflight, headroom, socket};
 use crate::detect::safepoint::{self, Safepoint};
 use crate::detect::{self, LISTENER_THREAD, SIGNAL_THREAD};
 use crate::error::{Error, Result};
-use crate::formats::stats::Stats;
-use crate::memory::Reader;
 use crate::process::{Process, TargetFs};
 use crate::snapshot::JavaVersion;
 use crate::sys::wait::Deadline;
@@ -148,17 +146,8 @@ fn obstacle(client: &Client, target: &TargetFs) -> Option<String> {
     if let Err(shortage) = target.ensure_spare_descriptors(DESCRIPTORS) {
         return Some(shortage.to_string());
     }
-    // The listener is a Java thread, and needs an object on the heap. A collector keeps room for
-    // itself, and G1 wastes up to half of its regions on large arrays, so a heap is full long
-    // before all of it is used.
-    let counters =
-        detect::counters_of(target).or_else(|| client.memory.glance(Reader::counters)?)?;
-    let stats = Stats::from(&counters);
-    let (used, max) = (stats.heap_used?, stats.heap_max?);
-    let was_asked_for = counters.text("sun.gc.lastCause") == Some("System.gc()");
-    let has_been_compacted = stats.full_gcs > Some(0) && !was_asked_for;
-    let is_full = used >= max / 10 * 9 || used >= max / 2 && has_been_compacted;
-    is_full.then(|| headroom::describe_full_heap(used, max))
+    // The listener is a Java thread, and needs an object on the heap.
+    headroom::explain_by_heap(&client.preflight().ok()?)
 }
 
 #[cfg(test)]

@@ -63,10 +63,10 @@ pub struct Global {
     /// Use an existing socket or fail; never send SIGQUIT
     #[arg(long)]
     pub no_signal: bool,
-    /// Send SIGQUIT to a program that embeds the JVM, whoever handles it
+    /// Send SIGQUIT even where rattach cannot see that it is safe
     ///
-    /// There is then no check that the signal would reach the JVM's own handler, and the program
-    /// may exit on it.
+    /// There is then no check that the signal would reach the JVM's own handler, and a heap that
+    /// cannot be seen is taken to have room. The program may exit on the signal.
     #[arg(long, conflicts_with = "no_signal")]
     pub signal: bool,
     /// Show each handshake step with its time

@@ -33,7 +33,7 @@ impl Context {
         Options {
             timeout: self.global.timeout,
             no_signal: self.global.no_signal,
-            trust_handler: self.global.signal,
+            signal_unchecked: self.global.signal,
             socket_dir: socket_dir(),
             cancel: crate::Cancel::on_fatal_signals(),
             observer: Some(Arc::new(move |event| console.show(event))),

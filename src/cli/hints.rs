@@ -57,6 +57,10 @@ fn remedy(error: &Error) -> Option<String> {
         UnknownHandler { .. } => {
             "add --signal if you know that it leaves SIGQUIT to the JVM".into()
         }
+        HeapMayBeFull { .. } => {
+            "run with the right to ptrace, so that rattach can look, or add --signal to take the risk"
+                .into()
+        }
         NotReady { .. } => "if it is starting, use --wait".into(),
         NoSocket { .. } => {
             "drop --no-signal, or start the JVM with -XX:+StartAttachListener".into()

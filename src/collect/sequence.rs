@@ -198,6 +198,7 @@ fn may_quote_jvm(failure: &Error) -> bool {
         failure,
         NoSpareThread { .. }
             | CannotListen { .. }
+            | HeapMayBeFull { .. }
             | NoRoomForJava { .. }
             | WouldPause { .. }
             | Disabled { .. }

@@ -75,6 +75,16 @@ pub fn observe(target: &TargetFs) -> Result<Safepoint> {
     })
 }
 
+/// The share of its CPU time that a JVM has spent at safepoints, mostly on collections.
+pub fn share_of_cpu(process: &Process) -> Option<f64> {
+    let mut spent = process.task_cpu_time(process.task_named(VM_THREAD)?).ok()?;
+    for worker in gc_workers(process) {
+        spent += process.task_cpu_time(worker).ok()?;
+    }
+    let total = process.cpu_time().ok()?;
+    (!total.is_zero()).then(|| spent.div_duration_f64(total))
+}
+
 fn is_stuck(seen: &[Activity], before: &Progress, after: &Progress) -> bool {
     if seen.contains(&Activity::Napping) {
         return true;

@@ -1,6 +1,7 @@
 //! JVMs that are short of heap or metaspace, and that an OutOfMemoryError would end.
 
 use crate::collect::unpack;
+use crate::counters::unreadable;
 use crate::harness::*;
 
 const FRAGILE: &str = "-XX:+ExitOnOutOfMemoryError -XX:+UseSerialGC -XX:-UseTLAB -Xms64m -Xmx64m";
@@ -86,4 +87,51 @@ fn a_heap_that_has_filled_since_the_last_collection_costs_no_signal(jdk: Jdk) {
         .with(FRAGILE)
         .start("nearly-all-heap:6000 all-eden:150");
     app.assert_refuses("", 5, "its heap is full");
+}
+
+/// A JVM that has filled its heap with arrays of this length, and has a command for the next
+/// OutOfMemoryError. It gives the heap back when it is next spoken to.
+fn at_its_last_byte(java: Launch, options: &str, length: u32) -> App {
+    let java = java.with("-Xmx32m -XX:-UseGCOverheadLimit -XX:OnOutOfMemoryError=true");
+    let app = java.with(options).start("");
+    app.type_line(&format!("all-heap:{length}"));
+    app.await_log("heap is full");
+    app
+}
+
+on_jdks!(a_full_heap_is_seen_without_counters: 8, 11, 21, 27, next);
+fn a_full_heap_is_seen_without_counters(jdk: Jdk) {
+    for collector in ["Serial", "Parallel", "G1"] {
+        let options = format!("-XX:+Use{collector}GC -XX:-UsePerfData");
+        let app = at_its_last_byte(jdk.java(), &options, 1024);
+        assert_has(&app.rattach("analyze").stderr, "read its memory instead");
+        app.assert_refuses("", 5, "its heap is full");
+        assert!(!app.socket().exists(), "{collector}");
+    }
+}
+
+on_jdks!(regions_that_large_arrays_have_wasted_are_no_room: 8, 17, 27);
+fn regions_that_large_arrays_have_wasted_are_no_room(jdk: Jdk) {
+    let app = at_its_last_byte(jdk.java(), "-XX:+UseG1GC", 94_000);
+    let stats = app.rattach("stat --json").json();
+    assert!(stats["heap_used"].as_u64().unwrap() < 28 << 20, "{stats}");
+    app.assert_refuses("", 5, "its heap is full");
+}
+
+on_jdks!(a_heap_that_cannot_be_seen_is_judged_by_its_signs: 17, 25);
+fn a_heap_that_cannot_be_seen_is_judged_by_its_signs(jdk: Jdk) {
+    let hidden = "-XX:+UseSerialGC -XX:-UsePerfData";
+    let app = at_its_last_byte(unreadable(&jdk), hidden, 16);
+    app.assert_refuses("", 5, "the heap cannot be seen: collections took");
+    assert_has(&app.rattach("--signal threaddump").ok(), "Fixture.main");
+
+    let healthy = unreadable(&jdk).with(FRAGILE).with(hidden).start("");
+    healthy.assert_attaches("");
+}
+
+on_jdks!(a_full_old_generation_is_a_sign_if_eden_cannot_be_seen: 25);
+fn a_full_old_generation_is_a_sign_if_eden_cannot_be_seen(jdk: Jdk) {
+    let java = unreadable(&jdk).with(FRAGILE);
+    let app = java.start("nearly-all-heap:6000 all-eden:150");
+    app.assert_refuses("", 5, "its old generation is full");
 }
