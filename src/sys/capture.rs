@@ -26,6 +26,11 @@ pub struct Capture<'a> {
     /// The thread is not stopped if the int at this address is `busy_state`.
     pub state_address: u64,
     pub busy_state: u32,
+    pub copy: ThreadCopy<'a>,
+}
+
+/// The buffers for a thread's record and its stack.
+pub struct ThreadCopy<'a> {
     /// `record` is filled from this address.
     pub record_address: u64,
     pub record: &'a mut [u8],
@@ -35,7 +40,7 @@ pub struct Capture<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Captured {
+pub struct CapturedThread {
     pub registers: Registers,
     /// How much of the stack was copied: nothing, if the stack pointer is outside its range.
     pub stack_length: usize,
@@ -47,17 +52,18 @@ impl Capture<'_> {
     /// Fails with `EBUSY` if the thread is in its busy state, `EFAULT` if its memory cannot be
     /// read, `ETIMEDOUT` if it does not stop, `ECANCELED` if the helper was killed, and otherwise
     /// as ptrace does.
-    pub fn run(&mut self) -> nix::Result<Captured> {
+    pub fn run(&mut self) -> nix::Result<CapturedThread> {
         // SAFETY: `stop_and_copy` makes only system calls, does not recurse, and writes only to
         // buffers of bytes.
         unsafe { helper::run(HOLD_LIMIT, || self.stop_and_copy()) }
     }
 
-    fn stop_and_copy(&mut self) -> nix::Result<Captured> {
+    fn stop_and_copy(&mut self) -> nix::Result<CapturedThread> {
+        let memory = self.memory;
         let tracee = Tracee::seize(self.tid)?;
         // The look at the state comes last, to leave the thread the least time to change it.
         let mut state = [0; 4];
-        read(self.memory, self.state_address, &mut state)?;
+        read(memory, self.state_address, &mut state)?;
         if u32::from_ne_bytes(state) == self.busy_state {
             return Err(Errno::EBUSY);
         }
@@ -65,23 +71,34 @@ impl Capture<'_> {
         let stop = tracee.await_stop(STOP_TIMEOUT)?;
         let registers = tracee.registers()?;
         undo_interruption(&tracee, registers)?;
-        let copied = self.copy(registers.native_stack_pointer());
+        let copied = self
+            .copy
+            .fill(registers.native_stack_pointer(), |address, buffer| {
+                read(memory, address, buffer)
+            });
         tracee.detach(stop.signal)?;
-        Ok(Captured {
+        Ok(CapturedThread {
             registers,
             stack_length: copied?,
             stood: stop.last_seen_running.elapsed(),
         })
     }
+}
 
-    fn copy(&mut self, stack_pointer: u64) -> nix::Result<usize> {
-        read(self.memory, self.record_address, self.record)?;
+impl ThreadCopy<'_> {
+    /// Fills the buffers, and gives the length of the copy of the stack.
+    pub fn fill<E>(
+        &mut self,
+        stack_pointer: u64,
+        read: impl Fn(u64, &mut [u8]) -> Result<(), E>,
+    ) -> Result<usize, E> {
+        read(self.record_address, self.record)?;
         if !self.stack_range.contains(&stack_pointer) {
             return Ok(0);
         }
         let used = (self.stack_range.end - stack_pointer) as usize;
         let length = used.min(self.stack.len());
-        read(self.memory, stack_pointer, &mut self.stack[..length])?;
+        read(stack_pointer, &mut self.stack[..length])?;
         Ok(length)
     }
 }

@@ -8,7 +8,7 @@ use super::heap::Heap;
 use crate::memory::address::Address;
 use crate::memory::fault::{Failure, Fault};
 use crate::memory::heap::Objects;
-use crate::memory::source::CaptureRequest;
+use crate::memory::source::{CaptureRequest, ThreadCopy};
 use crate::memory::stack::{RootFinder, Running, Slot, StackCopy, StackRoots, Trust};
 use crate::memory::vm::Vm;
 
@@ -137,10 +137,12 @@ impl ThreadScanner<'_, '_> {
             nid: nid as u32,
             state_address: thread.plus(state_field.offset),
             native_state: tables.constant("_thread_in_native")? as u32,
-            record_address: thread,
-            record: &mut [],
-            stack_range: stack.clone(),
-            stack: &mut [],
+            copy: ThreadCopy {
+                record_address: thread,
+                record: &mut [],
+                stack_range: stack.clone(),
+                stack: &mut [],
+            },
         };
         let Ok(Some(mut captured)) = vm.source.capture_thread(request) else {
             if !is_in_java {

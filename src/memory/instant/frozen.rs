@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -143,19 +142,7 @@ impl Source for FrozenSource {
         let thread = self.threads.get(&request.nid).ok_or(Fault::ThreadEnded)?;
         let held = thread.held.as_ref().and_then(HeldThread::registers);
         let (registers, _) = held.ok_or(Fault::DidNotStop)?;
-        self.read(request.record_address, request.record)?;
-        let stack_pointer = registers.native_stack_pointer();
-        let mut stack_length = 0;
-        if request.stack_range.contains(&stack_pointer) {
-            let used = (request.stack_range.end - stack_pointer) as usize;
-            stack_length = used.min(request.stack.len());
-            self.read(stack_pointer, &mut request.stack[..stack_length])?;
-        }
-        Ok(Some(CapturedThread {
-            registers,
-            stack_length,
-            stood: Duration::ZERO,
-        }))
+        request.serve_from(self, registers, registers.native_stack_pointer())
     }
 
     fn vector_registers(&self, stack: Range<u64>) -> Vec<u64> {

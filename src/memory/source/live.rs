@@ -168,10 +168,7 @@ impl Source for LiveSource {
             memory: &self.memory,
             state_address: request.state_address,
             busy_state: request.native_state,
-            record_address: request.record_address,
-            record: request.record,
-            stack_range: request.stack_range,
-            stack: request.stack,
+            copy: request.copy,
         };
         let mut outcome = capture.run();
         if matches!(outcome, Err(Errno::EPERM)) {
@@ -180,11 +177,7 @@ impl Source for LiveSource {
             outcome = identity.run(|| capture.run()).unwrap_or(outcome);
         }
         match outcome {
-            Ok(captured) => Ok(Some(CapturedThread {
-                registers: captured.registers,
-                stack_length: captured.stack_length,
-                stood: captured.stood,
-            })),
+            Ok(captured) => Ok(Some(captured)),
             Err(Errno::EBUSY | Errno::ECANCELED) => Ok(None),
             Err(Errno::ESRCH) => Err(Fault::ThreadEnded),
             Err(Errno::EFAULT) => Err(Fault::Unmapped),

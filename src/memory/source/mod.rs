@@ -13,6 +13,7 @@ use std::time::Duration;
 use super::fault::Fault;
 use crate::error::Error;
 pub use crate::process::MappedFile;
+pub use crate::sys::capture::{CapturedThread, ThreadCopy};
 pub use crate::sys::registers::Registers;
 
 /// The memory and the threads of one JVM: a live process, a core file or a copy.
@@ -98,19 +99,23 @@ pub struct CaptureRequest<'a> {
     /// A live thread is not stopped while the int at `state_address` equals `native_state`.
     pub state_address: u64,
     pub native_state: u32,
-    /// The address of the `JavaThread`, from which `record` is filled.
-    pub record_address: u64,
-    pub record: &'a mut [u8],
-    /// `stack` is filled from the stack pointer on, as far as this range goes.
-    pub stack_range: Range<u64>,
-    pub stack: &'a mut [u8],
+    /// The record is the `JavaThread`.
+    pub copy: ThreadCopy<'a>,
 }
 
-#[derive(Clone, Copy)]
-pub struct CapturedThread {
-    pub registers: Registers,
-    /// How many bytes of the stack were copied: none, if the stack pointer is outside its range.
-    pub stack_length: usize,
-    /// How long the thread was held still at most.
-    pub stood: Duration,
+impl CaptureRequest<'_> {
+    /// Serves the request from a source in which the thread already holds still.
+    pub fn serve_from(
+        mut self,
+        source: &dyn Source,
+        registers: Registers,
+        stack_pointer: u64,
+    ) -> Result<Option<CapturedThread>, Fault> {
+        let read = |address, buffer: &mut [u8]| source.read(address, buffer);
+        Ok(Some(CapturedThread {
+            registers,
+            stack_length: self.copy.fill(stack_pointer, read)?,
+            stood: Duration::ZERO,
+        }))
+    }
 }

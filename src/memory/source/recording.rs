@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use super::{CaptureRequest, CapturedThread, MappedFile, Registers, Source};
+use super::{CaptureRequest, CapturedThread, MappedFile, Registers, Source, ThreadCopy};
 use crate::error::Error;
 use crate::memory::address::Address;
 use crate::memory::fault::Fault;
@@ -80,9 +79,12 @@ impl State {
     fn registers(&mut self, request: &mut CaptureRequest) -> Result<Registers, Fault> {
         if let Some(origin) = &self.origin {
             let for_origin = CaptureRequest {
-                record: request.record,
-                stack_range: request.stack_range.clone(),
-                stack: request.stack,
+                copy: ThreadCopy {
+                    record_address: request.copy.record_address,
+                    record: request.copy.record,
+                    stack_range: request.copy.stack_range.clone(),
+                    stack: request.copy.stack,
+                },
                 ..*request
             };
             if let Some(captured) = origin.capture_thread(for_origin)? {
@@ -127,19 +129,7 @@ impl Source for Recording {
 
     fn capture_thread(&self, mut request: CaptureRequest) -> Result<Option<CapturedThread>, Fault> {
         let registers = self.state().registers(&mut request)?;
-        self.read(request.record_address, request.record)?;
-        let sp = registers.native_stack_pointer();
-        let mut stack_length = 0;
-        if request.stack_range.contains(&sp) {
-            let used = (request.stack_range.end - sp) as usize;
-            stack_length = used.min(request.stack.len());
-            self.read(sp, &mut request.stack[..stack_length])?;
-        }
-        Ok(Some(CapturedThread {
-            registers,
-            stack_length,
-            stood: Duration::ZERO,
-        }))
+        request.serve_from(self, registers, registers.native_stack_pointer())
     }
 
     /// A recording has no list of threads, so it takes the memory's word for every nid.

@@ -7,7 +7,7 @@ use crate::memory::address::Address;
 use crate::memory::arch::{Arch, Cpu};
 use crate::memory::fault::{Failure, Fault};
 use crate::memory::layout::Field;
-use crate::memory::source::CaptureRequest;
+use crate::memory::source::{CaptureRequest, ThreadCopy};
 use crate::memory::stack::StackCopy;
 use crate::memory::vm::Vm;
 
@@ -208,10 +208,12 @@ impl<'a> Sampler<'a> {
             nid: sample.nid,
             state_address: sample.address.plus(self.state.offset),
             native_state: self.in_native as u32,
-            stack_range: self.stack_range(&sample.record),
-            stack: &mut self.stack_buffer,
-            record_address: sample.address,
-            record: &mut sample.record.0,
+            copy: ThreadCopy {
+                stack_range: self.stack_range(&sample.record),
+                stack: &mut self.stack_buffer,
+                record_address: sample.address,
+                record: &mut sample.record.0,
+            },
         };
         let Some(captured) = self.vm.source.capture_thread(request)? else {
             return Ok(None);

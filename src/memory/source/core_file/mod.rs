@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
@@ -215,19 +215,12 @@ impl Source for Arc<CoreSource> {
     }
 
     fn capture_thread(&self, request: CaptureRequest) -> Result<Option<CapturedThread>, Fault> {
-        let range = request.stack_range;
+        let range = &request.copy.stack_range;
         let (&sp, &registers) = match self.registers.range(range.start..).next() {
             Some(found @ (sp, _)) if range.contains(sp) => found,
             _ => return Err(Fault::ForeignStack),
         };
-        let stack_length = request.stack.len().min((range.end - sp) as usize);
-        self.read(sp, &mut request.stack[..stack_length])?;
-        self.read(request.record_address, request.record)?;
-        Ok(Some(CapturedThread {
-            registers,
-            stack_length,
-            stood: Duration::ZERO,
-        }))
+        request.serve_from(self, registers, sp)
     }
 
     fn vector_registers(&self, stack: Range<u64>) -> Vec<u64> {
