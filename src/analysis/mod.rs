@@ -59,6 +59,9 @@ pub struct Analysis {
     /// The fatal error, if the last dump is from the core of a JVM that crashed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash: Option<Crash>,
+    /// Who holds the memory, if there was a heap dump.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap: Option<Holders>,
     /// What these dumps cannot show.
     pub unchecked: Vec<String>,
     /// The deadlocks of the latest dump that has any.
@@ -160,6 +163,7 @@ impl Analyzer {
             vitals: seen.vitals().cloned(),
             findings: rules::apply(&seen, &deadlocks, &growing_pools),
             crash: last.snapshot.crash.clone(),
+            heap: None,
             unchecked: unchecked::of(&seen),
             deadlocks,
             blockers: blockers::of(&seen),

@@ -37,8 +37,8 @@ pub struct Cli {
 pub struct Global {
     /// Read a core file in place of a target
     ///
-    /// This works with threaddump, dumpheap, analyze and printflag, on a core from the kernel or
-    /// from gcore.
+    /// This works with threaddump, dumpheap, inspectheap --holders, analyze and printflag, on a
+    /// core from the kernel or from gcore.
     #[arg(long, value_name = "FILE")]
     pub core: Option<PathBuf>,
     /// With --core, look for the JVM's files under this directory
@@ -121,7 +121,8 @@ impl Cli {
             Some(_) if !self.command.reads_cores() => "this command does not work on a core",
             _ => return Ok(()),
         };
-        let hint = "run `rattach --core <FILE>` with threaddump, dumpheap, analyze or printflag";
+        let hint = "run `rattach --core <FILE>` with threaddump, dumpheap, inspectheap --holders, \
+            analyze or printflag";
         Err(Usage::new(problem, hint))
     }
 }

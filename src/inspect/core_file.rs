@@ -7,16 +7,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::forced::{reading_for, write_dump};
+use super::holders;
+use crate::analysis::Holders;
 use crate::attach::REPLY_TIMEOUT;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::{Error, Result};
 use crate::formats::flags::Flag;
 use crate::formats::thread_dump::{CORE_DURING_GC, CRASH, CUT_CORE};
 use crate::memory::{CoreSource, ForcedDump, Reader};
+use crate::options::Options;
 use crate::snapshot::Snapshot;
 use crate::sys::cancel::Cancel;
 use crate::sys::wait::Deadline;
-use crate::transfer::heap::{HeapDumpOptions, from_core};
+use crate::transfer::heap::{HeapDumpOptions, from_core, spool_dir};
 
 /// How to read a [`CoreFile`].
 #[derive(Clone, Debug, Default)]
@@ -99,6 +102,13 @@ impl CoreFile {
     /// The same to a writer, by way of a temporary file.
     pub fn dump_heap_to(&mut self, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
         from_core::to_writer(|file| self.write_heap_dump(file), out, options)
+    }
+
+    /// Finds the few objects that retain most of the heap, as [`find_holders`](crate::find_holders)
+    /// does in a file. The dump goes to a temporary file that has no name.
+    pub fn holders(&mut self) -> Result<Holders> {
+        let dump = from_core::to_unnamed_file(|file| self.write_heap_dump(file), &spool_dir())?;
+        holders::in_plain_file(&dump, &Options::default())
     }
 
     fn write_heap_dump(&mut self, out: &mut dyn Write) -> Result<()> {

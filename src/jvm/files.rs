@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::Jvm;
 use crate::analysis::Holders;
-use crate::attach::operations::Objects;
 #[cfg(feature = "bundle")]
 use crate::collect::{self, Bundle, CollectOptions};
 use crate::error::Result;
@@ -31,8 +30,11 @@ impl Jvm {
 
     /// Finds the few objects that retain most of the heap, as [`find_holders`](crate::find_holders)
     /// does in a file. The dump goes to a temporary file that has no name.
-    pub fn holders(&self, objects: Objects) -> Result<Holders> {
-        holders::in_jvm(self.client(), objects)
+    ///
+    /// It is made from memory, with the short pause, if that is possible. Otherwise the JVM writes
+    /// it, unless `options.force` is set. The options for the file have no effect.
+    pub fn holders(&self, options: HeapDumpOptions) -> Result<Holders> {
+        holders::in_jvm(self.client(), options)
     }
 
     /// Loads a `.jar` or `.so` agent from the caller's file system, or else from the JVM's.

@@ -21,6 +21,7 @@ struct Page<'a> {
     analysis: &'a Analysis,
     subject: &'a str,
     extent: String,
+    has_threads: bool,
     vitals: Vec<(&'static str, String)>,
     verdict: Option<&'static str>,
     looked_for: String,
@@ -62,6 +63,7 @@ impl Report<'_> {
             analysis: self.analysis,
             subject,
             extent: self.extent(),
+            has_threads: self.has_threads(),
             vitals: self
                 .analysis
                 .vitals

@@ -27,8 +27,16 @@ impl<'a> Report<'a> {
         Self { analysis }
     }
 
+    /// Whether there is more than a heap dump.
+    fn has_threads(&self) -> bool {
+        self.analysis.dumps > 0 || self.analysis.heap.is_none()
+    }
+
     /// What to say if nothing is wrong.
     fn verdict(&self) -> Option<&'static str> {
+        if !self.has_threads() {
+            return None;
+        }
         match self.analysis.findings.first() {
             None => Some("No findings."),
             Some(worst) if worst.severity == Severity::Note => {
@@ -71,6 +79,11 @@ impl<'a> Report<'a> {
     /// The size of the evidence, such as `3 dumps, 52 threads, Java 21`.
     fn extent(&self) -> String {
         let analysis = self.analysis;
+        if let Some(heap) = &analysis.heap
+            && !self.has_threads()
+        {
+            return holders::extent(heap);
+        }
         let dumps = count(analysis.dumps, "dump");
         let mut extent = format!("{dumps}, {}", count(analysis.threads, "thread"));
         if analysis.virtual_threads > 0 {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::{Report, escape_controls, vitals};
-use crate::analysis::{Analysis, Finding, Group, Pool, Severity, count, outline, pools};
+use super::{Report, escape_controls, holders, vitals};
+use crate::analysis::{
+    Analysis, Finding, FindingKind, Group, Pool, Severity, count, outline, pools,
+};
 use crate::snapshot::Thread;
 
 const FINDINGS_SHOWN: usize = 8;
@@ -52,6 +54,13 @@ impl Report<'_> {
             screen.end_paragraph();
         }
         screen.add_findings(&self.analysis.findings);
+        if let Some(heap) = &self.analysis.heap {
+            screen.lines.extend(holders::lines(heap));
+            if !self.has_threads() {
+                return screen.lines;
+            }
+            screen.end_paragraph();
+        }
         screen.add_caveats(self.analysis);
         screen.end_paragraph();
         screen.add_groups(&self.extent(), self.analysis);
@@ -75,6 +84,9 @@ struct Screen {
 
 impl Screen {
     fn add_findings(&mut self, findings: &[Finding]) {
+        // Holders have a table of their own.
+        let mut findings: Vec<_> = findings.iter().collect();
+        findings.retain(|finding| finding.kind != FindingKind::Holder);
         for finding in findings.iter().take(FINDINGS_SHOWN) {
             let emphasis = match finding.severity {
                 Severity::Problem => Emphasis::Alarm,

@@ -4,7 +4,7 @@ use super::Holder;
 use super::choice::Choice;
 use super::heap::Heap;
 use super::kinds::Role;
-use super::paths::{Path, path_beside, path_to, path_to_core};
+use super::paths::{Path, Step, path_beside, path_to, path_to_core};
 use super::route::Namer;
 use super::subject::LEAST_LINKS;
 use super::words::{grouped, size};
@@ -44,7 +44,9 @@ impl Explained {
         if let Some(main) = main
             && !heap.shape(choice.node).role.is_container()
         {
-            element_path = Some(path_to(heap, main.sample));
+            let path = path_to(heap, main.sample);
+            other_path = path_beside(heap, &path);
+            element_path = Some(path);
         }
         let mut example = None;
         if let Some(sample) = sample
@@ -77,8 +79,8 @@ impl Explained {
     /// The other paths, each with its label and whether it starts at a root.
     fn side_paths(&self) -> impl Iterator<Item = (&'static str, &Path, bool)> {
         let all = [
-            ("also held by", &self.other_path, true),
             ("one is held by", &self.element_path, true),
+            ("also held by", &self.other_path, true),
             ("inside one", &self.example, false),
             ("the class stays through", &self.class_path, true),
         ];
@@ -105,6 +107,13 @@ impl Explained {
             let route = namer.route(path, is_from_root);
             let way = route.leading_to(&subject.text, HOPS_IN_DETAIL);
             details.push(format!("{label}: {way}"));
+        }
+        // A class that an object dominates is one that could otherwise be unloaded.
+        let is_of_loader =
+            |step: &Step| matches!(namer.role(step.node), Role::Class | Role::Loader);
+        if self.example.iter().flatten().any(is_of_loader) {
+            details
+                .push("these keep class loaders alive, with all their classes and statics".into());
         }
         Holder {
             bytes: choice.bytes,

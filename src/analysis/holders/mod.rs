@@ -33,7 +33,7 @@ use serde::Serialize;
 
 pub(crate) use choice::LEAST_PERCENT;
 
-use super::{Finding, FindingKind, Severity};
+use super::{Analysis, Finding, FindingKind, Severity};
 use crate::formats::hprof::tags::sub_record::ROOT_THREAD_OBJECT;
 use crate::formats::hprof::{Reader, Source};
 use budget::Budget;
@@ -136,6 +136,19 @@ impl Holders {
             findings.push(finding);
         }
         findings
+    }
+}
+
+impl Analysis {
+    /// Adds the holders of the same JVM's heap, and their findings.
+    pub fn add_holders(&mut self, heap: Holders) {
+        // With a heap dump alone, nobody expects to hear of threads.
+        if self.dumps == 0 {
+            self.unchecked.clear();
+        }
+        self.findings.extend(heap.findings());
+        self.findings.sort_by_key(|finding| finding.severity);
+        self.heap = Some(heap);
     }
 }
 

@@ -125,7 +125,7 @@ impl Namer<'_> {
             return (format!("thread \"{name}\""), Some(name));
         }
         let mut frames = self.heap.catalog.trace(root.detail).rev();
-        match frames.find(|(class, _)| !is_jdk_code(class)) {
+        match frames.find(|(class, _)| !is_jdk_code(class) && !class.contains("$$Lambda")) {
             Some((class, method)) => (
                 format!("a thread that runs {}.{method}", short_name(&class)),
                 None,

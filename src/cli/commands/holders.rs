@@ -12,13 +12,16 @@ use crate::{Finding, Holders, report};
 pub struct Held {
     findings: Vec<Finding>,
     heap: Holders,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pause_millis: Option<u64>,
 }
 
 impl Held {
-    pub fn new(heap: Holders) -> Self {
+    pub fn new(heap: Holders, pause_millis: Option<u64>) -> Self {
         Self {
             findings: heap.findings(),
             heap,
+            pause_millis,
         }
     }
 }

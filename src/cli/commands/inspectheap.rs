@@ -7,10 +7,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::holders::{Held, volunteer_for_oom_killer};
-use crate::ClassUsage;
 use crate::cli::output::{Output, one_line};
 use crate::cli::printer::Printable;
 use crate::cli::{Context, args};
+use crate::{ClassUsage, HeapDumpOptions, Objects};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,9 +25,16 @@ pub struct Args {
     diff: Option<Duration>,
     /// Name the few objects that retain most of the heap, each with its path from a root
     ///
-    /// This takes a heap dump into a temporary file that has no name.
+    /// This takes a heap dump into a temporary file that has no name: as `dumpheap --force` does if
+    /// that is possible, and else by the JVM's own writer.
     #[arg(long, conflicts_with = "diff")]
     pub holders: bool,
+    /// With --holders, fail rather than let the JVM write the dump
+    #[arg(short = 'F', long, requires = "holders", conflicts_with = "all")]
+    force: bool,
+    /// With --holders, the longest pause for a dump from memory [default: 5s]
+    #[arg(long, value_name = "DUR", requires = "holders", value_parser = args::duration)]
+    max_pause: Option<Duration>,
 }
 
 #[derive(Serialize)]
@@ -50,11 +57,26 @@ impl Args {
 
     pub fn find_holders(&self, context: &Context) -> Result<Held> {
         volunteer_for_oom_killer();
-        let mut heap = context.jvm()?.holders(super::objects(self.all, context))?;
+        let usual = HeapDumpOptions::default();
+        let options = HeapDumpOptions {
+            objects: if self.all {
+                Objects::All
+            } else {
+                Objects::Live
+            },
+            force: self.force,
+            max_pause: self.max_pause.unwrap_or(usual.max_pause),
+            ..usual
+        };
+        let mut heap = match context.core()? {
+            Some(mut core) => core.holders()?,
+            None => context.jvm()?.holders(options)?,
+        };
         if let Some(top) = self.top {
             heap.holders.truncate(top);
         }
-        Ok(Held::new(heap))
+        context.console.clear_progress();
+        Ok(Held::new(heap, context.console.report_pause()))
     }
 
     pub fn run(&self, context: &Context) -> Result<Classes> {

@@ -96,10 +96,11 @@ pub enum Command {
 
 impl Command {
     pub fn reads_cores(&self) -> bool {
-        matches!(
-            self,
-            Self::ThreadDump(_) | Self::DumpHeap(_) | Self::Analyze(_) | Self::PrintFlag(_)
-        )
+        match self {
+            Self::ThreadDump(_) | Self::DumpHeap(_) | Self::Analyze(_) | Self::PrintFlag(_) => true,
+            Self::InspectHeap(args) => args.holders,
+            _ => false,
+        }
     }
 
     pub fn run(&self, context: &Context, printer: &mut Printer) -> Result<()> {

@@ -144,7 +144,7 @@ impl DumpFiles<'_> {
                 && self.bundles.contain(name)
                 && let Some(hook) = &mut self.heap_dump
             {
-                return hook(&mut content);
+                return hook(super::HeapDump::new(&mut content, file, true));
             }
             if self.bundles.is_other_file(name) {
                 return Ok(());

@@ -37,7 +37,28 @@ pub fn read_dumps(mut input: impl Read, mut each: impl FnMut(Snapshot)) -> io::R
     files.series.hand_on(files.each).map_err(|(_, cause)| cause)
 }
 
-pub(crate) type HeapDumpHook<'a> = &'a mut dyn FnMut(&mut dyn Read) -> io::Result<()>;
+pub(crate) type HeapDumpHook<'a> = &'a mut dyn FnMut(HeapDump) -> io::Result<()>;
+
+/// A heap dump among the inputs.
+pub(crate) struct HeapDump<'a> {
+    pub content: &'a mut dyn Read,
+    /// The same content, if that is a regular file.
+    pub file: Option<&'a File>,
+    /// When it was taken.
+    pub millis: u64,
+    pub is_in_bundle: bool,
+}
+
+impl<'a> HeapDump<'a> {
+    fn new(content: &'a mut Content, file: Option<&'a File>, is_in_bundle: bool) -> Self {
+        Self {
+            file: file.filter(|_| !content.was_gzipped),
+            millis: super::hprof::millis(content.start()),
+            content,
+            is_in_bundle,
+        }
+    }
+}
 
 /// Reads the dumps of several inputs as one series.
 pub(crate) struct DumpFiles<'a> {
@@ -125,7 +146,7 @@ impl<'a> DumpFiles<'a> {
         if content.is_heap_dump()
             && let Some(hook) = &mut self.heap_dump
         {
-            hook(&mut content)?;
+            hook(HeapDump::new(&mut content, file, false))?;
             return Ok(Found::Dumps);
         }
         if is_alone {

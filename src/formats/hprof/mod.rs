@@ -10,7 +10,7 @@ pub mod writer;
 
 pub use check::check;
 pub use classes::{ClassDump, Classes, Field, misfit};
-pub use reader::{Item, Place, Reader, Root, id_at, number};
+pub use reader::{Item, Place, Reader, Root, id_at, millis, number};
 pub use redact::{CopyError, Redacted};
 pub use tags::END_RECORD;
 pub use window::{Source, damaged};

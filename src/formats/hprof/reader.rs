@@ -260,6 +260,15 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The time in the header of a file that starts with these bytes.
+pub fn millis(start: &[u8]) -> u64 {
+    number(
+        start
+            .get(FILE_HEADER_BYTES - 8..FILE_HEADER_BYTES)
+            .unwrap_or_default(),
+    )
+}
+
 /// The id at an offset, where ids have 4 or 8 bytes.
 #[inline(always)]
 pub fn id_at(bytes: &[u8], offset: usize, id_bytes: usize) -> u64 {

@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 
 use super::export::export;
-use super::{HeapDumpOptions, room};
+use super::{HeapDumpOptions, spool_dir};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::sys::pending_file::PendingFile;
@@ -27,13 +27,11 @@ pub fn to_path(produce: impl Produce, path: &Path, options: HeapDumpOptions) -> 
 
 /// Goes by way of a file, so that `out` gets nothing unless the dump is whole.
 pub fn to_writer(produce: impl Produce, out: impl Write, options: HeapDumpOptions) -> Result<u64> {
-    let mut dirs = room::spool_dirs();
-    dirs.sort_by_key(|dir| File::open(dir).is_ok_and(room::is_in_memory));
-    let dump = to_unnamed_file(produce, &room::first_with(&dirs, 1)?)?;
+    let dump = to_unnamed_file(produce, &spool_dir())?;
     export(&dump, out, options, &Options::default())
 }
 
-fn to_unnamed_file(produce: impl Produce, dir: &Path) -> Result<File> {
+pub fn to_unnamed_file(produce: impl Produce, dir: &Path) -> Result<File> {
     let mut file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
     produce(&mut file)?;
     file.rewind().map_err(Error::Output)?;

@@ -1,7 +1,7 @@
 //! Reading memory. The JVM's own dump is the oracle.
 
 mod busy_locks;
-mod cores;
+pub mod cores;
 pub mod heap_dump;
 pub mod live_heap;
 mod moving_heap;

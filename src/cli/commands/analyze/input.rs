@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use super::heap::HeapDumps;
+use crate::cli::Context;
 use crate::cli::console::Console;
 use crate::cli::failure::Usage;
-use crate::formats::dump_files::{DumpFiles, PassedOver};
+use crate::formats::dump_files::{DumpFiles, HeapDump, PassedOver};
 use crate::{CoreFile, Error, Snapshot, ThreadDumpOptions};
 
 /// How many of the files that were passed over are named.
@@ -27,12 +29,17 @@ pub fn read_core(mut core: CoreFile, add: impl FnOnce(Snapshot)) -> Result<Strin
 
 pub fn read_files(
     paths: &[PathBuf],
-    console: &Console,
+    context: &Context,
+    heap_dumps: Option<&mut HeapDumps>,
     mut add: impl FnMut(Snapshot),
 ) -> Result<String> {
+    let mut keep = heap_dumps.map(|kept| |dump: HeapDump| kept.add(dump, &context.options()));
     let mut files = DumpFiles::new(&mut add);
+    if let Some(keep) = &mut keep {
+        files.heap_dump = Some(keep);
+    }
     let read = files.read(paths);
-    name_passed_over(&mut files.passed_over, console);
+    name_passed_over(&mut files.passed_over, &context.console);
     if let Err(Error::BadFile { path, .. }) = &read
         && let Ok(pid) = path.to_string_lossy().parse::<u32>()
     {

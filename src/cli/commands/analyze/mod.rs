@@ -1,5 +1,6 @@
 //! `analyze`: findings in the threads of a JVM, or in dumps from files.
 
+mod heap;
 mod input;
 mod result;
 
@@ -14,12 +15,13 @@ use crate::cli::failure::Usage;
 use crate::cli::{Context, args};
 use crate::sys::pending_file::PendingFile;
 use crate::{Analysis, AnalyzeOptions, Analyzer, Error, FoldedStacks, Jvm, Report, Snapshot};
+use heap::HeapDumps;
 use result::Analyzed;
 pub use result::style;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Dumps, logs or bundles, oldest first, in place of a target; - is stdin
+    /// Thread dumps, heap dumps, logs or bundles, oldest first, in place of a target; - is stdin
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Exit with 10 if there is a deadlock, and with 1 if one could have been missed
@@ -126,11 +128,15 @@ impl Args {
             each(&dump);
             analyzer.add(dump);
         };
+        let mut heap_dumps = HeapDumps::default();
+        let wanted = (!self.folded).then_some(&mut heap_dumps);
         let subject = match context.core()? {
             Some(core) => input::read_core(core, add)?,
-            None => input::read_files(&self.files, &context.console, add)?,
+            None => input::read_files(&self.files, context, wanted, add)?,
         };
-        Ok((analyzer.finish(), subject))
+        let mut analysis = analyzer.finish();
+        heap_dumps.add_holders_to(&mut analysis, context)?;
+        Ok((analysis, subject))
     }
 }
 
