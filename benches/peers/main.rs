@@ -10,11 +10,12 @@ mod commands;
 mod contest;
 mod forced_heap;
 mod heap;
+mod holders;
 mod library;
 mod measure;
 mod table;
 
-const GROUPS: [(&str, fn()); 13] = [
+const GROUPS: [(&str, fn()); 15] = [
     ("attach", commands::attach),
     ("commands", commands::each_command),
     ("dumps", commands::dumps),
@@ -23,6 +24,8 @@ const GROUPS: [(&str, fn()); 13] = [
     ("heap-force-200m", forced_heap::small_heap),
     ("heap-force-2g", forced_heap::large_heap),
     ("heap-force-zookeeper", forced_heap::zookeeper),
+    ("holders", holders::holders),
+    ("gzip", holders::gzip),
     ("pauses", heap::pauses),
     ("analysis", analysis::files),
     ("force", commands::force),
