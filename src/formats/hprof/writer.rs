@@ -71,11 +71,21 @@ fn record_header(tag: u8, length: u32) -> [u8; RECORD_HEADER_BYTES] {
     [tag, 0, 0, 0, 0, a, b, c, d]
 }
 
+/// Puts bytes at the start of `out`, and gives the rest. Unlike `copy_from_slice`, this is no call
+/// in a build that is optimised for size.
 #[inline(always)]
-fn object_header(out: &mut [u8], tag: u8, id: u64) {
-    out[0] = tag;
-    out[1..9].copy_from_slice(&id.to_be_bytes());
-    out[9..13].copy_from_slice(&EMPTY_TRACE.to_be_bytes());
+pub fn put<const N: usize>(out: &mut [u8], bytes: [u8; N]) -> &mut [u8] {
+    let (first, rest) = out.split_first_chunk_mut().expect("room for the value");
+    *first = bytes;
+    rest
+}
+
+#[inline(always)]
+fn object_header(out: &mut [u8], tag: u8, id: u64) -> &mut [u8] {
+    put(
+        put(put(out, [tag]), id.to_be_bytes()),
+        EMPTY_TRACE.to_be_bytes(),
+    )
 }
 
 impl<'a> Writer<'a> {
@@ -85,7 +95,7 @@ impl<'a> Writer<'a> {
             .duration_since(SystemTime::UNIX_EPOCH)
             .unwrap_or_default();
         let millis = (age.as_millis() as u64).to_be_bytes();
-        writer.put(&[MAGIC, b"2\0", &(ID_BYTES as u32).to_be_bytes(), &millis].concat())?;
+        writer.append(&[MAGIC, b"2\0", &(ID_BYTES as u32).to_be_bytes(), &millis].concat())?;
         Ok(writer)
     }
 
@@ -106,7 +116,7 @@ impl<'a> Writer<'a> {
 
     pub fn finish(mut self) -> io::Result<()> {
         self.close_segment();
-        self.put(&END_RECORD)?;
+        self.append(&END_RECORD)?;
         self.suspend()
     }
 
@@ -149,10 +159,9 @@ impl<'a> Writer<'a> {
             Root::Thread { thread, trace } => (sub_record::ROOT_THREAD_OBJECT, pair(thread, trace)),
         };
         let out = self.sub_record(if detail.is_some() { 17 } else { 9 })?;
-        out[0] = tag;
-        out[1..9].copy_from_slice(&object.to_be_bytes());
+        let out = put(put(out, [tag]), object.to_be_bytes());
         if let Some(detail) = detail {
-            out[9..].copy_from_slice(&detail.to_be_bytes());
+            put(out, detail.to_be_bytes());
         }
         Ok(())
     }
@@ -194,11 +203,11 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     pub fn instance(&mut self, id: u64, class: u64, value_bytes: u32) -> io::Result<&mut [u8]> {
         let out = self.sub_record(INSTANCE_HEADER_BYTES + value_bytes as usize)?;
-        let (header, values) = out.split_at_mut(INSTANCE_HEADER_BYTES);
-        object_header(header, sub_record::INSTANCE_DUMP, id);
-        header[13..21].copy_from_slice(&class.to_be_bytes());
-        header[21..].copy_from_slice(&value_bytes.to_be_bytes());
-        Ok(values)
+        let out = object_header(out, sub_record::INSTANCE_DUMP, id);
+        Ok(put(
+            put(out, class.to_be_bytes()),
+            value_bytes.to_be_bytes(),
+        ))
     }
 
     /// Writes an array. `fill` is given the index of an element, and room for it and for some that
@@ -220,15 +229,14 @@ impl<'a> Writer<'a> {
             true => self.own_segment(total, header_bytes)?,
             false => self.sub_record(total)?,
         };
-        let (header, elements) = out.split_at_mut(header_bytes);
-        header[13..17].copy_from_slice(&(length as u32).to_be_bytes());
-        if element == BasicType::Object {
-            object_header(header, sub_record::OBJECT_ARRAY_DUMP, id);
-            header[17..25].copy_from_slice(&class.to_be_bytes());
+        let count = (length as u32).to_be_bytes();
+        let elements = if element == BasicType::Object {
+            let out = object_header(out, sub_record::OBJECT_ARRAY_DUMP, id);
+            put(put(out, count), class.to_be_bytes())
         } else {
-            object_header(header, sub_record::PRIMITIVE_ARRAY_DUMP, id);
-            header[17] = element as u8;
-        }
+            let out = object_header(out, sub_record::PRIMITIVE_ARRAY_DUMP, id);
+            put(put(out, count), [element as u8])
+        };
         if !is_long {
             fill(0, elements);
             return Ok(());
@@ -243,7 +251,7 @@ impl<'a> Writer<'a> {
     /// Begins a segment with one sub-record of `total` bytes, and gives room for the first few.
     fn own_segment(&mut self, total: usize, first_bytes: usize) -> io::Result<&mut [u8]> {
         self.close_segment();
-        self.put(&record_header(record::HEAP_DUMP_SEGMENT, total as u32))?;
+        self.append(&record_header(record::HEAP_DUMP_SEGMENT, total as u32))?;
         self.room(first_bytes)
     }
 
@@ -276,14 +284,14 @@ impl<'a> Writer<'a> {
     fn record(&mut self, tag: u8, parts: &[&[u8]]) -> io::Result<()> {
         self.close_segment();
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        self.put(&record_header(tag, length as u32))?;
+        self.append(&record_header(tag, length as u32))?;
         for part in parts {
-            self.put(part)?;
+            self.append(part)?;
         }
         Ok(())
     }
 
-    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.room(bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }

@@ -138,6 +138,10 @@ impl<'a> Heap<'a> {
         self.object_in(address, self.image.bytes_from(address))
     }
 
+    pub fn kind_at(&self, address: u64) -> Option<Kind> {
+        Some(self.object(address)?.class.shape.kind)
+    }
+
     /// The object at the start of `rest`, if it has a loaded class, has not been moved, and fits.
     #[inline(always)]
     pub fn object_in<'s>(&'s self, address: u64, rest: &'s [u8]) -> Option<Object<'s>> {

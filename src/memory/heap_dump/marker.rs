@@ -98,12 +98,6 @@ impl<'a> Marker<'a> {
         Ok(self.marks.contains(root))
     }
 
-    /// Marks an object whose fields may not have been set yet, and its class.
-    pub fn mark_alone(&mut self, object: &Object) -> Result<bool, Failure> {
-        let is_sound = !self.overlaps(object.address) && self.try_mark(object.class.mirror)?;
-        Ok(is_sound && self.marks.insert(object.address).is_some())
-    }
-
     /// Whether the object at this address shares bytes with another that is marked.
     fn overlaps(&self, address: u64) -> bool {
         let Some(object) = self.heap.object(address) else {

@@ -10,7 +10,9 @@
 mod bitmap;
 mod classes;
 mod doubtful;
+mod encoder;
 mod globals;
+mod handle_area;
 mod heap;
 mod image;
 mod marker;
@@ -20,6 +22,7 @@ mod reach;
 mod shape;
 mod threads;
 mod traces;
+mod types;
 
 use std::io::Write;
 use std::time::SystemTime;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::doubtful::Tlab;
 use super::globals::add_handle_blocks;
+use super::handle_area;
 use super::heap::Heap;
 use crate::memory::address::Address;
 use crate::memory::fault::{Failure, Fault};
@@ -18,15 +19,17 @@ pub const NO_FRAME: u32 = u32::MAX;
 const LARGEST_STACK: u64 = 1 << 30;
 const STACK_STEP: u64 = 1 << 20;
 const BASE_BYTES: u64 = 64 << 10;
+/// The tables of JDK 25 lack the result of a call into the VM. It lies this many words after
+/// `_vframe_array_last` (javaThread.hpp).
+const VM_RESULT_SLOT: i64 = 3;
 const THREAD_OBJECT: &str = "JavaThread::_threadObj|Thread::_threadObj";
 const MOUNTED: &str = "JavaThread::_vthread";
-const OTHER_OOPS: [&str; 7] = [
+const OTHER_OOPS: [&str; 6] = [
     MOUNTED,
     "JavaThread::_jvmti_vthread",
     "JavaThread::_scopedValueCache",
     "JavaThread::_exception_oop",
     "JavaThread::_pending_async_exception",
-    "JavaThread::_vm_result",
     "ThreadShadow::_pending_exception",
 ];
 
@@ -190,6 +193,26 @@ impl ThreadScanner<'_, '_> {
         };
         for names in OTHER_OOPS {
             add(self.oop(thread, names)?, NO_FRAME, Trust::Probable);
+        }
+        let neighbour = thread.plus(self.vm.tables.offset("JavaThread::_vframe_array_last")?);
+        add(
+            self.vm.memory.word(neighbour.slot(VM_RESULT_SLOT))?,
+            NO_FRAME,
+            Trust::Doubtful,
+        );
+        match handle_area::read(self.vm, thread) {
+            Ok(Some(objects)) => {
+                for object in objects {
+                    add(object, NO_FRAME, Trust::Doubtful);
+                }
+            }
+            _ if is_running => {}
+            _ => {
+                return Err(Failure::no_heap_dump(
+                    self.vm,
+                    "the handles of a thread have an unknown layout",
+                ));
+            }
         }
         let active = self.vm.get(
             thread,

@@ -3,9 +3,12 @@
 //! What is certain is marked first. Most doubtful words then lead to objects that are marked
 //! already, and the others are looked at one by one.
 
+mod candidates;
+mod chunks;
+
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::bitmap::Bitmap;
 use super::classes::Loader;
@@ -58,6 +61,7 @@ pub struct Reachable<'a> {
     unreached_loaders: Vec<&'a Loader>,
     /// How many frames have had their classes made candidates.
     rooted_frames: usize,
+    unfinished: HashSet<u64>,
 }
 
 impl<'a> Reachable<'a> {
@@ -82,6 +86,7 @@ impl<'a> Reachable<'a> {
             owned_chunks: Bitmap::new(&heap.image.span),
             unreached_loaders: heap.table.loaders.iter().collect(),
             rooted_frames: 0,
+            unfinished: HashSet::default(),
         };
         for handle in global_handles(vm)? {
             if heap.image.span.contains(&handle.object) {
@@ -118,13 +123,7 @@ impl<'a> Reachable<'a> {
             let mut thread = scanner.read(address)?;
             tlabs.extend(Some(thread.tlab).filter(|tlab| tlab.start != 0));
             self.marker.mark(thread.object)?;
-            let is_virtual_thread =
-                |object: super::heap::Object| object.class.shape.kind == Kind::VirtualThread;
-            if self
-                .heap
-                .object(thread.mounted)
-                .is_some_and(is_virtual_thread)
-            {
+            if self.heap.kind_at(thread.mounted) == Some(Kind::VirtualThread) {
                 self.marker.mark(thread.mounted)?;
                 let frames = thread.stack.split_off_mounted();
                 self.mounted.insert(thread.mounted, Box::new(frames));
@@ -230,111 +229,5 @@ impl<'a> Reachable<'a> {
             });
         }
         self.rooted_frames = self.traces.frames.len();
-    }
-
-    /// Reads the virtual threads and chunks that have been reached, and tells whether there were
-    /// any.
-    fn add_frames_on_heap(&mut self, names: &mut Names) -> Result<bool, Failure> {
-        let has_any = !self.marker.virtual_threads.is_empty() || !self.marker.chunks.is_empty();
-        while let Some(object) = self.marker.virtual_threads.pop() {
-            self.marker.check()?;
-            let on_stack = self.mounted.remove(&object);
-            let mut stack = on_stack.as_deref().cloned().unwrap_or_default();
-            self.add_chunks_of(object, &mut stack)?;
-            // One without frames has not started, or has ended.
-            if on_stack.is_some() || !stack.frames.is_empty() || !stack.slots.is_empty() {
-                let serial = self.add_thread(object, &stack, true, names)?;
-                self.threads[serial as usize - 1].on_stack = on_stack;
-            }
-        }
-        // These are of continuations that the application uses itself.
-        while self.marker.virtual_threads.is_empty()
-            && let Some(chunk) = self.marker.chunks.pop()
-        {
-            if self.owned_chunks.contains(chunk) {
-                continue;
-            }
-            let mut stack = StackRoots::default();
-            self.finder.add_chunk(chunk, &mut stack)?;
-            for slot in stack.slots {
-                self.add_slot(slot, Root::Unknown)?;
-                if slot.trust != Trust::Stray {
-                    self.roots.push((Root::Unknown, slot.value));
-                }
-            }
-        }
-        Ok(has_any)
-    }
-
-    fn add_chunks_of(
-        &mut self,
-        virtual_thread: u64,
-        stack: &mut StackRoots,
-    ) -> Result<(), Failure> {
-        let objects = self.objects;
-        let mut chunk = self.heap.tail_chunk(objects, virtual_thread)?;
-        let mut seen = foldhash::HashSet::default();
-        while self.marker.marks.contains(chunk)
-            && self
-                .heap
-                .object(chunk)
-                .is_some_and(|found| found.class.shape.kind == Kind::StackChunk)
-            && seen.insert(chunk)
-        {
-            self.owned_chunks.insert(chunk);
-            self.finder.add_chunk(chunk, stack)?;
-            chunk = objects.reference(chunk, "parent")?;
-        }
-        Ok(())
-    }
-
-    /// All that a thread's frames hold. Those on the heap are read again, since they may be many.
-    pub fn take_stack(&mut self, index: usize) -> Result<StackRoots, Failure> {
-        let thread = &mut self.threads[index];
-        let mut stack = *thread.on_stack.take().unwrap_or_default();
-        if thread.is_virtual {
-            let object = thread.object;
-            self.add_chunks_of(object, &mut stack)?;
-        }
-        Ok(stack)
-    }
-
-    fn try_candidates(&mut self, locator: &mut Locator<'a>) -> Result<(), Failure> {
-        let mut candidates = std::mem::take(&mut self.candidates);
-        candidates.sort_by_key(|candidate| (candidate.slot.trust, candidate.slot.value));
-        for Candidate { slot, root } in candidates {
-            if self.marker.marks.contains(slot.value) {
-                continue;
-            }
-            self.marker.check()?;
-            let Some(object) = locator.object_around(slot.value, &self.marker.marks) else {
-                continue;
-            };
-            // A compiled loop may keep only a pointer to the present element.
-            let is_derived = object.address != slot.value;
-            let is_array = matches!(object.class.shape.kind, Kind::Array(_));
-            if is_derived && !(is_array && slot.trust == Trust::Running)
-                || self.marker.marks.contains(object.address)
-            {
-                continue;
-            }
-            let mut is_marked = self.marker.try_mark(object.address)?;
-            if !is_marked && locator.may_be_unfinished(&object) {
-                is_marked = self.marker.mark_alone(&object)?;
-                self.heap.for_each_reference(&object, |value| {
-                    let slot = Slot {
-                        value,
-                        trust: Trust::Stray,
-                        ..slot
-                    };
-                    self.candidates
-                        .extend(is_marked.then_some(Candidate { slot, root }));
-                });
-            }
-            if is_marked && (is_derived || slot.trust == Trust::Stray) {
-                self.roots.push((root, object.address));
-            }
-        }
-        Ok(())
     }
 }
