@@ -8,6 +8,8 @@ mod as_root {
     use serde_json::{Value, json};
 
     use crate::collect::unpack;
+    use crate::forced::heap_dump::assert_jhat_reads;
+    use crate::harness::hprof::Hprof;
     use crate::harness::*;
     use crate::watch::Watch;
 
@@ -119,10 +121,16 @@ mod as_root {
         while_writing(&client, || {
             let dump = server.rattach("dumpheap heap.hprof --json").json();
             assert!(dump["bytes"].as_u64().unwrap() > 1 << 20);
-            let forced = server
-                .rattach("dumpheap --force forced.hprof --json")
-                .json();
-            assert!(forced["bytes"].as_u64().unwrap() > 1 << 20);
+            server.rattach("dumpheap --force forced.hprof").ok();
+            assert_jhat_reads(&server.sandbox, "forced.hprof");
+            let forced = Hprof::parse(&server.sandbox.read("forced.hprof"));
+            forced.assert_closed();
+            assert!(
+                forced
+                    .instances_of("org/apache/zookeeper/server/DataNode")
+                    .len()
+                    > 10
+            );
             server.rattach("collect -o busy.tar.gz").ok();
             let watch = Watch::of(&server, "--max 1");
             server.stop();

@@ -3,8 +3,9 @@
 //! `PROPTEST_CASES` sets the number of cases, and `JAVA_TOOL_OPTIONS` can choose a collector.
 
 use std::cell::RefCell;
+use std::io::Cursor;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -18,6 +19,7 @@ use crate::memory::address::words;
 use crate::memory::pages::PAGE_SIZE;
 use crate::memory::source::Source;
 use crate::memory::source::recording::Recording;
+use crate::sys::cancel::Cancel;
 
 const MOST_ALLOCATED_BYTES: u64 = 128 << 20;
 const LONGEST_CASE: Duration = Duration::from_secs(90);
@@ -49,11 +51,20 @@ struct Damage {
     changes: Vec<(Index, Change)>,
 }
 
+/// Which pages are damaged, and so what is read.
+#[derive(Clone, Copy, Debug)]
+enum Part {
+    /// The symbols, tables and flags, which a new reader reads.
+    Opening,
+    /// The pages that a lasting reader reads for each thread dump.
+    Threads,
+    /// The objects, the classes and the roots.
+    Heap,
+}
+
 #[derive(Clone, Debug)]
 struct Case {
-    /// Whether the symbols, tables and flags are damaged and read again. Otherwise the damage is
-    /// to the pages that a lasting reader reads for each dump.
-    reopens: bool,
+    part: Part,
     damage: Vec<Damage>,
 }
 
@@ -82,11 +93,10 @@ fn change() -> impl Strategy<Value = Change> {
     ]
 }
 
-fn case() -> impl Strategy<Value = Case> {
+fn case(part: impl Strategy<Value = Part>) -> impl Strategy<Value = Case> {
     let changes = vec((any::<Index>(), change()), 1..48);
     let damage = (any::<Index>(), changes).prop_map(|(page, changes)| Damage { page, changes });
-    let reopens = proptest::bool::weighted(0.15);
-    (reopens, vec(damage, 1..12)).prop_map(|(reopens, damage)| Case { reopens, damage })
+    (part, vec(damage, 1..12)).prop_map(|(part, damage)| Case { part, damage })
 }
 
 /// A recorded page as it was before any damage.
@@ -100,6 +110,7 @@ struct Victim {
     lasting_reader: RefCell<Reader>,
     opening_pages: Vec<Page>,
     dump_pages: Vec<Page>,
+    heap_pages: Vec<Page>,
 }
 
 impl Victim {
@@ -111,27 +122,35 @@ impl Victim {
         let opening = recording.page_addresses();
         reader.thread_dump(deadline()).unwrap();
         reader.properties(deadline()).unwrap();
-        recording.finish();
         let mut dump = recording.page_addresses();
+        dump_heap(&mut reader).unwrap();
+        recording.finish();
+        let mut heap = recording.page_addresses();
+        heap.retain(|address| !opening.contains(address));
         dump.retain(|address| !opening.contains(address));
         Self {
             opening_pages: read_pages(&recording, &opening),
             dump_pages: read_pages(&recording, &dump),
+            heap_pages: read_pages(&recording, &heap),
             lasting_reader: RefCell::new(reader),
             recording,
         }
     }
 
     fn try_case(&self, case: &Case) -> Result<(), TestCaseError> {
-        let pages = if case.reopens {
-            &self.opening_pages
-        } else {
-            &self.dump_pages
+        let pages = match case.part {
+            Part::Opening => &self.opening_pages,
+            Part::Threads => &self.dump_pages,
+            Part::Heap => &self.heap_pages,
         };
         let _repair = self.inflict(&case.damage, pages);
         let mut errors = Vec::new();
         let allocated = allocation_counter::measure(|| {
-            if !case.reopens {
+            if let Part::Heap = case.part {
+                errors.extend(dump_heap(&mut self.lasting_reader.borrow_mut()).err());
+                return;
+            }
+            if let Part::Threads = case.part {
                 let mut reader = self.lasting_reader.borrow_mut();
                 errors = read_threads(&mut reader);
                 errors.extend(reader.properties(deadline()).err());
@@ -141,13 +160,20 @@ impl Victim {
                 Ok(mut reader) => {
                     errors = read_threads(&mut reader);
                     errors.extend(reader.flags(deadline()).err());
+                    errors.extend(dump_heap(&mut reader).err());
                 }
                 Err(error) => errors.push(error),
             }
         });
         prop_assert!(allocated.bytes_max < MOST_ALLOCATED_BYTES, "{allocated:?}");
         for error in errors {
-            prop_assert!(matches!(error, Error::UnknownLayout { .. }), "{error}");
+            prop_assert!(
+                matches!(
+                    error,
+                    Error::UnknownLayout { .. } | Error::NoHeapDump { .. }
+                ),
+                "{error}"
+            );
         }
         Ok(())
     }
@@ -225,14 +251,40 @@ fn read_threads(reader: &mut Reader) -> Vec<Error> {
     errors
 }
 
+/// Whatever is written without an error is a whole dump.
+fn dump_heap(reader: &mut Reader) -> Result<(), Error> {
+    let mut dump = Vec::new();
+    reader.write_heap_dump(
+        &mut dump,
+        SystemTime::UNIX_EPOCH,
+        &Cancel::new(),
+        deadline(),
+    )?;
+    crate::formats::hprof::check(Cursor::new(dump)).map(drop)
+}
+
 #[test]
 fn corrupt_memory_gives_an_answer_or_an_error() {
+    run_cases(
+        1,
+        || prop_oneof![3 => Just(Part::Opening), 17 => Just(Part::Threads)],
+    );
+}
+
+#[test]
+fn a_corrupt_heap_gives_a_dump_or_an_error() {
+    // A case takes longer, so there are fewer.
+    run_cases(8, || Just(Part::Heap));
+}
+
+fn run_cases<S: Strategy<Value = Part> + 'static>(divisor: u32, part: fn() -> S) {
     let victim = Victim::record();
     // The cases run on a thread of their own, so that one that never ends fails the test.
     let (progress, watchdog) = mpsc::channel();
     let cases = std::thread::spawn(move || {
-        let mut runner = TestRunner::new(crate::formats::seeded());
-        runner.run(&case(), |case| {
+        let mut config = crate::formats::seeded();
+        config.cases = config.cases.div_ceil(divisor);
+        TestRunner::new(config).run(&case(part()), |case| {
             progress.send(()).unwrap();
             victim.try_case(&case)
         })

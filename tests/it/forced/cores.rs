@@ -240,6 +240,7 @@ fn a_kernel_core_from_within_a_collection_says_so(jdk: Jdk) {
     assert_has(&on_core(&app, "threaddump").ok(), "taken during a GC");
     assert_has(&on_core(&app, "analyze").ok(), "taken during a GC");
     on_core(&app, "analyze --check").fails(1, "no deadlock was looked for");
+    on_core(&app, "dumpheap heap.hprof").fails(5, "in the middle of a garbage collection");
 }
 
 on_jdks!(a_cut_or_foreign_kernel_core_is_explained: 21);

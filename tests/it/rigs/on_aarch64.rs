@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::guest::Guest;
 use super::image::Image;
 use super::machine::{AARCH64, AARCH64_WITH_PAC, Architecture, Machine, add_jdk};
+use crate::forced::heap_dump::oracle::assert_same_graph;
 use crate::forced::live_heap::assert_rings_are_whole;
 use crate::forced::virtual_threads::{CARRIERS, assert_equals_oracle_through};
 use crate::forced::{SCENES, assert_agrees_through, frames_of, threads_in, waiting};
+use crate::harness::hprof::Hprof;
 use crate::harness::*;
 
 const AT_USUAL_PRIORITY: &str = r#"sh -c 'renice -n 15 -p $$ && exec "$@"' -"#;
@@ -51,13 +53,21 @@ fn fill(image: &Image, version: u32) {
         );
     }
 
-    let mut build_host = Command::new("aarch64-linux-gnu-gcc");
-    build_host.arg(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/fixtures/native/host.c"
-    ));
-    build_host.arg("-o").arg(image.path("/work/lib/myserver"));
-    assert!(build_host.status().unwrap().success());
+    for (source, options, output) in [
+        ("host.c", &[][..], "myserver"),
+        ("handles.c", &["-shared", "-fPIC"], "libhandles.so"),
+    ] {
+        let mut build = Command::new("aarch64-linux-gnu-gcc");
+        build.arg(format!(
+            "{}/fixtures/native/{source}",
+            env!("CARGO_MANIFEST_DIR")
+        ));
+        build
+            .args(options)
+            .arg("-o")
+            .arg(image.path(format!("/work/lib/{output}")));
+        assert!(build.status().unwrap().success());
+    }
 }
 
 fn boot(architecture: &Architecture, version: u32) -> Machine {
@@ -330,4 +340,30 @@ fn a_core_is_read_on_the_host() {
     let methods = methods_of(doomed);
     assert_eq!(methods.last(), Some(&"java.lang.Thread.run"), "{doomed}");
     assert_has(methods[0], "Unsafe.putInt");
+}
+
+/// The JVM's own dump comes first, since the kernel's core is its end.
+fn a_heap_dump_of_a_core_equals_the_jvms(machine: &Machine, options: &str, scenes: &str) {
+    let only_the_fixture = "-XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Graphs::*'";
+    let options = format!("{options} -Xbatch {only_the_fixture} -XX:ReservedCodeCacheSize=16m");
+    let app = start(machine, &options, scenes);
+    rattach_on(&app, "dumpheap own.hprof").ok();
+    machine.run(&format!("kill -ABRT {}", app.pid)).ok();
+    machine.until(&format!("test -e core && ! test -e /proc/{}", app.pid));
+    let own = Hprof::parse(&fs::read(machine.take_out("own.hprof")).unwrap());
+    let core = machine.take_out("core");
+    let line = format!("rattach --core {} --root root dumpheap -", core.display());
+    assert_same_graph(&Hprof::parse(&machine.sandbox.run(&line).ok_bytes()), &own);
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn the_heap_of_jdk11() {
+    a_heap_dump_of_a_core_equals_the_jvms(&boot(&AARCH64, 11), C1, "graph");
+}
+
+#[test]
+#[ignore = "needs qemu"]
+fn the_heap_of_jdk27() {
+    a_heap_dump_of_a_core_equals_the_jvms(&boot(&AARCH64, 27), C2, "graph virtual-graph");
 }
