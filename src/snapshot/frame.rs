@@ -16,7 +16,9 @@ const JDK_PACKAGES: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
 
 /// Whether a class or a method, named with its package, belongs to the JDK.
 pub(crate) fn is_jdk_code(name: &str) -> bool {
-    JDK_PACKAGES.iter().any(|package| name.starts_with(package))
+    let initial = name.as_bytes().first();
+    let is_in = |package: &&str| package.as_bytes().first() == initial && name.starts_with(package);
+    JDK_PACKAGES.iter().any(is_in)
 }
 
 /// The hasher behind every stored hash. There is one per process, so that frames and stacks from
@@ -27,7 +29,7 @@ pub(super) static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::def
 ///
 /// A frame is cheap to clone and to hash. It is serialised as the dump printed it, and `Display`
 /// leaves out the module.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
 pub struct Frame(Arc<Parts>);
 
 /// Where in its source a [`Frame`] is.
@@ -89,21 +91,27 @@ impl Frame {
             module: inner_start..inner_start + module.map_or(0, str::len),
             location: location_start..text.len() - 1,
         };
-        Self::with_layout(text.into(), layout)
+        Self::with_layout(&text, layout, Self::hash_of(text.as_bytes()))
     }
 
     /// Reads a frame in HotSpot's notation, `a.B.c(module/B.java:1)`, or in that of
     /// `StackTraceElement`, `loader/module/a.B.c(B.java:1)`. A part that is missing is empty.
     pub fn parse(text: &str) -> Self {
-        Self::with_layout(text.into(), Layout::of(text))
+        Self::parse_hashed(text, Self::hash_of(text.as_bytes()))
     }
 
-    fn with_layout(text: Box<str>, layout: Layout) -> Self {
+    /// Reads a frame whose [`Frame::hash_of`] is known already.
+    pub(crate) fn parse_hashed(text: &str, hash: u64) -> Self {
+        Self::with_layout(text, Layout::of(text), hash)
+    }
+
+    /// The text is copied last, because reading a copy that has just been made stalls the CPU.
+    fn with_layout(text: &str, layout: Layout, hash: u64) -> Self {
         let location = &text[layout.location.clone()];
         let (file, line) = file_and_line(location);
         let method = &text[layout.class.start..layout.method_name.end];
         Self(Arc::new(Parts {
-            hash: Self::hash_of(text.as_bytes()),
+            hash,
             is_native: location == NATIVE_METHOD,
             is_jdk: is_jdk_code(method),
             file: Span::from(layout.location.start..layout.location.start + file.len()),
@@ -112,7 +120,7 @@ impl Frame {
             method_name: layout.method_name.into(),
             module: layout.module.into(),
             location: layout.location.into(),
-            text,
+            text: text.into(),
         }))
     }
 
@@ -210,6 +218,13 @@ impl From<Range<usize>> for Span {
             start: range.start.try_into().unwrap_or(u32::MAX),
             end: range.end.try_into().unwrap_or(u32::MAX),
         }
+    }
+}
+
+impl PartialEq for Frame {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
     }
 }
 

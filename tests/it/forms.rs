@@ -144,6 +144,16 @@ fn lines_that_were_joined_or_wrapped_are_put_right() {
 }
 
 #[test]
+fn any_part_of_the_jvms_report_shows_its_deadlock() {
+    let report = sample("deadlock-section-markdown.txt");
+    let (waits, stacks) = report.split_at(report.find("# Java stack").unwrap());
+    let with_threads = waits.to_owned() + &sample("headerless-complete.txt");
+    for part in [&waits[waits.find('"').unwrap()..], stacks, &with_threads] {
+        assert_eq!(summary(part), summary(&report), "{part}");
+    }
+}
+
+#[test]
 fn dumps_without_a_banner_are_told_apart() {
     for name in DEADLOCKED_TEXTS {
         let series = format!("2026-03-01 10:00:00\n{}\n", sample(name)).repeat(3);
@@ -180,6 +190,7 @@ fn check_passes_only_a_whole_dump_whose_locks_were_read() {
     let healthy = sample("headerless-complete.txt").replace("locked <0x0", "locked <0x1");
     run(&healthy, "--check").ok();
     let deadlocked = sample("headerless-complete.txt");
+    let excerpt = sample("dropwizard.txt").replace("id=12 state", "id=13 state");
     let ownerless = sample("jconsole.txt")
         .replace(" owned by: ", " # ")
         .replace("- locked", "#");
@@ -200,6 +211,7 @@ fn check_passes_only_a_whole_dump_whose_locks_were_read() {
             sample("hazelcast.txt").replace("lock=", "guard "),
             "does not show the locks",
         ),
+        (excerpt, "not clear which thread owns"),
         (ownerless, "could not be read"),
         (sample("paper-watchdog.txt"), "does not show the locks"),
         (

@@ -52,6 +52,11 @@ impl Style {
         matches!(self, Self::HotSpot | Self::Json | Self::List)
     }
 
+    /// Whether threads come and go while the dump is written.
+    pub fn is_taken_on_the_run(self) -> bool {
+        matches!(self, Self::Plain | Self::Json)
+    }
+
     pub fn is_labelled(self) -> bool {
         use Style::*;
         matches!(self, Hadoop | Console | Watchdog | HotThreads | Traces)
@@ -95,6 +100,10 @@ impl Header {
     pub fn find(line: &str) -> Option<(usize, Self)> {
         let parse_at = |start: usize| Some((start, Self::parse(line[start..].trim_end())?));
         let quote = line.find('"')?;
+        // Every such header has an id, and most lines of a log end here.
+        if !(line.contains("d=") || line.contains(" t@") || line.contains(" #")) {
+            return None;
+        }
         // The plain style has the thread's id before its name.
         if let Some(space) = line[..quote].rfind(" #")
             && let Some(found) = parse_at(space + 1)
@@ -116,8 +125,8 @@ impl Header {
     /// A quoted name and anything else. Only the lines that follow show that it is a header.
     pub fn of_unknown_style(line: &str) -> Option<Self> {
         let (name, rest) = name_and_fields(line.strip_prefix('"')?)?;
-        // A colon follows a key in JSON, and a name in the JVM's report of deadlocks.
-        if rest.trim_start().starts_with(':') && state_in(rest).is_none() {
+        // A key in JSON has its value after the colon.
+        if rest.trim_start().starts_with(": ") && state_in(rest).is_none() {
             return None;
         }
         let mut header = Self::new(Style::Other, name);

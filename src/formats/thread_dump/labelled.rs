@@ -24,13 +24,16 @@ const DETAILS: &[&str] = &[
 
 /// A header somewhere in a line, and where it starts.
 pub fn find_header(line: &str) -> Option<(usize, Header)> {
-    if let Some(start) = line.find("Name: ")
+    // `contains` is much quicker than the searches that give a position.
+    if line.contains("Name: ")
+        && let Some(start) = line.find("Name: ")
         && (start == 0 || line[..start].ends_with(' '))
     {
         let name = &line[start + "Name: ".len()..];
         return Some((start, Header::new(Style::Console, name)));
     }
-    if let Some((before, name)) = line.split_once("Current Thread: ") {
+    if line.contains("Current Thread: ")
+ && let Some((before, name)) = line.split_once("Current Thread: ") {
         return Some((before.len(), Header::new(Style::Watchdog, name)));
     }
     if let Some(name) = line.strip_suffix('\'') {

@@ -90,21 +90,19 @@ impl Prefix {
         let mut at = 0;
         while let Some(&expected) = self.shape.get(at) {
             // A time or a counter may have any digits, and any padding before them.
-            let is_in_run = match expected {
-                b'0'..=b'9' if !self.names_replica(at) => u8::is_ascii_digit,
-                b' ' => u8::is_ascii_whitespace,
-                _ => {
-                    line = line.strip_prefix(&[expected])?;
-                    at += 1;
-                    continue;
-                }
+            let is_number = expected.is_ascii_digit() && !self.names_replica(at);
+            let (found, wanted) = if is_number {
+                (digits_in(line), digits_in(&self.shape[at..]))
+            } else if expected == b' ' {
+                (blanks_in(line), blanks_in(&self.shape[at..]))
+            } else {
+                (usize::from(line.first() == Some(&expected)), 1)
             };
-            let length = run_length(line, is_in_run);
-            if length == 0 {
+            if found == 0 {
                 return None;
             }
-            line = &line[length..];
-            at += run_length(&self.shape[at..], is_in_run);
+            line = &line[found..];
+            at += wanted;
         }
         Some(line.strip_prefix(b" ").unwrap_or(line))
     }
@@ -115,8 +113,18 @@ impl Prefix {
     }
 }
 
-fn run_length(bytes: &[u8], is_in_run: fn(&u8) -> bool) -> usize {
-    bytes.iter().take_while(|byte| is_in_run(byte)).count()
+/// The number of digits with which `bytes` begins.
+#[inline(always)]
+fn digits_in(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while let Some(b'0'..=b'9') = bytes.get(length) {
+        length += 1;
+    }
+    length
+}
+
+fn blanks_in(bytes: &[u8]) -> usize {
+    bytes.len() - bytes.trim_ascii_start().len()
 }
 
 /// Removes indentation, which syslog writes as `#011` and others as `\t`, and the sign of a heading.

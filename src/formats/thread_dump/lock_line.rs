@@ -1,5 +1,6 @@
 //! A lock and its owner, in each of the ways in which dumps word them.
 
+use crate::formats::starts_with_any;
 use crate::snapshot::LockRelation;
 
 pub struct LockLine<'a> {
@@ -16,7 +17,7 @@ pub struct Owner {
     pub name: Option<String>,
 }
 
-/// How a lock's line begins, in any case. The first entry that matches counts.
+/// How a lock's line begins. The first entry that matches counts.
 const RELATIONS: &[(&str, LockRelation)] = &[
     ("locked synchronizer ", LockRelation::Holds),
     ("locked ", LockRelation::Holds),
@@ -36,6 +37,7 @@ const RELATIONS: &[(&str, LockRelation)] = &[
     ("on ", LockRelation::WaitsOn),
 ];
 const BEFORE_OWNER: [&str; 3] = ["owned by", "Owned by", "owner "];
+const NOBODY: &[&str] = &["<unowned>", "<unknown>", "null", "\"null\""];
 const LOCK_WORDS: [&str; 9] = [
     "lock", "locked", "locks", "blocked", "parking", "monitor", "owned", "held", "holding",
 ];
@@ -43,9 +45,14 @@ const LOCK_WORDS: [&str; 9] = [
 impl<'a> LockLine<'a> {
     /// Reads a line that says in words how the thread relates to the lock.
     pub fn parse(line: &'a str) -> Option<Self> {
+        let bytes = line.as_bytes();
+        let initial = bytes.first()?.to_ascii_lowercase();
         for (words, relation) in RELATIONS {
-            let start = line.as_bytes().get(..words.len()).unwrap_or_default();
-            if start == words.as_bytes() || start.eq_ignore_ascii_case(words.as_bytes()) {
+            if words.as_bytes()[0] != initial {
+                continue;
+            }
+            // Only the first letter may be a capital.
+            if bytes[1..].starts_with(&words.as_bytes()[1..]) {
                 let object = line[words.len()..].trim_start_matches([':', ' ']);
                 return Self::of(*relation, object);
             }
@@ -98,11 +105,13 @@ impl<'a> LockLine<'a> {
 fn by_address(text: &str) -> Option<(&str, &str, &str)> {
     let (id, rest) = split_hex_number(text.strip_prefix('<')?)?;
     let rest = rest.strip_prefix('>')?.trim_start();
-    let class = rest.strip_prefix("(a ");
-    let (class, rest) = class
-        .and_then(|class| class.split_once(')'))
-        .unwrap_or(("", rest));
-    Some((id, class, rest))
+    if let [b'(', b'a', b' ', class @ ..] = rest.as_bytes()
+        && let Some(length) = memchr::memchr(b')', class)
+    {
+        let (class, rest) = rest["(a ".len()..].split_at(length);
+        return Some((id, class, &rest[1..]));
+    }
+    Some((id, "", rest))
 }
 
 /// The id and the class in `a.B@1f`, and what follows them.
@@ -116,7 +125,8 @@ fn by_hash(text: &str) -> Option<(&str, &str, &str)> {
 
 fn split_hex_number(text: &str) -> Option<(&str, &str)> {
     let digits = text.strip_prefix("0x").unwrap_or(text);
-    let length = digits.bytes().take_while(u8::is_ascii_hexdigit).count();
+    let length = digits.bytes().position(|byte| !byte.is_ascii_hexdigit());
+    let length = length.unwrap_or(digits.len());
     let (number, rest) = text.split_at(text.len() - digits.len() + length);
     let goes_on = rest.starts_with(|next: char| next.is_alphanumeric() || next == '.');
     (length > 0 && !goes_on).then_some((number, rest))
@@ -157,7 +167,8 @@ impl Owner {
         let (_, owner) = BEFORE_OWNER
             .iter()
             .find_map(|words| text.split_once(words))?;
-        Some(Self::parse(owner.trim_start_matches([':', ' '])))
+        let owner = owner.trim_start_matches([':', ' ']);
+        (!starts_with_any(owner, NOBODY)).then(|| Self::parse(owner))
     }
 
     /// Reads `"name" Id=7`, `"name" t@7`, `name, id=7`, `#7` or a name alone.

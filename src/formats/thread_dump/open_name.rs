@@ -1,8 +1,10 @@
 //! A header whose name has line breaks. Only its last line shows that it is one.
 
+use super::deadlock_report::WAITS;
 use super::header::Header;
 use super::stack_line::StackLine;
 use super::{BANNER, lines};
+use crate::formats::starts_with_any;
 
 /// How far a thread's name may reach.
 const LINE_LIMIT: usize = 64;
@@ -21,6 +23,8 @@ pub enum Outcome {
     Closed(Header),
     /// The first line was a whole header, of an unknown style, and this line belongs under it.
     WasWhole(Header),
+    /// The first line named a waiter in a report of deadlocks that has lost its heading.
+    WasWaiter,
     /// The line begins something else, so the earlier ones were no name.
     NoName,
 }
@@ -35,6 +39,9 @@ impl OpenName {
 
     pub fn add(&mut self, raw: &[u8], line: &str) -> Outcome {
         let trimmed = lines::trim(line);
+        if self.text.trim_end().ends_with("\":") && starts_with_any(trimmed, WAITS) {
+            return Outcome::WasWaiter;
+        }
         if let Some(header) = self.as_wrapped(trimmed) {
             return Outcome::Closed(header);
         }

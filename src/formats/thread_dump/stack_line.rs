@@ -50,23 +50,29 @@ const DETAILS: &[&str] = &[
 /// What HotSpot says of a lock that it has optimised away, or has no reference to.
 const NO_LOCK: [&str; 3] = ["eliminated", "<no object reference", "scalar replaced"];
 /// What a word processor or Markdown makes of the dash before a lock.
-const BULLETS: [&str; 4] = ["- ", "* ", "• ", "– "];
+const BULLETS: [&str; 3] = ["* ", "• ", "– "];
 
 impl<'a> StackLine<'a> {
     /// Reads a line whose indentation has been removed.
     pub fn parse(line: &'a str) -> Option<Self> {
-        if let Some(frame) = line.strip_prefix("at ") {
-            Self::frame(frame)
-        } else if line.starts_with(['"', '#']) {
-            None
-        } else if let Some(item) = BULLETS.iter().find_map(|bullet| line.strip_prefix(bullet)) {
-            Some(Self::item(item.trim_start()))
-        } else if let Some(state) = line.strip_prefix(STATE_LABEL) {
+        // The most common lines come first.
+        match line.as_bytes() {
+            [b'a', b't', b' ', ..] => Self::frame(&line["at ".len()..]),
+            [b'-', b' ', ..] => Some(Self::item(line["- ".len()..].trim_start())),
+            [b'"' | b'#' | b'0'..=b'9' | b'[', ..] => None,
+            _ => Self::parse_rare(line),
+        }
+    }
+
+    fn parse_rare(line: &'a str) -> Option<Self> {
+        if let Some(state) = line.strip_prefix(STATE_LABEL) {
             Some(Self::state(state))
         } else if starts_with_any(line, SYNCHRONIZER_HEADINGS) {
             Some(Self::Synchronizers)
         } else if is_bare_frame(line) {
             Some(Self::Frame(line))
+        } else if let Some(item) = BULLETS.iter().find_map(|bullet| line.strip_prefix(bullet)) {
+            Some(Self::item(item.trim_start()))
         } else if let Some(id) = line.strip_prefix("Carrying virtual thread #") {
             Some(Self::Carrying(id.parse().ok()))
         } else if line.starts_with("Mounted virtual thread") {
@@ -107,7 +113,9 @@ impl<'a> StackLine<'a> {
 
     /// Reads what follows a dash: a lock, or a frame from a debugger.
     fn item(item: &'a str) -> Self {
-        if let Some(lock) = LockLine::parse(item) {
+        if item == "None" {
+            Self::Detail
+        } else if let Some(lock) = LockLine::parse(item) {
             Self::Lock(lock)
         } else if let Some((call, place)) = item.split_once(" @bci=") {
             Self::debugger_frame(call, place)

@@ -31,6 +31,8 @@ impl Builder {
     /// has come just before it.
     pub fn arrival(&mut self, header: &Header, follows_time: bool) -> Arrival {
         self.end_thread();
+        // A report without stacks may be followed by those of its threads.
+        self.is_report_alone &= !self.is_empty();
         let styles_are_known = self.style != Style::Other && header.style != Style::Other;
         if self.has_ended || self.is_report_alone || styles_are_known && self.style != header.style
         {

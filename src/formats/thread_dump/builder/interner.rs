@@ -1,5 +1,6 @@
 //! Keeping each distinct frame, stack and class name of a dump once.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -16,7 +17,8 @@ pub struct Interner {
     frames: Vec<Frame>,
     /// The frames by half of their hash. The table is then small, and grows without reading them.
     frame_ids: HashMap<u32, FrameId>,
-    stacks: HashMap<Box<[FrameId]>, Stack>,
+    /// The stacks by the hash of their frames' ids.
+    stacks: HashMap<u64, Stack>,
     classes: HashMap<Box<str>, Arc<str>>,
 }
 
@@ -33,10 +35,10 @@ impl Interner {
         if let Some(id) = self.known_frame(text, hash) {
             return Some(id);
         }
-        let is_plain = text.is_ascii()
-            && text.ends_with(b")")
-            && memchr::memchr3(b'&', b'\\', b'"', text).is_none()
-            && memchr::memchr(b'(', text).is_some_and(|open| !text[..open].contains(&b' '));
+        let first_sign = memchr::memchr2(b'(', b' ', text).map(|at| text[at]);
+        let is_plain = first_sign == Some(b'(')
+            && text.last() == Some(&b')')
+            && memchr::memchr3(b'&', b'\\', b'"', text).is_none();
         let text = str::from_utf8(text).ok().filter(|_| is_plain)?;
         Some(self.new_frame(text, hash, usage))
     }
@@ -61,18 +63,21 @@ impl Interner {
         usage.keep_frame(text);
         let id = self.frames.len() as FrameId;
         self.frame_ids.insert(hash as u32, id);
-        self.frames.push(Frame::parse(text));
+        self.frames.push(Frame::parse_hashed(text, hash));
         id
     }
 
     pub fn stack(&mut self, ids: &[FrameId], usage: &mut Usage) -> Stack {
-        if let Some(known) = self.stacks.get(ids) {
+        let hash = self.stacks.hasher().hash_one(ids);
+        let frames = ids.iter().map(|&id| &self.frames[id as usize]);
+        if let Some(known) = self.stacks.get(&hash)
+            && known.iter().eq(frames.clone())
+        {
             return known.clone();
         }
         usage.keep_stack(ids.len());
-        let frame = |&id: &FrameId| self.frames[id as usize].clone();
-        let stack: Stack = ids.iter().map(frame).collect();
-        self.stacks.insert(ids.into(), stack.clone());
+        let stack: Stack = frames.cloned().collect();
+        self.stacks.insert(hash, stack.clone());
         stack
     }
 

@@ -91,20 +91,16 @@ impl Builder {
             if !held.insert(lock.id.clone()) {
                 continue;
             }
-            if let Some(id) = owner.id.filter(|_| !by_id.is_empty()) {
-                if let Some(&index) = by_id.get(&id) {
-                    threads[index].locks.push(lock);
-                }
-                continue;
-            }
             let name = owner.name.unwrap_or_default();
-            match by_name.get(&name) {
-                Some(&Some(index)) => threads[index].locks.push(lock),
-                Some(None) => {
-                    let reason = format!("an owner is called \"{name}\", as several threads are");
-                    self.snapshot.unread_locks.get_or_insert(reason);
-                }
-                None => {}
+            let index = match owner.id.filter(|_| !by_id.is_empty()) {
+                Some(id) => by_id.get(&id).copied(),
+                None => by_name.get(&name).copied().flatten(),
+            };
+            if let Some(index) = index {
+                threads[index].locks.push(lock);
+            } else if !self.style.is_taken_on_the_run() {
+                let reason = format!("it is not clear which thread owns {lock}");
+                self.snapshot.unread_locks.get_or_insert(reason);
             }
         }
     }
@@ -137,19 +133,20 @@ impl Builder {
         }
         let threads = &self.snapshot.threads;
         let has_locks = threads.iter().any(|thread| !thread.locks.is_empty());
-        // The JVM itself names every lock that it can, and reports any cycle after its end marker.
-        let is_jvms_own = matches!(self.style, Style::HotSpot | Style::Plain | Style::Json);
-        if is_jvms_own && (self.style != Style::HotSpot || self.is_from_debugger)
-            || is_jvms_own && self.has_ended && (has_locks || self.has_banner && shows_owners)
-        {
+        let is_hotspots = self.style == Style::HotSpot;
+        // The JVM reports any cycle after its end marker.
+        let has_jvms_verdict = is_hotspots && self.has_ended && (has_locks || shows_owners);
+        if has_jvms_verdict || self.is_from_debugger || self.style.is_taken_on_the_run() {
             return None;
         }
 
+        let has_held_locks = threads.iter().flat_map(|thread| &thread.locks).any(Lock::is_held);
         let mut held = None;
         let mut ownerless = None;
         for thread in threads {
             let Some(lock) = thread.locks.first().filter(|lock| !lock.is_held()) else {
-                if !(is_jvms_own && has_locks) && is_kept_out(thread) {
+                // HotSpot has no line for a lock that is the JVM's own.
+if !(is_hotspots && has_locks) && is_kept_out(thread) {
                     let name = thread.label();
                     return Some(format!(
                         "the dump does not say which lock \"{name}\" waits for"
@@ -160,14 +157,13 @@ impl Builder {
             if !lock.is_contended() || lock.relation == LockRelation::AwaitsClass {
                 continue;
             }
-            let held = held.get_or_insert_with(|| held_ids(threads));
             let would_show_owner = match lock.relation {
                 LockRelation::ParksOn => shows_owners,
-                _ => !held.is_empty(),
+                _ => has_held_locks,
             };
             // A cycle takes two locks.
             if !would_show_owner
-                && !held.contains(&*lock.id)
+                && !held.get_or_insert_with(|| held_ids(threads)).contains(&*lock.id)
                 && *ownerless.get_or_insert(&lock.id) != &lock.id
             {
                 return Some("the dump does not say who owns those that are waited for".into());

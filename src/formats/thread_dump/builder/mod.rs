@@ -187,13 +187,12 @@ impl Builder {
                 self.is_from_debugger = true;
                 self.add_frame(&text);
             }
-            StackLine::State(..) if open.has_state_line && !self.stack.is_empty() => {
+            StackLine::State(..) if !self.stack.is_empty() && open.carrier_frames.is_none() => {
                 // These lines belong to a thread whose header has been lost.
                 self.saw_lost_header();
             }
             StackLine::State(state, lock) => {
                 open.thread.state = state;
-                open.has_state_line = true;
                 if let Some(lock) = lock {
                     self.add_lock(lock, Some(0));
                 }

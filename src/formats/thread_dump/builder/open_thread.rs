@@ -14,7 +14,6 @@ pub struct OpenThread {
     pub lists_oldest_monitor_first: bool,
     /// How many frames belong to the carrier, once the mounted thread's have begun.
     pub carrier_frames: Option<usize>,
-    pub has_state_line: bool,
     pub is_ignored: bool,
     /// How many of the frames are the thread's stack, if more follow.
     pub kept_frames: Option<usize>,

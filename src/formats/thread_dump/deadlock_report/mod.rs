@@ -15,6 +15,12 @@ use dump_threads::DumpThreads;
 
 /// How the report of each cycle begins.
 pub const REPORT_START: &str = "Found one Java-level deadlock";
+/// How the line begins that says what a thread in the report waits for.
+pub const WAITS: &[&str] = &[
+    "waiting to lock monitor ",
+    "waiting to lock Monitor@",
+    "waiting for ownable ",
+];
 
 #[derive(Default)]
 pub struct DeadlockReport {

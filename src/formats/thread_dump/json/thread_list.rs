@@ -43,7 +43,7 @@ pub fn start_in(line: &[u8]) -> Option<usize> {
         return Some(0);
     }
     // A list that is all in one line may follow a log's prefix.
-    let is_one_line = trimmed.ends_with(b"]}") || trimmed.ends_with(b"}]");
+    let is_one_line = matches!(trimmed, [.., b']', b'}'] | [.., b'}', b']']);
     is_one_line.then(|| memchr::memchr(b'{', line))?
 }
 

@@ -9,6 +9,7 @@ mod wrapped;
 use std::io;
 
 use super::builder::Builder;
+use super::deadlock_report::REPORT_START;
 use super::header::Style;
 use super::json::{Progress, dump_to_file, thread_list};
 use super::lines::{self, Prefix};
@@ -108,13 +109,20 @@ impl<F: FnMut(Snapshot)> Reader<F> {
     /// The fast path: nine lines in ten are frames, and the dump has had most of them before.
     #[inline(always)]
     fn take_plain_frame(&mut self, raw: &[u8]) -> bool {
-        let frame = raw.strip_prefix(b"\tat ");
-        let Some(frame) = frame.or_else(|| raw.strip_prefix(b"    at ")) else {
+        if self.open_name.is_some() {
             return false;
-        };
-        self.open_name.is_none()
-            && !self.prefix.is_on_every_line
-            && self.dump.add_plain_frame(frame)
+        }
+        let mut line = raw;
+        if self.prefix.is_on_every_line {
+            line = self.prefix.strip(raw).unwrap_or_default();
+        }
+        match line {
+            [b'\t', b'a', b't', b' ', frame @ ..]
+            | [b' ', b' ', b' ', b' ', b'a', b't', b' ', frame @ ..] => {
+                self.dump.add_plain_frame(frame)
+            }
+            _ => false,
+        }
     }
 
     fn take_other_line(&mut self, raw: &[u8]) -> bool {
@@ -152,6 +160,12 @@ impl<F: FnMut(Snapshot)> Reader<F> {
                     is_in_name = true;
                 }
                 Outcome::WasWhole(header) => self.begin_thread(header),
+                Outcome::WasWaiter => {
+                    let raw_lines = std::mem::take(&mut name.raw_lines);
+                    self.dump.take_report_line(REPORT_START);
+                    self.reread(&raw_lines);
+                    return self.take_restored_line(raw);
+                }
                 Outcome::NoName => {
                     self.give_up_name();
                     return self.take_restored_line(raw);
@@ -192,8 +206,13 @@ impl<F: FnMut(Snapshot)> Reader<F> {
             // The first line can only matter as a banner. It must not end the thread before it.
             self.take_mark(&name.raw_lines[0]);
         }
+        self.reread(&name.raw_lines[1..]);
+    }
+
+    fn reread(&mut self, raw_lines: &[Vec<u8>]) {
+        self.open_name = None;
         self.is_rereading = true;
-        for raw in &name.raw_lines[1..] {
+        for raw in raw_lines {
             self.take_restored_line(raw);
         }
         self.is_rereading = false;

@@ -19,7 +19,7 @@ struct Record {
 
 /// The message in a line of a JSON log.
 pub fn from_record(line: &[u8]) -> Option<String> {
-    if !line.starts_with(b"{") || !line.ends_with(b"}") {
+    if !matches!(line, [b'{', .., b'}']) {
         return None;
     }
     let record: Record = serde_json::from_slice(line).ok()?;

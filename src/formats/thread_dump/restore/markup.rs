@@ -44,10 +44,9 @@ pub fn from_markup(line: &[u8]) -> Option<String> {
 /// A quick test that nearly every line of a dump fails.
 fn may_have_markup(line: &[u8]) -> bool {
     let [latin, punctuation] = TYPOGRAPHY;
-    matches!(line, [b'<', ..] | [.., b'>'])
+    matches!(line, [b'<', ..] | [.., b'>' | b'`'])
         || memchr::memchr3(b'&', ESCAPE, b'\\', line).is_some()
         || memchr::memchr3(latin, punctuation, b'*', line).is_some()
-        || line.ends_with(b"`")
 }
 
 fn outside_quotes(line: &str, change: impl Fn(&str) -> String) -> String {

@@ -1,5 +1,9 @@
 //! A dump whose lines have run together, as they do in a paragraph of Markdown or HTML.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use crate::formats::text;
 
 /// No shorter line holds a header and a frame.
@@ -31,10 +35,9 @@ pub fn from_paragraph(line: &[u8]) -> Option<String> {
         return None;
     }
     let after_name = &line[memchr::memchr(b'"', line)?..];
-    // A header has one bracket at most, in "Object.wait()", and ends in no frame or owner.
-    if !matches!(line.trim_ascii_end(), [.., b')' | b'"']) {
-        memchr::memchr_iter(b'(', after_name).nth(1)?;
-    }
+    static FINDERS: LazyLock<[Finder; 3]> =
+        LazyLock::new(|| [" at ", "\tat ", "which is held"].map(Finder::new));
+    FINDERS.iter().find_map(|finder| finder.find(after_name))?;
 
     let line = text(line);
     let mut lines = String::with_capacity(line.len());
