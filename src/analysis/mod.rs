@@ -56,7 +56,7 @@ pub struct Analysis {
     pub vitals: Option<Vitals>,
     /// What is wrong, and then what is worth knowing. A healthy server has only notes here.
     pub findings: Vec<Finding>,
-    /// The fatal error, if the last dump is from the core of a JVM that crashed.
+    /// The latest fatal error that a core or an `hs_err` file shows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash: Option<Crash>,
     /// Who holds the memory, if there was a heap dump.
@@ -101,6 +101,7 @@ pub struct Analyzer {
     steps: Vec<Step>,
     deadlocks: Vec<Deadlock>,
     growth: Growth,
+    crashes: rules::crash::Crashes,
 }
 
 impl Analyzer {
@@ -121,10 +122,21 @@ impl Analyzer {
 
     /// Adds a dump that was taken `gap` after the one before it.
     pub(crate) fn add_after(&mut self, snapshot: Snapshot, gap: Option<Duration>) {
-        self.dumps += 1;
-        self.incomplete |= snapshot.incomplete;
-        self.growth.add(&snapshot);
         let mut now = Moment::of(snapshot, &self.app);
+        self.crashes.add(&now);
+        // A crash report has one stack only, so it stands for the threads only until a dump comes.
+        if self.last.snapshot.is_crash_report {
+            *self = Self {
+                app: std::mem::take(&mut self.app),
+                crashes: std::mem::take(&mut self.crashes),
+                ..Self::default()
+            };
+        } else if now.snapshot.is_crash_report && self.dumps > 0 {
+            return;
+        }
+        self.dumps += 1;
+        self.incomplete |= now.snapshot.incomplete;
+        self.growth.add(&now.snapshot);
         now.follow(&self.last, gap);
         let deadlocks = deadlocks::in_graph(&now.graph, &now.snapshot, &self.app, self.dumps);
         if !deadlocks.is_empty() {
@@ -161,8 +173,8 @@ impl Analyzer {
             incomplete: self.incomplete,
             from_memory: is_from_memory(&last.snapshot),
             vitals: seen.vitals().cloned(),
-            findings: rules::apply(&seen, &deadlocks, &growing_pools),
-            crash: last.snapshot.crash.clone(),
+            findings: rules::apply(&seen, &self.crashes, &deadlocks, &growing_pools),
+            crash: self.crashes.latest(),
             heap: None,
             unchecked: unchecked::of(&seen),
             deadlocks,

@@ -26,6 +26,8 @@ pub fn of(seen: &Observations) -> Vec<String> {
         .map(|reason| format!("locks: {reason}"));
     if let Some(unread) = &unread {
         gaps.push(unread.as_str());
+    } else if snapshot.is_crash_report {
+        gaps.push("locks and the other threads: a crash report has one stack only");
     } else if snapshot.during_gc {
         gaps.push("locks, and the names of some threads: the core was taken during a GC");
     } else if !coverage.monitors {

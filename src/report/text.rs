@@ -164,10 +164,12 @@ impl Screen {
         let mut names = pools(programs);
         names.extend(pools(jvms));
         let names = Pool::list_up_to(&names, IDLE_POOLS);
-        self.plain(&format!(
-            "{:6}  idle, or the JVM's own: {names}",
-            idle.len()
-        ));
+        let what = if analysis.last.is_crash_report {
+            "without a stack"
+        } else {
+            "idle, or the JVM's own"
+        };
+        self.plain(&format!("{:6}  {what}: {names}", idle.len()));
     }
 
     fn end_paragraph(&mut self) {

@@ -44,6 +44,8 @@ pub struct Snapshot {
     pub reported_deadlocks: Vec<Vec<String>>,
     /// The fatal error, if the dump is from a core or an `hs_err` file.
     pub crash: Option<Crash>,
+    /// Whether it is from an `hs_err` file, which has no stack but that of the thread that crashed.
+    pub is_crash_report: bool,
     /// Whether the dump is from a core that was taken while a collection was moving objects.
     pub during_gc: bool,
     /// The vital signs of the time up to this dump, if they were taken.

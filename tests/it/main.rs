@@ -13,6 +13,7 @@ mod analysis;
 mod collect;
 mod command_line;
 mod counters;
+mod crash_reports;
 mod discovery;
 mod dump_collections;
 mod dump_files;

@@ -1,7 +1,7 @@
 //! The rules that draw findings from what was observed, a file for each.
 
 mod borrowers;
-mod crash;
+pub mod crash;
 mod deadlock;
 mod growth;
 mod hot;
@@ -27,12 +27,19 @@ pub struct Findings {
 }
 
 /// The findings, worst first.
-pub fn apply(seen: &Observations, deadlocks: &[Deadlock], growing: &[GrowingPool]) -> Vec<Finding> {
+pub fn apply(
+    seen: &Observations,
+    crashes: &crash::Crashes,
+    deadlocks: &[Deadlock],
+    growing: &[GrowingPool],
+) -> Vec<Finding> {
     let mut findings = Findings {
         found: Vec::new(),
         is_explained: vec![false; seen.threads.len()],
     };
-    crash::find(seen, &mut findings);
+    for crash in crashes.findings() {
+        findings.add(crash);
+    }
     deadlock::find(seen, deadlocks, &mut findings);
     resources::find(seen, &mut findings);
     // While the JVM is held up, every thread stands still, and that says nothing about any.

@@ -250,6 +250,7 @@ impl Reader {
             crash.native_frames.push(frame.method().to_owned());
         }
         snapshot.incomplete = !self.has_last_section;
+        snapshot.is_crash_report = true;
         snapshot.crash = Some(crash);
         Some(snapshot)
     }

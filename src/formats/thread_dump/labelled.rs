@@ -33,7 +33,8 @@ pub fn find_header(line: &str) -> Option<(usize, Header)> {
         return Some((start, Header::new(Style::Console, name)));
     }
     if line.contains("Current Thread: ")
- && let Some((before, name)) = line.split_once("Current Thread: ") {
+        && let Some((before, name)) = line.split_once("Current Thread: ")
+    {
         return Some((before.len(), Header::new(Style::Watchdog, name)));
     }
     if let Some(name) = line.strip_suffix('\'') {

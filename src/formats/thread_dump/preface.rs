@@ -28,7 +28,9 @@ impl Preface {
         if self.time.is_some() && self.version.is_none() {
             self.version = line.rsplit(' ').next().map(str::to_owned);
         }
-        if line.contains(CRASH) && let Some((_, crash)) = line.split_once(CRASH) {
+        if line.contains(CRASH)
+            && let Some((_, crash)) = line.split_once(CRASH)
+        {
             self.crash = Crash::parse(crash);
         }
         self.is_cut |= line.contains(CUT_CORE);

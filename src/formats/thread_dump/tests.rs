@@ -264,3 +264,42 @@ fn a_live_dump_over_a_limit_is_kept_as_an_incomplete_one() {
     );
     assert_eq!((dump.threads.len(), dump.incomplete), (1, true));
 }
+
+#[test]
+fn spliced_forms_cause_no_panic_and_read_alike_in_any_pieces() {
+    let dir = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/dumps/forms");
+    let mut paths: Vec<_> = std::fs::read_dir(dir)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    paths.retain(|path| !path.ends_with("jrockit.txt"));
+    paths.sort();
+    let mut sources: Vec<_> = paths
+        .iter()
+        .map(|path| std::fs::read(path).unwrap())
+        .collect();
+    sources.push(include_bytes!("../../../fixtures/dumps/hs_err.txt").into());
+    sources.push("é&#x;&é;<é>\\é\\u00é“é”\x1b[é\u{a0}**".repeat(9).into());
+    let splice = (
+        prop::sample::select(sources),
+        any::<prop::sample::Index>(),
+        0..600usize,
+    );
+    for_any(
+        (prop::collection::vec(splice, 0..12), 1..99usize),
+        |(splices, size)| {
+            let mut text = Vec::new();
+            for (source, start, length) in splices {
+                text.extend(source[start.index(source.len())..].iter().take(length));
+            }
+            let dumps = parse_in_pieces(&text, size);
+            assert_eq!(
+                format!("{dumps:?}"),
+                format!("{:?}", parse_in_pieces(&text, 1 << 20))
+            );
+            dumps
+                .into_iter()
+                .for_each(|dump| drop(crate::Analysis::of(dump)));
+        },
+    );
+}

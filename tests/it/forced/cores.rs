@@ -103,6 +103,8 @@ fn a_kernel_core_names_the_thread_that_crashed(jdk: Jdk) {
     assert_eq!(analysis["findings"][0]["kind"], "crash");
     assert_eq!(analysis["findings"][0]["title"], title);
     assert_has(&app.sandbox.read_text("page.html"), "in libcrash.so");
+    let saved = crate::dump_files::analyze(&text);
+    assert_eq!(saved["findings"][0], analysis["findings"][0]);
 
     let app = crash("-Xint", "crash-unsafe");
     let found = assert_crashed(&app, "SIGSEGV", "Unsafe.putInt(");

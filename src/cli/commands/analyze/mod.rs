@@ -21,7 +21,9 @@ pub use result::style;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Thread dumps, heap dumps, logs or bundles, oldest first, in place of a target; - is stdin
+    /// Thread or heap dumps, logs, hs_err files, directories or archives, in place of a target; - is stdin
+    ///
+    /// Dumps are put in the order of their times. Give files that have none oldest first.
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Exit with 10 if there is a deadlock, and with 1 if one could have been missed

@@ -140,13 +140,16 @@ impl Builder {
             return None;
         }
 
-        let has_held_locks = threads.iter().flat_map(|thread| &thread.locks).any(Lock::is_held);
+        let has_held_locks = threads
+            .iter()
+            .flat_map(|thread| &thread.locks)
+            .any(Lock::is_held);
         let mut held = None;
         let mut ownerless = None;
         for thread in threads {
             let Some(lock) = thread.locks.first().filter(|lock| !lock.is_held()) else {
                 // HotSpot has no line for a lock that is the JVM's own.
-if !(is_hotspots && has_locks) && is_kept_out(thread) {
+                if !(is_hotspots && has_locks) && is_kept_out(thread) {
                     let name = thread.label();
                     return Some(format!(
                         "the dump does not say which lock \"{name}\" waits for"
@@ -163,7 +166,9 @@ if !(is_hotspots && has_locks) && is_kept_out(thread) {
             };
             // A cycle takes two locks.
             if !would_show_owner
-                && !held.get_or_insert_with(|| held_ids(threads)).contains(&*lock.id)
+                && !held
+                    .get_or_insert_with(|| held_ids(threads))
+                    .contains(&*lock.id)
                 && *ownerless.get_or_insert(&lock.id) != &lock.id
             {
                 return Some("the dump does not say who owns those that are waited for".into());

@@ -15,7 +15,9 @@ use crate::snapshot::{Location, LockRelation, ThreadState};
 const STACK_KEY: &[u8] = b"\"stackTrace\"";
 const DEPTH_LIMIT: usize = 32;
 /// A thread is parsed into a tree, which takes many times the room of its text.
-const TEXT_LIMIT: usize = 16 << 20;
+const TEXT_LIMIT: usize = 4 << 20;
+/// Only the pieces of an overlong line end within a string, and none of them is as short as this.
+const SHORTEST_PIECE: usize = 1 << 20;
 /// What Spark adds to a frame that holds a monitor.
 const HOLDING: &str = " => holding ";
 
@@ -72,6 +74,9 @@ impl Scanner {
             }
         }
         self.text.extend_from_slice(&line[next..]);
+        if self.lexer.in_string && line.len() < SHORTEST_PIECE {
+            return Progress::Broken;
+        }
         if !self.objects.is_empty() {
             return Progress::More;
         }
