@@ -23,6 +23,16 @@ pub fn files() {
         "10 with a time before each line",
         logged.repeat(10).as_bytes(),
     );
+    let escaped = serde_json::json!({"result": String::from_utf8_lossy(&dump)});
+    analyze(
+        "10 as strings in JSON",
+        format!("{escaped:#}\n").repeat(10).as_bytes(),
+    );
+    let line = "2027-01-02 14:35:30.123 INFO [exec-7] shop.Orders - order 42 \"placed\" in 12 ms\n";
+    analyze(
+        "One at the end of a log",
+        &[line.repeat(500_000).as_bytes(), &dump].concat(),
+    );
     for threads in [5000, 50_000] {
         let chain: String = (0..threads).map(link_of_chain).collect();
         let work = format!("A chain of {threads} blocked threads, no two stacks alike");

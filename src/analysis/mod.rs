@@ -137,6 +137,11 @@ impl Analyzer {
         self.dumps += 1;
         self.incomplete |= now.snapshot.incomplete;
         self.growth.add(&now.snapshot);
+        // A deadlock in any dump counts, and so does one that could have been overlooked.
+        if let Some(reason) = self.last.snapshot.unread_locks.take() {
+            now.snapshot.unread_locks.get_or_insert(reason);
+            now.snapshot.coverage.monitors = false;
+        }
         now.follow(&self.last, gap);
         let deadlocks = deadlocks::in_graph(&now.graph, &now.snapshot, &self.app, self.dumps);
         if !deadlocks.is_empty() {

@@ -122,6 +122,12 @@ fn lists_in_json_are_read_in_any_layout() {
         }
     }
     let list = sample("spring-actuator.json");
+    let quoted = list
+        .replace("Id\": 11", "Id\": \"11\"")
+        .replace("Id\": 12", "Id\": 12.0");
+    assert_eq!(summary(quoted), summary(&list));
+    let first_lost = list.replacen("\"threadName\": \"payer\",", "", 1);
+    assert_eq!(summary(first_lost), json!([1, 1, true, []]));
     let cut = &list[..list.rfind("lockInfo").unwrap()];
     assert_eq!(summary(cut), json!([1, 1, true, []]));
 }
@@ -211,7 +217,8 @@ fn check_passes_only_a_whole_dump_whose_locks_were_read() {
             sample("hazelcast.txt").replace("lock=", "guard "),
             "does not show the locks",
         ),
-        (excerpt, "not clear which thread owns"),
+        (excerpt.clone(), "not clear which thread owns"),
+        (excerpt + &healthy, "not clear which thread owns"),
         (ownerless, "could not be read"),
         (sample("paper-watchdog.txt"), "does not show the locks"),
         (

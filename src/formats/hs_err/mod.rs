@@ -4,6 +4,8 @@
 
 mod frames;
 mod process;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
@@ -259,46 +261,4 @@ impl Reader {
 /// Up to Java 7 the permanent generation is listed with the heap, of which it is no part.
 fn is_after_heap(line: &str) -> bool {
     line.contains(':') || line.contains("PermGen") || line.contains("perm gen")
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::formats::for_any;
-
-    const REPORT: &str = include_str!("../../../fixtures/dumps/hs_err.txt");
-
-    #[test]
-    fn a_report_cut_anywhere_keeps_its_signal_and_is_incomplete() {
-        let first = REPORT.find("\n#\n# JRE").unwrap();
-        for_any(first..REPORT.find("vm_info").unwrap(), |cut| {
-            let report = parse(&REPORT[..cut]).unwrap();
-            assert!(report.incomplete);
-            assert_eq!(report.crash.unwrap().signal.unwrap(), "SIGSEGV");
-        });
-    }
-
-    #[test]
-    fn scrambled_reports_yield_no_more_threads_than_lines() {
-        let lines: Vec<_> = REPORT.lines().collect();
-        let pick = (
-            prop::sample::select(lines),
-            any::<prop::sample::Index>(),
-            0..3,
-        );
-        for_any(prop::collection::vec(pick, 0..80), |picks| {
-            let mut text = String::from("# SIGBUS (0x7) at pc=0x1, pid=1, tid=2\n");
-            for (line, cut, whole) in &picks {
-                text += if *whole > 0 {
-                    line
-                } else {
-                    &line[..cut.index(line.len() + 1)]
-                };
-                text.push('\n');
-            }
-            assert!(parse(&text).unwrap().threads.len() <= picks.len());
-        });
-    }
 }

@@ -53,7 +53,7 @@ impl Printable for Analyzed {
         let has_deadlock = !self.analysis.deadlocks.is_empty();
         let has_read_locks = self.analysis.last.coverage.monitors;
         let unread_locks = self.analysis.last.unread_locks.clone();
-        let is_cut = self.analysis.last.incomplete;
+        let is_cut = self.analysis.incomplete;
         let lacks_virtual_threads = self.analysis.last.has_only_some_virtual_threads();
         // The process is about to end, and freeing a large dump would take a fifth of its time.
         std::mem::forget(self.analysis);

@@ -212,9 +212,6 @@ fn add_thread(entry: Entry, dump: &mut Builder) {
     }
 }
 
-/// JDKs differ in which numbers they quote, and a tool that saves the JSON again may add a
-/// fraction.
 fn number(value: Option<&RawValue>) -> Option<u64> {
-    let text = value?.get().trim_matches('"');
-    text.trim_end_matches(".0").parse().ok()
+    super::number(value?.get())
 }

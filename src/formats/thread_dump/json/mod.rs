@@ -56,3 +56,9 @@ pub enum Progress {
     /// This line is no part of the JSON, so the dump was cut off.
     Broken,
 }
+
+/// Writers differ in which numbers they quote, and a tool that saves the JSON again may add a
+/// fraction.
+fn number(json: &str) -> Option<u64> {
+    json.trim_matches('"').trim_end_matches(".0").parse().ok()
+}

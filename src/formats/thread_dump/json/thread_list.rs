@@ -13,6 +13,7 @@ use crate::formats::thread_dump::lock_line::{LockLine, Owner};
 use crate::snapshot::{Location, LockRelation, ThreadState};
 
 const STACK_KEY: &[u8] = b"\"stackTrace\"";
+const STATE_KEY: &str = "\"threadState\"";
 const DEPTH_LIMIT: usize = 32;
 /// A thread is parsed into a tree, which takes many times the room of its text.
 const TEXT_LIMIT: usize = 4 << 20;
@@ -92,12 +93,14 @@ impl Scanner {
         let Some(object) = self.objects.pop().filter(|object| object.has_stack) else {
             return;
         };
-        let value = serde_json::from_str(&text(&self.text[object.start..]));
-        let thread = ListedThread(value.unwrap_or_default());
+        let json = text(&self.text[object.start..]);
+        let thread = ListedThread(serde_json::from_str(&json).unwrap_or_default());
+        let is_thread =
+            self.has_found_thread || json.contains(STATE_KEY) || thread.header().is_some();
         // An object that is no thread goes too, so that no text is parsed twice.
         self.text.truncate(object.start);
         self.text.push(b'0');
-        if thread.header().is_some() || self.has_found_thread {
+        if is_thread {
             each(thread, !self.has_found_thread);
             self.has_found_thread = true;
         }
@@ -120,7 +123,7 @@ impl ListedThread {
         let state = self.get(&["/threadState", "/state"]).as_str()?;
         let mut header = Header::new(Style::List, name);
         header.thread.state = Some(ThreadState::named(state)?);
-        header.thread.id = self.get(&["/threadId", "/id"]).as_u64();
+        header.thread.id = number(self.get(&["/threadId", "/id"]));
         header.thread.daemon = self.get(&["/daemon", "/isDaemon"]) == true;
         Some(header)
     }
@@ -138,7 +141,7 @@ impl ListedThread {
             frames => items(frames).for_each(|frame| add_frame(frame, dump)),
         }
         for monitor in items(&self.0["lockedMonitors"]) {
-            let depth = monitor["lockedStackDepth"].as_u64().unwrap_or(0);
+            let depth = number(&monitor["lockedStackDepth"]).unwrap_or(0);
             add_held_lock(monitor, Some(depth as usize), dump);
         }
         for synchronizer in items(&self.0["lockedSynchronizers"]) {
@@ -160,9 +163,13 @@ impl ListedThread {
             "/blockedByThreadId",
             "/lock-waiting/owner/id",
         ]);
-        lock.owner = id.as_u64().map(Owner::with_id);
+        lock.owner = number(id).map(Owner::with_id);
         dump.add_lock(lock, Some(0));
     }
+}
+
+fn number(value: &Value) -> Option<u64> {
+    value.as_u64().or_else(|| super::number(&value.to_string()))
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
@@ -178,7 +185,7 @@ fn add_frame(frame: &Value, dump: &mut Builder) {
     if let Some(line) = frame.as_str() {
         return add_frame_line(line, dump);
     }
-    let line = frame["lineNumber"].as_u64().map(|line| line as u32);
+    let line = number(&frame["lineNumber"]).map(|line| line as u32);
     let location = match frame["fileName"].as_str() {
         _ if frame["nativeMethod"] == true => Location::Native,
         Some(file) => Location::Source { file, line },
@@ -203,13 +210,13 @@ fn add_frame_line(line: &str, dump: &mut Builder) {
 fn add_held_lock(lock: &Value, frame: Option<usize>, dump: &mut Builder) {
     let (Some(class), Some(hash)) = (
         lock["className"].as_str(),
-        lock["identityHashCode"].as_i64(),
+        number(&lock["identityHashCode"]),
     ) else {
         return;
     };
     let lock = LockLine {
         relation: LockRelation::Holds,
-        id: &format!("{:x}", hash as u32),
+        id: &format!("{hash:x}"),
         class,
         owner: None,
     };
