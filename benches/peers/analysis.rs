@@ -56,7 +56,7 @@ pub fn files() {
         &app,
     );
     let own = cpu_time_of_children(|| {
-        Line::new("rattach PID analyze", &jdk, app.pid).time();
+        Line::new("rattach PID analyze --count 1", &jdk, app.pid).time();
     });
     alone(
         "100,000 virtual threads, live: rattach's own CPU time",

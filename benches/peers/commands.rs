@@ -99,7 +99,7 @@ const COMMANDS: &[(&str, &[&str])] = &[
     ("`doctor`", &["rattach PID doctor"]),
     (
         "`analyze`, virtual threads included",
-        &["rattach PID analyze", "jstack -l PID"],
+        &["rattach PID analyze --count 1", "jstack -l PID"],
     ),
 ];
 

@@ -59,6 +59,8 @@ pub struct Conduct {
     pub peer: Option<&'static str>,
     /// The index of the innermost frame of the application.
     pub own_frame: Option<usize>,
+    /// Whether the application has several frames, so that it is not in its outermost loop.
+    is_nested: bool,
 }
 
 impl Activity {
@@ -70,10 +72,11 @@ impl Activity {
 impl Conduct {
     /// Whether it may be a loop that waits for work in a way of its own.
     pub fn may_be_idle(&self) -> bool {
-        let is_vague = matches!(
-            self.activity,
-            Activity::Awaits(Awaited::Other | Awaited::Pooled(PERMIT))
-        );
+        let is_vague = match self.activity {
+            Activity::Awaits(Awaited::Other) => true,
+            Activity::Awaits(Awaited::Pooled(PERMIT)) => !self.is_nested,
+            _ => false,
+        };
         self.activity.is_idle() || is_vague && !self.serves_request
     }
 }
@@ -172,6 +175,7 @@ impl Signs {
             database: self.database,
             peer: self.peer,
             own_frame: self.own_frame,
+            is_nested: self.own_frames > 1,
         }
     }
 
@@ -291,8 +295,13 @@ fn is_listening(frame: &Frame) -> bool {
 
 fn is_borrowing(frame: &Frame) -> bool {
     let class = frame.class().rsplit('.').next().unwrap_or_default();
-    (class.contains("Pool") || class.contains("DataSource"))
-        && begins_with_verb(frame.method_name(), BORROWING_VERBS)
+    let lends =
+        class.contains("Pool") && !class.contains("ThreadPool") || class.contains("DataSource");
+    let name = frame.method_name();
+    // Other pools take their next task with such a method.
+    let takes_connection =
+        class.contains("Conn") && begins_with_verb(name, &["take", "get", "obtain"]);
+    lends && (takes_connection || begins_with_verb(name, BORROWING_VERBS))
 }
 
 fn begins_with_verb(name: &str, verbs: &[&str]) -> bool {

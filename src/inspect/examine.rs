@@ -4,9 +4,9 @@ use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use super::Inspector;
-use super::vitals::{LEAST_TIME, Totals};
-use crate::analysis::{Analysis, Analyzer};
-use crate::error::Result;
+use super::vitals::Totals;
+use crate::analysis::{Analysis, Analyzer, count};
+use crate::error::{Error, Result};
 use crate::snapshot::{Snapshot, Thread, ThreadKind};
 
 /// How to analyse a live JVM.
@@ -39,10 +39,28 @@ impl Inspector {
     pub fn analyze(
         &self,
         options: AnalyzeOptions,
-        mut each: impl FnMut(&Snapshot),
+        each: impl FnMut(&Snapshot),
     ) -> Result<Analysis> {
+        let mut analyzer = Analyzer::for_app(options.app.clone());
+        match self.take_series(&options, &mut analyzer, each) {
+            Err(gone @ (Error::Exited { .. } | Error::Died { .. })) if analyzer.dumps() > 0 => {
+                let taken = count(analyzer.dumps(), "dump");
+                self.client
+                    .options
+                    .note(format_args!("{gone}, after {taken}"));
+            }
+            outcome => outcome?,
+        }
+        Ok(analyzer.finish())
+    }
+
+    fn take_series(
+        &self,
+        options: &AnalyzeOptions,
+        analyzer: &mut Analyzer,
+        mut each: impl FnMut(&Snapshot),
+    ) -> Result<()> {
         let start = Totals::take(self)?;
-        let mut analyzer = Analyzer::for_app(options.app);
         // A JVM that has once failed to answer is not waited for again.
         let mut from_memory = options.force;
         let mut previous: Option<Instant> = None;
@@ -58,17 +76,19 @@ impl Inspector {
                 from_memory = answer.from_memory;
                 answer.value
             };
-            self.add_cpu_times(&mut dump);
+            if options.count.get() > 1 {
+                self.add_cpu_times(&mut dump);
+            }
             let now = Instant::now();
             let gap = previous.replace(now).map(|previous| now - previous);
             if number == options.count.get() {
-                self.client.sleep(LEAST_TIME.saturating_sub(start.age()))?;
                 dump.vitals = Some(Box::new(self.vitals(&start, &dump, !from_memory)?));
             }
             each(&dump);
             analyzer.add_after(dump, gap);
+            self.client.options.step(format_args!("took dump {number}"));
         }
-        Ok(analyzer.finish())
+        Ok(())
     }
 
     /// A dump of JDK 8 has no CPU times, nor has one from memory.

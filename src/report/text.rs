@@ -19,6 +19,8 @@ const LINES_PER_GROUP: usize = 4;
 const RESTING_GROUPS: usize = 3;
 /// The line of idle threads names this many pools.
 const IDLE_POOLS: usize = 4;
+/// A longer name is among those only if there are no others.
+const LONG_NAME: usize = 48;
 
 /// One line of the text, without control characters.
 #[derive(Clone, Debug)]
@@ -163,6 +165,7 @@ impl Screen {
             idle.iter().partition(|thread| is_programs(thread));
         let mut names = pools(programs);
         names.extend(pools(jvms));
+        names.sort_by_key(|pool| pool.name.len() > LONG_NAME);
         let names = Pool::list_up_to(&names, IDLE_POOLS);
         let what = if analysis.last.is_crash_report {
             "without a stack"

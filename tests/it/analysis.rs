@@ -31,7 +31,7 @@ fn a_healthy_server_has_no_findings(jdk: Jdk) {
         json!([{"name": "worker-*", "count": 30}])
     );
     let text = app.rattach("analyze --count 1").ok();
-    assert!(text.starts_with("CPU "), "{text}");
+    assert_has(&text, " resident: heap ");
     assert_has(&text, "\nNo findings.\nLooked for: deadlocks, ");
     assert_has(
         &text,

@@ -146,3 +146,14 @@ fn a_single_file_names_its_cause() {
         assert_eq!(analysis["vitals"], Value::Null);
     }
 }
+
+#[test]
+fn a_jvm_that_ends_meanwhile_is_analysed_as_far_as_it_came() {
+    let app = Jdk::default().start("deadlock");
+    let mut running = app.spawn_rattach("-v analyze --interval 1h --json");
+    let mut lines = running.stderr_lines();
+    assert!(lines.any(|line| line.contains("took dump 1")));
+    app.kill();
+    assert!(lines.any(|line| line.ends_with("after 1 dump")));
+    first_finding(&running.finish().json(), "deadlock", "problem");
+}

@@ -3,7 +3,7 @@
 use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::{Activity, Awaited};
 use crate::analysis::groups::{bucket, executor_key};
-use crate::analysis::known::{Pooled, User};
+use crate::analysis::known::{PERMIT, Pooled, User};
 use crate::analysis::observations::{
     Observations, Observed, are_mostly_still, by_doing, count_still, doings, labels,
 };
@@ -86,7 +86,10 @@ impl<'a> Queue<'a> {
             siblings,
             ..
         } = self;
-        if self.may_be_idle() && (siblings.is_empty() || waiters.len() < 3) {
+        let is_for_permit = waiters[0].activity() == Activity::Awaits(Awaited::Pooled(PERMIT));
+        if self.may_be_idle() && siblings.is_empty()
+            || is_for_permit && waiters.len() < 3 && !waiters[0].conduct.serves_request
+        {
             return false;
         }
         let is_abandoned = holders.is_empty()

@@ -37,6 +37,8 @@ fn class_initialisation<'a>(seen: &Observations<'a>) -> Option<Suspects<'a>> {
     if waiters.is_empty() || waiters.iter().any(is_in_cycle) {
         return None;
     }
+    let has_other_work =
+        seen.has_other_work(|other| awaits_class(other) || initialiser(other).is_some());
     let mut threads = Vec::new();
     for thread in seen
         .threads
@@ -46,8 +48,7 @@ fn class_initialisation<'a>(seen: &Observations<'a>) -> Option<Suspects<'a>> {
         let owner = seen.graph.owner(thread.index);
         if awaits_class(thread)
             || owner.is_some_and(|owner| awaits_class(&seen.threads[owner]))
-            || awaits_thread(thread)
-                && !seen.has_other_work(|other| other.index == thread.index || awaits_class(other))
+            || awaits_thread(thread) && !has_other_work
         {
             threads.push(*thread);
         } else if thread.is_still || !seen.is_series {

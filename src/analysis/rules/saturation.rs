@@ -1,5 +1,7 @@
 //! Pools that have no worker free.
 
+use foldhash::HashMap;
+
 use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::{Activity, Awaited, Conduct};
 use crate::analysis::groups::{bucket, executor_key, pools, shown_name};
@@ -13,10 +15,20 @@ const LARGE_POOL: usize = 4;
 const SLOW_MILLIS_PER_SECOND: f64 = 0.5;
 
 pub fn find(seen: &Observations, findings: &mut Findings) {
+    let mut executors = HashMap::default();
+    if let Some(vitals) = seen.vitals() {
+        executors.extend(
+            vitals
+                .executors
+                .iter()
+                .map(|executor| (executor.worker, executor)),
+        );
+    }
+    let runs_a_task = seen.has_other_work(|other| awaits_task(other) || !other.conduct.is_worker);
     for indexes in without_free_worker(&seen.snapshot.threads, seen.conduct) {
         let workers = indexes.iter().map(|&index| seen.threads[index]).collect();
-        let pool = Workers::new(seen, workers);
-        let finding = if pool.is_starved() {
+        let pool = Workers::new(seen, workers, &executors);
+        let finding = if !runs_a_task && pool.awaits_own_tasks() {
             pool.starved()
         } else if let Some(finding) = pool.saturated() {
             finding
@@ -54,6 +66,10 @@ fn is_free(conduct: &Conduct) -> bool {
         || conduct.activity == Activity::Rests && conduct.own_frame.is_none()
 }
 
+fn awaits_task(seen: &Observed) -> bool {
+    seen.activity() == Activity::Awaits(Awaited::Task)
+}
+
 struct Workers<'a> {
     seen: &'a Observations<'a>,
     workers: Vec<Observed<'a>>,
@@ -62,17 +78,17 @@ struct Workers<'a> {
 }
 
 impl<'a> Workers<'a> {
-    fn new(seen: &'a Observations<'a>, workers: Vec<Observed<'a>>) -> Self {
-        let executors = seen.vitals().map_or(&[][..], |vitals| &vitals.executors);
-        let is_theirs = |executor: &&Executor| {
-            workers
-                .iter()
-                .any(|seen| seen.thread.id == Some(executor.worker))
-        };
+    fn new(
+        seen: &'a Observations<'a>,
+        workers: Vec<Observed<'a>>,
+        executors: &HashMap<u64, &'a Executor>,
+    ) -> Self {
         Self {
             seen,
             name: shown_name(&pools(workers.iter().map(|seen| seen.thread))[0].name).to_owned(),
-            executor: executors.iter().find(is_theirs),
+            executor: workers
+                .iter()
+                .find_map(|seen| executors.get(&seen.thread.id?).copied()),
             workers,
         }
     }
@@ -81,10 +97,9 @@ impl<'a> Workers<'a> {
         self.executor?.queued
     }
 
-    /// Whether every worker waits for a task that no other thread can be running.
-    fn is_starved(&self) -> bool {
+    /// Whether every worker waits for a task that may lie in their own queue.
+    fn awaits_own_tasks(&self) -> bool {
         let Self { seen, workers, .. } = self;
-        let awaits_task = |seen: &Observed| seen.activity() == Activity::Awaits(Awaited::Task);
         if !workers.iter().all(awaits_task) || self.queued() == Some(0) {
             return false;
         }
@@ -100,8 +115,7 @@ impl<'a> Workers<'a> {
         };
         let has_tasks =
             self.queued().is_some() || workers.len() > 1 && workers.iter().all(awaits_executor);
-        let is_elsewhere = |other: &Observed| awaits_task(other) || !other.conduct.is_worker;
-        has_tasks && !workers[0].conduct.serves_request && !seen.has_other_work(is_elsewhere)
+        has_tasks && !workers[0].conduct.serves_request
     }
 
     fn starved(&self) -> Finding {

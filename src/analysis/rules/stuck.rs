@@ -98,9 +98,10 @@ fn finding(seen: &Observations, group: &[Observed]) -> Finding {
     for frame in outline(&first.thread.frames, first.conduct.own_frame) {
         details.push(format!("at {frame}"));
     }
-    // Work may take long, and outside a request so may a call: it may be a long poll or a batch.
+    // Work may take long, and so may a long poll, or a call that a batch makes.
     let is_wrong = match first.activity() {
         Activity::Awaits(Awaited::Lock | Awaited::Output) => time >= TOO_LONG,
+        Activity::Awaits(Awaited::Other) => false,
         Activity::Awaits(_) => time >= TOO_LONG && first.conduct.serves_request,
         _ => false,
     };

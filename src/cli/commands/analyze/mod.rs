@@ -110,8 +110,8 @@ impl Args {
             app: self.app.clone(),
             force: self.force,
         };
-        let analysis = jvm.analyze_each(options, each)?;
-        Ok((analysis, format!("{} (pid {})", jvm.main()?, jvm.pid())))
+        let subject = format!("{} (pid {})", jvm.main()?, jvm.pid());
+        Ok((jvm.analyze_each(options, each)?, subject))
     }
 
     fn analyze_files(
