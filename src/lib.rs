@@ -109,7 +109,7 @@ pub use options::{Event, Observer, Options};
 pub use report::{FoldedStacks, Report};
 pub use snapshot::{
     Coverage, Crash, Executor, Frame, HotThread, JavaVersion, Limit, Location, Lock, LockRelation,
-    Snapshot, Stack, Thread, ThreadKind, ThreadState, Vitals,
+    Snapshot, Stack, Thread, ThreadKind, ThreadState, Trigger, Vitals,
 };
 pub use sys::cancel::Cancel;
 pub use transfer::heap::HeapDumpOptions;

@@ -12,13 +12,15 @@ use super::CollectOptions;
 use super::gather::Evidence;
 use crate::analysis::Analyzer;
 use crate::error::{Error, Result};
-use crate::formats::dump_files::{THREADS_FILE, VIRTUAL_THREADS_FILE};
+use crate::formats::dump_files::{CRASH_FILE, THREADS_FILE, VIRTUAL_THREADS_FILE, VITALS_FILE};
 use crate::formats::flags::Flag;
+use crate::formats::hs_err;
 use crate::formats::perfdata::{Counter, Counters};
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::name_threads;
 use crate::options::Options;
 use crate::report::{Report, escape_controls, hot_threads};
+use crate::snapshot::Snapshot;
 use crate::transfer::heap::gzip::{Gzip, HEAP_LEVEL};
 use crate::transfer::heap::{copy_dump, redact_dump};
 
@@ -88,6 +90,16 @@ impl<W: Write> Archive<'_, W> {
         });
         self.text("manifest.json", &format!("{manifest:#}\n"))?;
         self.threads(evidence)?;
+        if let Some(vitals) = &evidence.vitals {
+            self.text(VITALS_FILE, &format!("{:#}\n", json!(vitals)))?;
+        }
+        if !evidence.observations.is_empty() {
+            let lines = evidence
+                .observations
+                .iter()
+                .map(|seen| format!("{}\n", json!(seen)));
+            self.text("observations.jsonl", &lines.collect::<String>())?;
+        }
         self.settings(evidence)?;
         if let Some(stats) = &evidence.stats {
             self.text("gc.json", &format!("{:#}\n", json!(stats)))?;
@@ -138,6 +150,7 @@ impl<W: Write> Archive<'_, W> {
 
     fn threads(&mut self, evidence: &mut Evidence) -> io::Result<()> {
         let mut analyzer = Analyzer::default();
+        let mut vitals = evidence.vitals.clone().map(Box::new);
         for (number, dump) in (1..).zip(&evidence.dumps) {
             self.text(&format!("{THREADS_FILE}{number}.txt"), dump)?;
             let mut snapshot = parse_one(dump.as_bytes());
@@ -147,7 +160,21 @@ impl<W: Write> Archive<'_, W> {
                 self.text(VIRTUAL_THREADS_FILE, all)?;
                 snapshot.add_virtual_threads(parse_one(all.as_bytes()));
             }
+            if number == evidence.dumps.len() {
+                snapshot.vitals = vitals.take();
+            }
             analyzer.add(snapshot);
+        }
+        let mut crash = None;
+        if let Some(report) = &evidence.crash_report {
+            self.text(&format!("{CRASH_FILE}.log"), report)?;
+            crash = hs_err::parse(report);
+        }
+        if crash.is_some() || vitals.is_some() {
+            analyzer.add(Snapshot {
+                vitals,
+                ..crash.unwrap_or_default()
+            });
         }
         let analysis = analyzer.finish();
         if let Some(hot) = &mut evidence.hot_threads {

@@ -19,8 +19,9 @@ use crate::formats::text;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::CpuSample;
 use crate::inspect::threads::PlainDump;
+use crate::inspect::vitals::{Observation, Totals};
 use crate::inspect::{Inspector, owners};
-use crate::snapshot::HotThread;
+use crate::snapshot::{HotThread, Vitals};
 use crate::transfer::heap;
 
 const DUMPS: u32 = 3;
@@ -50,6 +51,11 @@ pub struct Evidence {
     pub virtual_threads: Option<String>,
     pub hot_threads: Option<Vec<HotThread>>,
     pub vm_info: Option<String>,
+    pub vitals: Option<Vitals>,
+    /// What `watch` saw before it raised its alarm, the oldest first.
+    pub observations: Vec<Observation>,
+    /// The text of the JVM's `hs_err` file.
+    pub crash_report: Option<String>,
     /// Files that hold nothing but figures and class names.
     pub figures: Vec<(&'static str, String)>,
     pub heap: Option<File>,
@@ -102,7 +108,7 @@ pub fn gather(
 }
 
 impl Evidence {
-    fn begin(preflight: &Preflight) -> Self {
+    pub fn begin(preflight: &Preflight) -> Self {
         let Preflight {
             process, status, ..
         } = preflight;
@@ -143,6 +149,7 @@ impl Evidence {
         };
         let has_many_frames = !run.is_silent && inspector.forced_threads_if_many().is_some();
         let cpu = CpuSample::take(process);
+        let start = Totals::take(inspector);
         let mut due = Instant::now();
         for number in 1..=DUMPS {
             run.sleep_until(due);
@@ -165,6 +172,10 @@ impl Evidence {
         self.hot_threads = run.step("hot-threads", || Ok(cpu.busy_since(process)));
         let last_dump = self.dumps.last().map_or("", String::as_str);
         let ordinary = parse_one(last_dump.as_bytes());
+        let has_answered = !run.is_silent;
+        self.vitals = run.step("vitals", || {
+            inspector.vitals(&start?, &ordinary, has_answered)
+        });
         let call = (!run.is_silent).then(|| run.call(LONG_STEP_LIMIT));
         let list = || inspector.virtual_threads_text(call.as_ref(), &ordinary);
         self.virtual_threads = run.step("virtual-threads", list);

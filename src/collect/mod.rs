@@ -3,13 +3,17 @@
 mod bundle;
 mod cgroups;
 mod gather;
+mod incident;
 mod redact;
 mod sequence;
 
 use std::path::Path;
 
+use gather::Evidence;
+pub use incident::{Incident, Settings};
 pub use sequence::{Outcome, Step};
 
+use crate::attach::Client;
 use crate::error::{Error, Result};
 use crate::inspect::Inspector;
 use crate::sys::pending_file::PendingFile;
@@ -45,7 +49,12 @@ pub struct Bundle {
     pub shortfall: Option<Error>,
 }
 
-pub fn collect(inspector: &Inspector, path: &Path, options: CollectOptions) -> Result<Bundle> {
+pub fn collect(
+    inspector: &Inspector,
+    path: &Path,
+    options: CollectOptions,
+    incident: Option<Incident>,
+) -> Result<Bundle> {
     let client = &inspector.client;
     client.options.cancel.check()?;
     client.ensure_hotspot()?;
@@ -54,6 +63,19 @@ pub fn collect(inspector: &Inspector, path: &Path, options: CollectOptions) -> R
     let _untidy = client.options.cancel.until_tidy();
     let output = PendingFile::create(path, false)?;
     let mut evidence = gather::gather(inspector, options, output.dir())?;
+    if let Some(incident) = incident {
+        incident.add_to(&mut evidence);
+    }
+    pack(evidence, options, output, path, &inspector.client)
+}
+
+fn pack(
+    mut evidence: Evidence,
+    options: CollectOptions,
+    output: PendingFile,
+    path: &Path,
+    client: &Client,
+) -> Result<Bundle> {
     if !options.keep_secrets {
         // The analysis and the page are made later, and so from the redacted text.
         redact::redact(&mut evidence);

@@ -34,6 +34,18 @@ fn used_in_phrase(phrase: &str) -> Option<u64> {
     })
 }
 
+/// The committed bytes in the reply to `VM.metaspace basic scale=1`. The last line of the paragraph
+/// on virtual space has the total.
+pub fn committed_metaspace(reply: &str) -> Option<u64> {
+    let (_, rest) = reply.split_once("Virtual space:\n")?;
+    let total = rest
+        .lines()
+        .take_while(|line| line.contains(" reserved,"))
+        .last()?;
+    let (_, committed) = total.split_once(" reserved,")?;
+    committed.split_whitespace().next()?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

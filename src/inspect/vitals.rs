@@ -2,18 +2,35 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+
 use super::Inspector;
 use crate::analysis::workers_of_busy_pools;
 use crate::detect::safepoint::{self, Safepoint};
 use crate::error::Result;
 use crate::formats::gc_reading::GcReading;
+use crate::formats::heap_info::committed_metaspace;
 use crate::formats::perfdata::Counters;
+use crate::formats::stats::Stats;
 use crate::memory::Reader;
 use crate::process::TargetFs;
 use crate::snapshot::{Limit, Snapshot, Vitals};
 
 /// The kernel counts CPU time in ticks, so a shorter time gives no share.
 pub const LEAST_TIME: Duration = Duration::from_millis(100);
+
+/// A thread that has stopped for a safepoint uses less CPU time than this while we look.
+const STOPPED_TIME: Duration = Duration::from_millis(1);
+/// How long a JVM that has just answered has to answer again.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The vital signs at one time.
+#[derive(Clone, Debug, Serialize)]
+pub struct Observation {
+    pub time: String,
+    #[serde(flatten)]
+    pub vitals: Vitals,
+}
 
 /// The totals at one moment, from which shares of the time are worked out.
 pub struct Totals {
@@ -25,7 +42,11 @@ pub struct Totals {
 
 impl Totals {
     pub fn take(inspector: &Inspector) -> Result<Self> {
-        let counters = inspector.counters().ok();
+        Self::with(inspector, inspector.counters().ok())
+    }
+
+    /// The totals with counters that have just been read.
+    pub fn with(inspector: &Inspector, counters: Option<Counters>) -> Result<Self> {
         Ok(Self {
             taken: Instant::now(),
             cpu: inspector.client.process.cpu_time()?,
@@ -47,6 +68,12 @@ impl Totals {
             cpu_percent: percent(self.cpu.saturating_sub(earlier.cpu).div_duration_f64(wall)),
             ..Vitals::default()
         };
+        if let Some(counters) = &self.counters {
+            let committed = counters
+                .number("sun.gc.metaspace.capacity")
+                .filter(|&bytes| bytes > 0);
+            vitals.metaspace_bytes = committed.map(i64::unsigned_abs);
+        }
         if let (Some(now), Some(before)) = (&self.gc, &earlier.gc) {
             vitals.gc_percent = percent(now.paused_share(before, wall));
             vitals.full_gcs = Some(now.full_collections_since(before));
@@ -65,15 +92,10 @@ impl Inspector {
         let now = Totals::take(self)?;
         let target = self.client.target_fs()?;
         let mut vitals = now.since(start);
-        add_process_figures(&mut vitals, &target);
+        add_memory_and_threads(&mut vitals, &target);
+        add_limits(&mut vitals, &target);
         let stats = match &now.counters {
-            Some(counters) => {
-                let committed = counters.number("sun.gc.metaspace.capacity");
-                vitals.metaspace_bytes = committed
-                    .and_then(|bytes| bytes.try_into().ok())
-                    .filter(|&bytes| bytes > 0);
-                self.client.memory.present_stats(counters)
-            }
+            Some(counters) => self.client.memory.present_stats(counters),
             None if has_answered => self.stats().unwrap_or_default(),
             None => Default::default(),
         };
@@ -91,12 +113,59 @@ impl Inspector {
             let read = self.read(|reader, deadline| reader.executors(&workers, deadline));
             vitals.executors = read.unwrap_or_default();
         }
+        if has_answered && vitals.metaspace_bytes.is_none() {
+            vitals.metaspace_bytes = self.ask_for_metaspace();
+        }
         if !has_answered && !vitals.halted {
-            // One look may fall on a collection whose threads wait for a core.
-            let is_stuck = |_| matches!(safepoint::observe(&target), Ok(Safepoint::Stuck));
-            vitals.stuck_at_safepoint = (0..3).all(is_stuck) && !self.has_collected_since(&now);
+            self.add_safepoint(&mut vitals, &target, &now);
         }
         Ok(vitals)
+    }
+
+    /// The signs that cost little enough to take again and again. The resident memory is split
+    /// only where the container is nearly full.
+    pub fn cheap_vitals(&self, start: &Totals, now: &Totals) -> Result<Vitals> {
+        let target = self.client.target_fs()?;
+        let mut vitals = now.since(start);
+        add_memory_and_threads(&mut vitals, &target);
+        if let Some(counters) = &now.counters {
+            let stats = Stats::from(counters);
+            vitals.heap_used = stats.heap_used.filter(|_| !stats.has_stale_heap());
+            vitals.heap_max = stats.heap_max;
+        }
+        if vitals.memory_charged > vitals.memory_limit.map(|limit| limit / 4 * 3) {
+            self.add_footprint(&mut vitals, &target);
+        }
+        Ok(vitals)
+    }
+
+    /// From JDK 17 on the counter is 0 until the first collection. This form of the command needs
+    /// no safepoint (metaspaceDCmd.cpp).
+    fn ask_for_metaspace(&self) -> Option<u64> {
+        let call = self.client.call_within(PATIENCE).cautious();
+        committed_metaspace(&call.text("jcmd", &["VM.metaspace basic scale=1"]).ok()?)
+    }
+
+    fn add_safepoint(&self, vitals: &mut Vitals, target: &TargetFs, now: &Totals) {
+        let is_stuck = || matches!(safepoint::observe(target), Ok(Safepoint::Stuck));
+        if !is_stuck() {
+            return;
+        }
+        // One look may fall on a collection whose threads wait for a core.
+        let before = target.run_times();
+        if !is_stuck() || !is_stuck() || self.has_collected_since(now) {
+            return;
+        }
+        vitals.stuck_at_safepoint = true;
+        for (nid, time) in target.run_times() {
+            if before
+                .get(&nid)
+                .is_some_and(|&before| time > before + STOPPED_TIME)
+            {
+                vitals.running_past_safepoint.push(nid.into());
+            }
+        }
+        vitals.running_past_safepoint.sort_unstable();
     }
 
     fn has_collected_since(&self, earlier: &Totals) -> bool {
@@ -122,9 +191,8 @@ impl Inspector {
     }
 }
 
-fn add_process_figures(vitals: &mut Vitals, target: &TargetFs) {
+fn add_memory_and_threads(vitals: &mut Vitals, target: &TargetFs) {
     vitals.pid = target.pid();
-    vitals.halted = target.ensure_running().is_err();
     vitals.cpu_limit = target.cores();
     vitals.rss_bytes = Some(target.status.resident).filter(|&bytes| bytes > 0);
     if let Some(memory) = target.memory_usage() {
@@ -132,6 +200,10 @@ fn add_process_figures(vitals: &mut Vitals, target: &TargetFs) {
         vitals.memory_charged = Some(memory.used);
     }
     vitals.threads = Some(target.status.threads.into());
+}
+
+fn add_limits(vitals: &mut Vitals, target: &TargetFs) {
+    vitals.halted = target.ensure_running().is_err();
     vitals.thread_limit = target.thread_usage().map(|(usage, setting)| Limit {
         used: usage.used,
         limit: usage.limit,

@@ -57,6 +57,6 @@ impl Jvm {
     /// JVM's death or a cancellation does, and what has been gathered is still written.
     #[cfg(feature = "bundle")]
     pub fn collect(&self, path: &Path, options: CollectOptions) -> Result<Bundle> {
-        collect::collect(&self.inspector, path, options)
+        collect::collect(&self.inspector, path, options, None)
     }
 }

@@ -6,6 +6,7 @@
 mod cgroup;
 mod descriptors;
 mod dir;
+mod ending;
 mod identity;
 mod inner_pid;
 mod limits;
@@ -35,6 +36,7 @@ use procfs::process::Stat;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 
 pub use dir::{Dir, Entry};
+pub use ending::{Ending, EndingWitness};
 pub use identity::Identity;
 pub use maps::{MappedFile, Mapping};
 pub use memory::spare_memory;

@@ -5,8 +5,12 @@ use crate::snapshot::Vitals;
 
 /// Each row's label and figures. What is not known is left out.
 pub fn rows(vitals: &Vitals) -> Vec<(&'static str, String)> {
+    let trigger = vitals
+        .trigger
+        .as_ref()
+        .map(|it| format!("{}: {}", it.event, it.message));
     let mut rows = vec![
-        ("Trigger", vitals.trigger.clone().unwrap_or_default()),
+        ("Trigger", trigger.unwrap_or_default()),
         ("CPU", cpu(vitals).join("; ")),
         ("Heap", heap(vitals).join(", ")),
         ("Memory", memory(vitals)),

@@ -22,7 +22,7 @@ pub use lock::{Lock, LockRelation};
 pub use stack::Stack;
 pub use thread::{Thread, ThreadKind, ThreadState};
 pub use version::JavaVersion;
-pub use vitals::{Executor, Limit, Vitals};
+pub use vitals::{Executor, Limit, Trigger, Vitals};
 
 /// Every thread of a JVM at one moment.
 #[derive(Clone, Debug, Default)]

@@ -38,7 +38,7 @@ pub struct Vitals {
     pub direct_bytes: Option<u64>,
     /// The most that direct byte buffers may take.
     pub direct_limit: Option<u64>,
-    /// The metaspace that was committed at the latest collection.
+    /// The metaspace that is committed, or was at the latest collection.
     pub metaspace_bytes: Option<u64>,
     /// The most that the metaspace may take, if that is set.
     pub metaspace_limit: Option<u64>,
@@ -60,13 +60,26 @@ pub struct Vitals {
     pub open_files_limit: Option<u64>,
     /// Whether it was held up at or before a safepoint.
     pub stuck_at_safepoint: bool,
+    /// The nids of the threads that went on using CPU meanwhile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub running_past_safepoint: Vec<u64>,
     /// Whether the process was stopped or frozen.
     pub halted: bool,
     /// The executors whose workers were all busy.
     pub executors: Vec<Executor>,
     /// Why these figures were taken, if an alarm of `watch` led to it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub trigger: Option<String>,
+    pub trigger: Option<Trigger>,
+}
+
+/// An event of `watch`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Trigger {
+    /// Its name, such as `gc` or `killed`.
+    pub event: String,
+    /// What was seen.
+    pub message: String,
 }
 
 /// A limit that the JVM may share with other processes.

@@ -12,6 +12,7 @@ mod helper;
 pub mod hold;
 pub mod mapping;
 pub mod pending_file;
+pub mod pidfd;
 mod ptrace;
 pub mod readers;
 pub mod registers;

@@ -22,6 +22,10 @@ impl Alarm {
         }
     }
 
+    pub fn is_raised(&self) -> bool {
+        self.is_raised
+    }
+
     pub fn observe(&mut self, is_over_limit: bool, message: String) -> Option<Change> {
         if is_over_limit == self.is_raised {
             self.contrary = 0;

@@ -20,7 +20,7 @@ pub enum Health {
     Hung,
     /// Its listener is serving someone else, which is no hang.
     Busy,
-    /// It answers again.
+    /// It answers again, and is in no other trouble.
     Recovered,
     /// It uses too much CPU.
     Cpu,
@@ -28,8 +28,16 @@ pub enum Health {
     Heap,
     /// It has a deadlock.
     Deadlock,
-    /// Its CPU use or heap is back under the limit, or its deadlock has ended.
+    /// Its CPU use, heap or collections are back under the limit, or its deadlock has ended.
     Cleared,
+    /// Collections have taken over.
+    Gc,
+    /// It has ended with a fatal error.
+    Crashed,
+    /// The kernel's OOM killer has ended it.
+    Killed,
+    /// It has ended in any other way, or in one that left no sign.
+    Exited,
 }
 
 impl Health {
@@ -44,11 +52,23 @@ impl Health {
             Self::Heap => "heap",
             Self::Deadlock => "deadlock",
             Self::Cleared => "cleared",
+            Self::Gc => "gc",
+            Self::Crashed => "crashed",
+            Self::Killed => "killed",
+            Self::Exited => "exited",
         }
     }
 
     /// Whether this begins an episode that is worth evidence.
     pub fn is_alarm(self) -> bool {
-        matches!(self, Self::Hung | Self::Cpu | Self::Heap | Self::Deadlock)
+        matches!(
+            self,
+            Self::Hung | Self::Cpu | Self::Heap | Self::Deadlock | Self::Gc
+        ) || self.is_fatal()
+    }
+
+    /// Whether the JVM has come to a bad end.
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Self::Crashed | Self::Killed)
     }
 }

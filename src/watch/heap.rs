@@ -57,6 +57,10 @@ impl<'a> HeapGauge<'a> {
         self.alarm.observe(percent >= self.limit, message)
     }
 
+    pub fn is_raised(&self) -> bool {
+        self.alarm.is_raised()
+    }
+
     fn ask(&mut self) -> Option<f64> {
         let call = self.inspector.client.call_within(ANSWER_LIMIT);
         let max = call.max_heap_size().ok()??;

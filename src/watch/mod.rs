@@ -1,24 +1,30 @@
 //! A failure detector for one JVM.
 
 mod alarm;
+#[cfg(feature = "bundle")]
+mod capture;
 mod cpu;
+mod ending;
 mod health;
 mod heap;
 mod heartbeat;
+mod vitals;
 
 use std::time::Duration;
 
 pub use health::{Change, Health};
 
 use crate::analysis::count;
-use crate::attach::{Client, doctor};
+use crate::attach::doctor;
 use crate::error::{Error, Result};
 use crate::inspect::Inspector;
 use crate::sys::wait::Deadline;
 use alarm::Alarm;
 use cpu::CpuGauge;
+use ending::EndingGauge;
 use heap::HeapGauge;
 use heartbeat::{Beat, Heartbeat};
+use vitals::VitalsGauge;
 
 /// What to watch for.
 #[derive(Clone, Copy, Debug)]
@@ -50,12 +56,20 @@ impl Default for WatchOptions {
 
 /// Observes a JVM, one interval at a time.
 pub struct Watcher<'a> {
-    client: &'a Client,
+    inspector: &'a Inspector,
     options: WatchOptions,
     heartbeat: Heartbeat<'a>,
     /// How many heartbeats in a row have been missed.
     missed: u32,
     is_busy: bool,
+    /// What has been said of its heartbeats since it was last well.
+    trouble: Option<Health>,
+    vitals: VitalsGauge<'a>,
+    ending: EndingGauge,
+    /// The report that it wrote when it crashed.
+    crash_report: Option<String>,
+    #[cfg(feature = "bundle")]
+    settings: Option<crate::collect::Settings>,
     cpu: Option<CpuGauge<'a>>,
     heap: Option<HeapGauge<'a>>,
     deadlock: Alarm,
@@ -67,11 +81,17 @@ impl<'a> Watcher<'a> {
         client.ensure_hotspot()?;
         ensure_some_way_in(inspector)?;
         let mut watcher = Self {
-            client,
+            inspector,
             options,
             heartbeat: Heartbeat::new(inspector, options.deadlock),
             missed: 0,
             is_busy: false,
+            trouble: None,
+            vitals: VitalsGauge::new(inspector, options.misses)?,
+            ending: EndingGauge::new(&client.target_fs()?),
+            crash_report: None,
+            #[cfg(feature = "bundle")]
+            settings: Some(crate::collect::Settings::read(inspector)?),
             cpu: None,
             heap: None,
             deadlock: Alarm::new(Health::Deadlock, options.misses),
@@ -88,13 +108,29 @@ impl<'a> Watcher<'a> {
     /// Takes one interval, and tells what has changed. Fails when the JVM has exited, or is closed
     /// to us.
     pub fn observe(&mut self) -> Result<Vec<Change>> {
+        let process = &self.inspector.client.process;
+        self.observe_alive()
+            .map_err(|error| process.unless_exited(error))
+    }
+
+    /// How the JVM has ended, once [`Watcher::observe`] has said that it has.
+    pub fn ending(&mut self) -> Change {
+        let client = &self.inspector.client;
+        let (change, report) = self.ending.examine(client, self.vitals.last());
+        self.crash_report = report;
+        change
+    }
+
+    fn observe_alive(&mut self) -> Result<Vec<Change>> {
+        let client = &self.inspector.client;
         let interval = Deadline::after(self.options.interval);
         let mut changes = match self.heartbeat.beat(interval)? {
             Beat::Answered { deadlocks } => self.on_answer(deadlocks),
             Beat::Busy => self.on_busy(),
             Beat::Missed(why) => self.on_miss(why),
         };
-        self.client.sleep(interval.left().unwrap_or_default())?;
+        client.sleep(interval.left().unwrap_or_default())?;
+        changes.extend(self.vitals.observe()?);
         if let Some(gauge) = &mut self.cpu {
             changes.extend(gauge.observe()?);
         }
@@ -102,7 +138,26 @@ impl<'a> Watcher<'a> {
         if let Some(gauge) = &mut self.heap {
             changes.extend(gauge.observe(may_ask));
         }
+        changes.extend(self.recovery());
+        self.ending.note_survival(&client.process);
         Ok(changes)
+    }
+
+    /// A JVM whose heap is full answers between two collections, and is no better for it.
+    fn recovery(&mut self) -> Option<Change> {
+        let has_full_heap = self.heap.as_ref().is_some_and(HeapGauge::is_raised);
+        if self.is_silent()
+            || self.vitals.is_troubled()
+            || has_full_heap
+            || self.deadlock.is_raised()
+        {
+            return None;
+        }
+        self.trouble.take()?;
+        Some(Change {
+            state: Health::Recovered,
+            message: "it answers again".into(),
+        })
     }
 
     /// Whether the last heartbeat went unanswered, so that there is no point in asking for more.
@@ -112,12 +167,6 @@ impl<'a> Watcher<'a> {
 
     fn on_answer(&mut self, deadlocks: Option<usize>) -> Vec<Change> {
         let mut changes = Vec::new();
-        if self.is_silent() {
-            changes.push(Change {
-                state: Health::Recovered,
-                message: "it answers again".into(),
-            });
-        }
         self.missed = 0;
         self.is_busy = false;
         if let Some(found) = deadlocks {
@@ -131,6 +180,7 @@ impl<'a> Watcher<'a> {
             return Vec::new();
         }
         self.is_busy = true;
+        self.trouble.get_or_insert(Health::Busy);
         vec![Change {
             state: Health::Busy,
             message: "its listener is serving another client".into(),
@@ -140,7 +190,8 @@ impl<'a> Watcher<'a> {
     fn on_miss(&mut self, why: String) -> Vec<Change> {
         self.missed = self.missed.saturating_add(1);
         let mut changes = Vec::new();
-        if self.missed == 1 {
+        if matches!(self.trouble, None | Some(Health::Busy)) {
+            self.trouble = Some(Health::Suspect);
             changes.push(Change {
                 state: Health::Suspect,
                 message: why.clone(),

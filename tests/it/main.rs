@@ -38,4 +38,5 @@ mod stat;
 mod tomcat;
 mod vitals;
 mod watch;
+mod watch_endings;
 mod zookeeper;

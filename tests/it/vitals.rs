@@ -16,8 +16,10 @@ fn resident_memory_is_split_into_its_parts(jdk: Jdk) {
         .java()
         .with("-Xmx600m")
         .start("heap:60 direct:40 threads:50 gc");
-    let analysis = app.rattach("analyze --count 1 --json").json();
-    assert_eq!(analysis["dumps"], 1);
+    let analysis = app
+        .rattach("analyze --count 2 --interval 150ms --json")
+        .json();
+    assert_eq!(analysis["dumps"], 2);
     let vitals = &analysis["vitals"];
     for (key, least, most) in [
         ("heap_max", 600 * MIB, 601 * MIB),
@@ -26,6 +28,7 @@ fn resident_memory_is_split_into_its_parts(jdk: Jdk) {
         ("heap_resident_bytes", 60 * MIB, 400 * MIB),
         ("direct_bytes", 40 * MIB, 41 * MIB),
         ("rss_bytes", 100 * MIB, 600 * MIB),
+        ("metaspace_bytes", MIB / 16, 40 * MIB),
         ("code_bytes", MIB / 4, 20 * MIB),
         ("stack_bytes", MIB / 4, 40 * MIB),
         ("threads", 55, 200),

@@ -73,7 +73,9 @@ fn a_stuck_safepoint_is_collected_once_and_recovers(jdk: Jdk) {
     watch.next("suspect");
     watch.next("hung");
     let path = watch.next("collected")["path"].as_str().unwrap().to_owned();
-    assert_has(&unpack(&path)["threads-1.txt"], "Pauses.countedLoop(");
+    let bundle = unpack(&path);
+    assert_has(&bundle["threads-1.txt"], "Pauses.countedLoop(");
+    assert!(bundle["analysis.txt"].starts_with("Trigger  hung: "));
     // One connection is the heartbeat's, and nothing else has queued.
     let sockets = std::fs::read_to_string("/proc/net/unix").unwrap();
     let socket = format!(".java_pid{}.tmp", app.pid);
@@ -349,7 +351,7 @@ mod as_root {
             run.stderr
         );
         assert!(
-            run.stdout().ends_with(" 100 exited: the JVM has exited\n"),
+            run.stdout().contains(" 100 exited: the JVM has exited"),
             "{}{}",
             run.stdout(),
             run.stderr

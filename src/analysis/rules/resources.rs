@@ -17,6 +17,11 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
     let Some(vitals) = seen.vitals() else {
         return;
     };
+    if let Some(finding) = ending(vitals, seen.snapshot.crash.is_some()) {
+        findings.add_weighing(finding, usize::MAX);
+        // No command can tell more of a JVM that has gone.
+        return;
+    }
     if let Some(finding) = gc(vitals) {
         // The JDK asks for a collection whenever a direct buffer does not fit (Bits.java).
         if direct_buffers(vitals).is_some() && !vitals.heap_stays_full {
@@ -56,6 +61,33 @@ fn finding(
 
 fn command(vitals: &Vitals, arguments: &str) -> String {
     format!("rattach {} {arguments}", vitals.pid)
+}
+
+/// How the JVM has ended, if only `watch` has seen that.
+fn ending(vitals: &Vitals, has_crash_report: bool) -> Option<Finding> {
+    let trigger = vitals.trigger.as_ref()?;
+    let (kind, details) = match &*trigger.event {
+        "killed" => (
+            FindingKind::Memory,
+            largest_part(vitals).into_iter().collect(),
+        ),
+        "crashed" if !has_crash_report => (FindingKind::Crash, Vec::new()),
+        _ => return None,
+    };
+    Some(Finding::problem(kind, trigger.message.clone(), details))
+}
+
+fn largest_part(vitals: &Vitals) -> Option<String> {
+    // Unless the heap is known, the parts do not add up.
+    vitals.heap_resident_bytes?;
+    let (name, bytes) = resident_parts(vitals)
+        .into_iter()
+        .max_by_key(|(_, bytes)| *bytes)?;
+    Some(format!(
+        "the largest part of this JVM's {} is {name}, with {}",
+        size(vitals.rss_bytes?),
+        size(bytes)
+    ))
 }
 
 fn gc(vitals: &Vitals) -> Option<Finding> {
@@ -165,27 +197,21 @@ fn container(vitals: &Vitals) -> Option<Finding> {
         size(used),
         size(limit)
     );
-    let mut details = Vec::new();
-    let mut next = "jcmd VM.native_memory summary";
-    if let Some(rss) = vitals.rss_bytes {
-        let parts = resident_parts(vitals);
-        if let Some((name, bytes)) = parts.iter().max_by_key(|(_, bytes)| *bytes) {
-            details.push(format!(
-                "the largest part of this JVM's {} is {name}, with {}",
-                size(rss),
-                size(*bytes)
-            ));
-            if Some(*bytes) == vitals.heap_resident_bytes || Some(*bytes) == vitals.direct_bytes {
-                next = FIND_HOLDERS;
-            }
-        }
-        if used > rss.saturating_add(limit / 10) {
-            details.push(format!(
-                "other processes, and files in memory, take {}",
-                size(used - rss)
-            ));
-        }
+    let mut details = Vec::from_iter(largest_part(vitals));
+    if let Some(rss) = vitals.rss_bytes
+        && used > rss.saturating_add(limit / 10)
+    {
+        details.push(format!(
+            "other processes, and files in memory, take {}",
+            size(used - rss)
+        ));
     }
+    let has_objects = vitals.heap_resident_bytes.max(vitals.direct_bytes) > vitals.other_bytes();
+    let next = if has_objects {
+        FIND_HOLDERS
+    } else {
+        "jcmd VM.native_memory summary"
+    };
     details.push("at the limit the kernel kills it, with no OutOfMemoryError".into());
     finding(
         FindingKind::Memory,

@@ -5,9 +5,6 @@ use crate::analysis::observations::{Observations, Observed, labels};
 use crate::analysis::{Finding, FindingKind};
 use crate::snapshot::ThreadState;
 
-/// A thread that has stopped for the safepoint uses less CPU time than this between two dumps.
-const STOPPED_MILLIS: f64 = 5.0;
-
 /// Tells whether the JVM is held up.
 pub fn find(seen: &Observations, findings: &mut Findings) -> bool {
     let Some(vitals) = seen.vitals() else {
@@ -22,12 +19,14 @@ pub fn find(seen: &Observations, findings: &mut Findings) -> bool {
     if !vitals.stuck_at_safepoint {
         return false;
     }
-    let holders: Vec<_> = seen
-        .threads
-        .iter()
-        .copied()
-        .filter(still_runs_java)
-        .collect();
+    let is_holder = |seen: &Observed| {
+        runs_java(seen)
+            && seen
+                .thread
+                .nid
+                .is_some_and(|nid| vitals.running_past_safepoint.contains(&nid))
+    };
+    let holders: Vec<_> = seen.threads.iter().copied().filter(is_holder).collect();
     let mut title = "the JVM is stuck at a safepoint, and no Java code can run".to_owned();
     let mut details = Vec::new();
     if let [first, others @ ..] = &holders[..] {
@@ -62,12 +61,11 @@ pub fn find(seen: &Observations, findings: &mut Findings) -> bool {
 }
 
 /// A thread in native code runs on without holding up a safepoint.
-fn still_runs_java(seen: &Observed) -> bool {
+fn runs_java(seen: &Observed) -> bool {
     let is_in_java = seen
         .thread
         .frames
         .first()
         .is_some_and(|top| !top.is_native());
-    let uses_cpu = seen.track.cpu_millis[0].is_none_or(|used| used > STOPPED_MILLIS);
-    seen.thread.state == Some(ThreadState::Runnable) && is_in_java && uses_cpu
+    seen.thread.state == Some(ThreadState::Runnable) && is_in_java
 }

@@ -10,10 +10,15 @@ use crate::Jvm;
 
 /// The main class or jar, the pid and the time, in characters that are safe in a file name.
 pub fn default_name(jvm: &Jvm) -> Result<String> {
-    let program = safe_name(short_name(&jvm.main()?));
+    Ok(name_for(&jvm.main()?, jvm.pid()))
+}
+
+/// The same for a JVM that may have gone.
+pub fn name_for(main: &str, pid: u32) -> String {
+    let program = safe_name(short_name(main));
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let time = time.replace([':', '-'], "");
-    Ok(format!("{program}-{}-{time}", jvm.pid()))
+    format!("{program}-{pid}-{time}")
 }
 
 /// A class without its package, or a jar or source file without its directory and extension.

@@ -4,6 +4,7 @@
 //! harmless are kept. In free text, such as a thread's name, two things are masked: an echo of a
 //! masked value, and whatever has the shape of a secret.
 
+mod crash_report;
 mod echoes;
 mod harmless;
 mod settings;
@@ -40,7 +41,7 @@ pub fn redact(evidence: &mut Evidence) {
     scrub_free_text(evidence, &echoes);
     scrub_settings(evidence, &echoes);
     if let Some(info) = &mut evidence.vm_info {
-        let kept = vm_info::harmless_paragraphs(info);
+        let kept = vm_info::harmless_paragraphs(info, &[]);
         // A value with line breaks can pass for a harmless paragraph.
         *info = mask_ranges(&kept, echoes.of_any_value(&kept));
     }
@@ -67,6 +68,11 @@ fn scrub_free_text(evidence: &mut Evidence, echoes: &Echoes) {
         } else {
             thread.name = MASK.into();
         }
+    }
+    if let Some(report) = &mut evidence.crash_report {
+        *report = crash_report::redact(report, scrub, |line| {
+            mask_ranges(line, echoes.of_credentials(line))
+        });
     }
     for step in &mut evidence.steps {
         if step.may_quote_jvm

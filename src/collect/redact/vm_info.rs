@@ -58,8 +58,8 @@ enum Place {
     InDroppedParagraph,
 }
 
-/// Drops each paragraph that is not known to be harmless. A secret section keeps its heading.
-pub fn harmless_paragraphs(info: &str) -> String {
+/// Drops each paragraph that is not known to be harmless, nor begins with one of `also`. A secret section keeps its heading.
+pub fn harmless_paragraphs(info: &str, also: &[&str]) -> String {
     let mut kept = String::new();
     let mut place = Place::BetweenParagraphs;
     for line in info.lines() {
@@ -77,7 +77,7 @@ pub fn harmless_paragraphs(info: &str) -> String {
             kept += &format!("{heading} {MASK}\n\n");
             place = Place::InDroppedParagraph;
         } else if place == Place::BetweenParagraphs {
-            place = if starts_with_any(line, HARMLESS_PARAGRAPHS) {
+            place = if starts_with_any(line, HARMLESS_PARAGRAPHS) || starts_with_any(line, also) {
                 Place::InKeptParagraph
             } else {
                 Place::InDroppedParagraph

@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Cursor, Read, Seek};
 use zip::ZipArchive;
 
 use super::budget::Budget;
+use super::bundle::{VITALS_FILE, split};
 use super::content::{Content, Found};
 use super::series::Place;
 use super::{DumpFiles, too_large};
@@ -145,6 +146,9 @@ impl DumpFiles<'_> {
                 && let Some(hook) = &mut self.heap_dump
             {
                 return hook(super::HeapDump::new(&mut content, file, true));
+            }
+            if split(name).1 == VITALS_FILE && self.bundles.contain(name) {
+                return self.series.add_vitals(name, content);
             }
             if self.bundles.is_other_file(name) {
                 return Ok(());

@@ -7,7 +7,9 @@ use memchr::memmem;
 pub const THREADS_FILE: &str = "threads-";
 /// The name of a bundle's file that holds the dump with virtual threads.
 pub const VIRTUAL_THREADS_FILE: &str = "virtual-threads.txt";
-const CRASH_FILE: &str = "hs_err";
+/// The name of a bundle's file that holds the vital signs.
+pub const VITALS_FILE: &str = "vitals.json";
+pub const CRASH_FILE: &str = "hs_err";
 pub const MANIFEST_FILE: &str = "manifest.json";
 
 /// The directories that have been found to be bundles, whether packed or not.
@@ -43,6 +45,7 @@ pub fn has_virtual_threads_of(path: &str, earlier: &str) -> bool {
     name == VIRTUAL_THREADS_FILE && dir == earlier_dir && earlier_name.starts_with(THREADS_FILE)
 }
 
-fn split(path: &str) -> (&str, &str) {
+/// The directory and the name of a file.
+pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }

@@ -15,6 +15,8 @@ use super::unread_form::UnreadForm;
 use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 use budget::Budget;
+#[cfg(feature = "bundle")]
+pub(crate) use bundle::{CRASH_FILE, VITALS_FILE};
 pub(crate) use bundle::{THREADS_FILE, VIRTUAL_THREADS_FILE};
 use content::{Content, Found};
 use series::{Place, Series};

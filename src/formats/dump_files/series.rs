@@ -1,20 +1,21 @@
 //! Holding the dumps of several files until their order is known.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::bundle::{self, Bundles};
 use super::content::{Content, Found};
 use super::{directory, too_large};
-use crate::snapshot::{Lock, Snapshot, Thread};
+use crate::snapshot::{Lock, Snapshot, Thread, Vitals};
 
 /// Beyond this, the dumps of a file that can be read again are not held.
 const COMFORTABLE_BYTES: usize = 64 << 20;
 const LIMIT_BYTES: usize = 1 << 30;
+const VITALS_BYTES: u64 = 4 << 20;
 /// About what a distinct frame takes, beside its text.
 const FRAME_BYTES: usize = 128;
 
@@ -22,6 +23,8 @@ const FRAME_BYTES: usize = 128;
 pub struct Series {
     members: Vec<Member>,
     held_bytes: usize,
+    /// The vital signs of bundles, by the names of their files, until they are given to a dump.
+    vitals: Vec<(String, Box<Vitals>)>,
     /// Whether the order in which the files were given is not the user's own.
     has_collection: bool,
     /// The name of a file that was passed over, although it may show a deadlock.
@@ -39,6 +42,7 @@ struct Member {
     dumps: Vec<Snapshot>,
     place: Option<Place>,
     virtual_threads: Option<Box<Member>>,
+    vitals: Option<Box<Vitals>>,
 }
 
 /// Where a file can be read again.
@@ -89,8 +93,21 @@ impl Series {
             dumps,
             place,
             virtual_threads: None,
+            vitals: None,
         });
         Ok(found)
+    }
+
+    pub fn add_vitals(&mut self, name: &str, content: Content) -> io::Result<()> {
+        let mut text = Vec::new();
+        content.take(VITALS_BYTES).read_to_end(&mut text)?;
+        self.held_bytes += text.len();
+        if self.held_bytes > LIMIT_BYTES {
+            return Err(too_large("its bundles are over the limit of 1 GiB"));
+        }
+        self.vitals
+            .push((name.to_owned(), serde_json::from_slice(&text)?));
+        Ok(())
     }
 
     /// Puts the files of a directory or an archive in the order of their names, and reads the
@@ -106,6 +123,29 @@ impl Series {
                     last.virtual_threads = Some(Box::new(member));
                 }
                 _ => self.members.push(member),
+            }
+        }
+        self.attach_vitals(first);
+    }
+
+    /// Gives each bundle's vital signs to its last dump. The bundle of a JVM that was killed has
+    /// nothing else, and gets a dump without threads.
+    fn attach_vitals(&mut self, first: usize) {
+        let mut last_in_dir = HashMap::default();
+        for (index, member) in self.members.iter().enumerate().skip(first) {
+            last_in_dir.insert(bundle::split(&member.name).0.to_owned(), index);
+        }
+        for (name, vitals) in std::mem::take(&mut self.vitals) {
+            match last_in_dir.get(bundle::split(&name).0) {
+                Some(&index) => self.members[index].vitals = Some(vitals),
+                None => self.members.push(Member {
+                    name,
+                    time: None,
+                    dumps: vec![Snapshot::default()],
+                    place: None,
+                    virtual_threads: None,
+                    vitals: Some(vitals),
+                }),
             }
         }
     }
@@ -146,6 +186,7 @@ impl Member {
             if let Some(all) = all_threads.take() {
                 dump.add_virtual_threads(all);
             }
+            dump.vitals.clone_from(&self.vitals);
             each(dump);
         };
         let Some(place) = self.place.filter(|_| self.dumps.is_empty()) else {

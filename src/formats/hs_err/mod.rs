@@ -34,7 +34,6 @@ pub fn start_in(line: &[u8]) -> Option<usize> {
 
 /// Reads a whole report. The snapshot has the [`Crash`] and the list of threads, of which only the
 /// one that crashed has a stack.
-#[cfg_attr(not(test), allow(dead_code))]
 pub fn parse(report: &str) -> Option<Snapshot> {
     let mut reader = Reader::default();
     for line in report.lines() {

@@ -10,9 +10,9 @@ use anyhow::{Result, bail};
 
 use super::log::Entry;
 use crate::cli::Printer;
-use crate::cli::commands::files::default_name;
+use crate::cli::commands::files::{default_name, name_for};
 use crate::sys::pending_file::PendingFile;
-use crate::{CollectOptions, Error, Health, Jvm};
+use crate::{Change, Error, Health, Jvm, Watcher};
 
 pub struct Captures<'a> {
     dir: &'a Path,
@@ -55,19 +55,16 @@ impl<'a> Captures<'a> {
     pub fn take(
         &mut self,
         jvm: &Jvm,
-        alarm: Health,
-        is_hung: bool,
+        main: &str,
+        watcher: &mut Watcher,
+        change: &Change,
         printer: &mut Printer,
     ) -> Result<()> {
-        let name = format!("{}-{}.tar.gz", default_name(jvm)?, alarm.name());
+        let alarm = change.state;
+        let name = format!("{}-{}.tar.gz", name_for(main, jvm.pid()), alarm.name());
         let mut path = std::path::absolute(self.dir.join(name))?;
         self.count += 1;
-        let options = CollectOptions {
-            is_hung,
-            histogram: alarm == Health::Heap,
-            ..CollectOptions::default()
-        };
-        let entry = match jvm.collect(&path, options) {
+        let entry = match watcher.collect(change, &path) {
             Ok(bundle) => match bundle.shortfall {
                 Some(cause) if !bundle.has_stacks => {
                     let error = Error::NoStacks {

@@ -47,11 +47,17 @@ impl Args {
     pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let mut jvm = context.jvm()?;
         let mut captures = Captures::prepare(&jvm, &self.output, self.exec.as_deref())?;
-        while let Err(error) = self.watch(&jvm, &mut captures, printer) {
-            if !matches!(error.downcast_ref(), Some(Error::Exited { .. })) {
-                return Err(error);
+        loop {
+            match self.watch(&jvm, &mut captures, printer) {
+                // It has ended before the watch could begin.
+                Err(error) if matches!(error.downcast_ref(), Some(Error::Exited { .. })) => {
+                    printer.print(Entry::new(&jvm, "exited", "the JVM has exited"))?;
+                }
+                outcome => outcome?,
             }
-            printer.print(Entry::new(&jvm, "exited", "the JVM has exited"))?;
+            if captures.count() >= self.max.get() {
+                break;
+            }
             let target @ Target::Name(_) = context.target()? else {
                 break;
             };
@@ -60,7 +66,7 @@ impl Args {
         captures.into_result()
     }
 
-    /// Watches one JVM until there have been enough captures.
+    /// Watches one JVM until it ends, or there have been enough captures.
     fn watch(&self, jvm: &Jvm, captures: &mut Captures, printer: &mut Printer) -> Result<()> {
         let options = WatchOptions {
             interval: self.interval,
@@ -70,14 +76,22 @@ impl Args {
             deadlock: self.deadlock,
         };
         let mut watcher = jvm.watch(options)?;
-        printer.print(Entry::new(jvm, "watching", jvm.main()?))?;
-        while captures.count() < self.max.get() {
-            let changes = watcher.observe()?;
+        let main = jvm.main()?;
+        printer.print(Entry::new(jvm, "watching", &main))?;
+        let mut is_alive = true;
+        while is_alive && captures.count() < self.max.get() {
+            let changes = match watcher.observe() {
+                Err(Error::Exited { .. }) => {
+                    is_alive = false;
+                    vec![watcher.ending()]
+                }
+                changes => changes?,
+            };
             for change in &changes {
                 printer.print(Entry::new(jvm, change.state.name(), &change.message))?;
             }
             if let Some(alarm) = changes.iter().find(|change| change.state.is_alarm()) {
-                captures.take(jvm, alarm.state, watcher.is_silent(), printer)?;
+                captures.take(jvm, &main, &mut watcher, alarm, printer)?;
             }
         }
         Ok(())
