@@ -32,6 +32,13 @@ impl AppCode {
         own.or_else(|| frames.iter().find(|frame| !frame.is_jdk()))
             .or(frames.first())
     }
+
+    /// The same, but in a stack that is all JDK, the frame beneath the machinery of waiting.
+    #[cfg(feature = "html")]
+    pub fn telling_place<'a>(&self, frames: &'a [Frame]) -> Option<&'a Frame> {
+        let own = frames.iter().position(|frame| self.has(frame));
+        super::outline(frames, own).pop()
+    }
 }
 
 impl Role {

@@ -23,6 +23,9 @@ pub struct Deadlock {
     /// The evidence, if the dump does not show every wait, so that this is only likely.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub likely: Option<Vec<String>>,
+    /// The places of the threads in that dump, where they are known.
+    #[serde(skip)]
+    pub(crate) places: Vec<usize>,
 }
 
 /// One thread's wait for another.
@@ -68,6 +71,7 @@ pub(super) fn in_graph(
             is_visited[current] = true;
             let thread = &snapshot.threads[current];
             deadlock.threads.push(thread.label());
+            deadlock.places.push(current);
             deadlock.waits.push(Wait {
                 thread: thread.label(),
                 thread_id: thread.id,
@@ -95,6 +99,7 @@ impl Deadlock {
             blocks: 0,
             dump,
             likely: None,
+            places: Vec::new(),
         }
     }
 }

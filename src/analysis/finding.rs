@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::observations::Observed;
+
 /// Something that is wrong, or worth knowing.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -18,6 +20,12 @@ pub struct Finding {
     pub threads: Vec<String>,
     /// The command that tells more. It says `PID` where the pid is not known.
     pub next: Option<String>,
+    /// The number of the dump that shows it, if that need not be the last.
+    #[serde(skip)]
+    pub(crate) dump: Option<usize>,
+    /// The places of its threads in that dump, where they are known. Names need not be unique.
+    #[serde(skip)]
+    pub(crate) places: Vec<usize>,
 }
 
 /// How much a [`Finding`] matters, worst first.
@@ -83,15 +91,31 @@ impl Finding {
             details,
             threads: Vec::new(),
             next: None,
+            dump: None,
+            places: Vec::new(),
+        }
+    }
+
+    /// Adds the threads that it is about.
+    pub(super) fn add_threads<'a>(&mut self, threads: impl IntoIterator<Item = &'a Observed<'a>>) {
+        for seen in threads {
+            self.threads.push(seen.thread.label());
+            self.places.push(seen.index);
         }
     }
 
     /// The words before its title.
     pub(crate) fn label(&self) -> String {
+        match self.severity {
+            Severity::Problem => self.kind_label().into(),
+            Severity::Note => format!("{} (note)", self.kind_label()),
+        }
+    }
+
+    pub(crate) fn kind_label(&self) -> &'static str {
         match (self.severity, self.kind) {
-            (Severity::Problem, kind) => kind.label().into(),
-            (Severity::Note, FindingKind::PoolExhausted) => "Pool in full use (note)".into(),
-            (Severity::Note, kind) => format!("{} (note)", kind.label()),
+            (Severity::Note, FindingKind::PoolExhausted) => "Pool in full use",
+            (_, kind) => kind.label(),
         }
     }
 

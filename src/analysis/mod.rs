@@ -8,6 +8,7 @@ mod finding;
 mod graph;
 mod groups;
 mod growth;
+mod history;
 pub(crate) mod holders;
 mod known;
 mod observations;
@@ -28,13 +29,17 @@ pub(crate) use groups::pool_key;
 pub use groups::{Group, Pool};
 pub(crate) use groups::{bucket, outline, pools};
 pub use growth::GrowingPool;
+pub(crate) use history::Standing;
 pub use holders::{Holder, Holders};
+#[cfg(feature = "html")]
+pub(crate) use progress::{Identity, identity};
 pub use rules::stuck::StuckThread;
 
 use crate::formats::thread_dump::is_from_memory;
 use crate::snapshot::{Crash, Snapshot, Thread, ThreadKind, Vitals};
 use code::AppCode;
 use growth::Growth;
+use history::{EarlierDump, History};
 use observations::{Observations, Step, WINDOW};
 use progress::Moment;
 
@@ -80,9 +85,13 @@ pub struct Analysis {
     /// For each of its threads, the index of the one that it waits for.
     #[serde(skip)]
     pub blocked_by: Vec<Option<usize>>,
-    /// For each of its threads, whether it has nothing to do.
+    /// For each of its threads, what has been worked out.
     #[serde(skip)]
-    pub(crate) is_idle: Vec<bool>,
+    pub(crate) standings: Vec<Standing>,
+    /// The dumps before it, if they were kept.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "html"), allow(dead_code))]
+    pub(crate) history: History,
     /// Whether the dumps were far enough apart to show what lasts.
     #[serde(skip)]
     pub(crate) is_series: bool,
@@ -90,7 +99,7 @@ pub struct Analysis {
     pub(crate) app: AppCode,
 }
 
-/// Takes dumps one at a time, and keeps only the last.
+/// Takes dumps one at a time, and keeps only the last unless it is told otherwise.
 #[derive(Debug, Default)]
 pub struct Analyzer {
     dumps: usize,
@@ -102,6 +111,7 @@ pub struct Analyzer {
     deadlocks: Vec<Deadlock>,
     growth: Growth,
     crashes: rules::crash::Crashes,
+    history: Option<History>,
 }
 
 impl Analyzer {
@@ -112,6 +122,13 @@ impl Analyzer {
             app: AppCode { prefixes },
             ..Self::default()
         }
+    }
+
+    /// Keeps the earlier dumps too, for the page to show. Beyond 500,000 threads in all, the oldest
+    /// are forgotten.
+    pub fn keeping_dumps(mut self) -> Self {
+        self.history = Some(History::default());
+        self
     }
 
     /// Adds the next dump.
@@ -128,6 +145,7 @@ impl Analyzer {
         if self.last.snapshot.is_crash_report {
             *self = Self {
                 app: std::mem::take(&mut self.app),
+                history: self.history.take(),
                 crashes: std::mem::take(&mut self.crashes),
                 ..Self::default()
             };
@@ -147,11 +165,27 @@ impl Analyzer {
         if !deadlocks.is_empty() {
             self.deadlocks = deadlocks;
         }
+        self.retire_last();
         if self.steps.len() == WINDOW {
             self.steps.remove(0);
         }
         self.steps.push(Step::of(&now, gap));
         self.last = now;
+    }
+
+    /// Moves the dump before the one that is being added to the history.
+    fn retire_last(&mut self) {
+        let number = self.dumps - 1;
+        let Some(history) = self.history.as_mut().filter(|_| number > 0) else {
+            return;
+        };
+        let seen = Observations::new(&self.last, &self.app, &self.steps, number);
+        let dump = EarlierDump {
+            number,
+            standings: Standing::of_all(&seen),
+            snapshot: std::mem::take(&mut self.last.snapshot),
+        };
+        history.add(dump, self.deadlocks.first().map(|deadlock| deadlock.dump));
     }
 
     /// The number of dumps so far.
@@ -190,11 +224,8 @@ impl Analyzer {
             blocked_by: (0..threads.len())
                 .map(|index| last.graph.owner(index))
                 .collect(),
-            is_idle: last
-                .conduct
-                .iter()
-                .map(|conduct| conduct.activity.is_idle())
-                .collect(),
+            standings: Standing::of_all(&seen),
+            history: self.history.unwrap_or_default(),
             is_series: seen.is_series,
             app: self.app,
             last: last.snapshot,

@@ -240,13 +240,6 @@ pub fn names(threads: &[Observed]) -> String {
     Pool::list(&pools(threads.iter().map(|seen| seen.thread)))
 }
 
-pub fn labels<'a>(threads: impl IntoIterator<Item = &'a Observed<'a>>) -> Vec<String> {
-    threads
-        .into_iter()
-        .map(|seen| seen.thread.label())
-        .collect()
-}
-
 pub fn seconds(time: Duration) -> String {
     let tenths = format!("{:.1}", time.as_secs_f64());
     format!("{} s", tenths.trim_end_matches(".0"))

@@ -127,9 +127,12 @@ impl Track {
     }
 }
 
+/// A thread's id and nid, and its name if it has no id.
+pub type Identity<'a> = (Option<u64>, Option<u64>, &'a str);
+
 /// What tells that threads in two dumps are the same one. Some kinds of dump have no ids, and some
 /// servers rename a worker for each request.
-fn identity(thread: &Thread) -> (Option<u64>, Option<u64>, &str) {
+pub fn identity(thread: &Thread) -> Identity<'_> {
     let has_id = thread.id.is_some_and(|id| id > 0);
     (
         thread.id,

@@ -149,7 +149,7 @@ impl<W: Write> Archive<'_, W> {
     }
 
     fn threads(&mut self, evidence: &mut Evidence) -> io::Result<()> {
-        let mut analyzer = Analyzer::default();
+        let mut analyzer = Analyzer::default().keeping_dumps();
         let mut vitals = evidence.vitals.clone().map(Box::new);
         for (number, dump) in (1..).zip(&evidence.dumps) {
             self.text(&format!("{THREADS_FILE}{number}.txt"), dump)?;

@@ -21,6 +21,8 @@ pub struct AnalyzeOptions {
     pub app: Vec<String>,
     /// Read the JVM's memory, and do not ask it.
     pub force: bool,
+    /// Keep every dump for the page, as is the default. See [`Analyzer::keeping_dumps`].
+    pub keep_dumps: bool,
 }
 
 impl Default for AnalyzeOptions {
@@ -30,6 +32,7 @@ impl Default for AnalyzeOptions {
             interval: Duration::from_millis(500),
             app: Vec::new(),
             force: false,
+            keep_dumps: true,
         }
     }
 }
@@ -42,6 +45,9 @@ impl Inspector {
         each: impl FnMut(&Snapshot),
     ) -> Result<Analysis> {
         let mut analyzer = Analyzer::for_app(options.app.clone());
+        if options.keep_dumps {
+            analyzer = analyzer.keeping_dumps();
+        }
         match self.take_series(&options, &mut analyzer, each) {
             Err(gone @ (Error::Exited { .. } | Error::Died { .. })) if analyzer.dumps() > 0 => {
                 let taken = count(analyzer.dumps(), "dump");

@@ -150,10 +150,10 @@ impl Screen {
     /// One line for the idle threads that are in none of the groups shown.
     fn add_idle_threads(&mut self, analysis: &Analysis, shown: &[&Group]) {
         let mut idle = Vec::new();
-        for (thread, &is_idle) in analysis.last.threads.iter().zip(&analysis.is_idle) {
+        for (thread, standing) in analysis.last.threads.iter().zip(&analysis.standings) {
             let has_it =
                 |group: &&Group| group.state == thread.state && group.frames == thread.frames;
-            if is_idle && !shown.iter().any(has_it) {
+            if standing.is_idle && !shown.iter().any(has_it) {
                 idle.push(thread);
             }
         }

@@ -5,7 +5,7 @@ use crate::analysis::activity::{Activity, Awaited};
 use crate::analysis::groups::{bucket, executor_key};
 use crate::analysis::known::{PERMIT, Pooled, User};
 use crate::analysis::observations::{
-    Observations, Observed, are_mostly_still, by_doing, count_still, doings, labels,
+    Observations, Observed, are_mostly_still, by_doing, count_still, doings,
 };
 use crate::analysis::{Finding, FindingKind, Severity, count};
 
@@ -148,7 +148,7 @@ impl<'a> Queue<'a> {
             title,
             details,
         );
-        finding.threads = labels(holders.iter().chain(waiters));
+        finding.add_threads(holders.iter().chain(waiters));
         finding.next = Some(seen.command(match is_exhausted {
             false => LOOK_LONGER,
             true if holders.is_empty() && self.siblings.is_empty() => "dumpheap heap.hprof",

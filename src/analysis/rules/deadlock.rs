@@ -15,6 +15,8 @@ pub fn find(seen: &Observations, deadlocks: &[Deadlock], findings: &mut Findings
         let title = title(deadlock, seen.dumps);
         let mut finding = Finding::problem(FindingKind::Deadlock, title, details(deadlock));
         finding.threads.clone_from(&deadlock.threads);
+        finding.places.clone_from(&deadlock.places);
+        finding.dump = Some(deadlock.dump);
         finding.next = Some(seen.command("collect"));
         findings.add(finding);
         if deadlock.likely.is_some() {

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::Activity;
 use crate::analysis::groups::{executor_key, pool_key, shown_name};
-use crate::analysis::observations::{Observations, Observed, are_mostly_still, doings, labels};
+use crate::analysis::observations::{Observations, Observed, are_mostly_still, doings};
 use crate::analysis::{Finding, FindingKind, GrowingPool, Severity, count};
 
 pub fn find(seen: &Observations, growing: &[GrowingPool], findings: &mut Findings) {
@@ -83,7 +83,7 @@ fn finding(seen: &Observations, pool: &GrowingPool, threads: &[Observed]) -> Opt
         title,
         details,
     );
-    finding.threads = labels(&new);
+    finding.add_threads(&new);
     finding.next = Some(seen.command(LOOK_LONGER));
     Some(finding)
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Findings;
 use crate::analysis::activity::Activity;
 use crate::analysis::groups::{bucket, pool_key, pools, shown_name};
-use crate::analysis::observations::{Observations, Observed, labels};
+use crate::analysis::observations::{Observations, Observed};
 use crate::analysis::{Finding, FindingKind, Severity};
 use crate::snapshot::{Frame, ThreadKind};
 
@@ -113,7 +113,7 @@ fn finding(seen: &Observations, threads: &[Observed], share: f64) -> Finding {
         details.push("that is its average since it started".into());
     }
     let mut finding = Finding::new(FindingKind::Hot, Severity::Note, title, details);
-    finding.threads = labels(threads);
+    finding.add_threads(threads);
     finding.next = Some(seen.command("top"));
     finding
 }

@@ -20,6 +20,7 @@ pub fn deadlocks(seen: &Observations) -> Vec<Deadlock> {
         let names = threads.iter().map(|seen| seen.thread.label()).collect();
         found.push(Deadlock {
             likely: Some(evidence),
+            places: threads.iter().map(|seen| seen.index).collect(),
             ..Deadlock::between(names, seen.dumps)
         });
     }

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::Findings;
 use crate::analysis::activity::Activity;
 use crate::analysis::groups::executor_key;
-use crate::analysis::observations::{Observations, Observed, count_still, doings, labels};
+use crate::analysis::observations::{Observations, Observed, count_still, doings};
 use crate::analysis::{Finding, FindingKind, Severity, count};
 use crate::snapshot::{ThreadKind, ThreadState};
 
@@ -81,7 +81,7 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
         title,
         details,
     );
-    finding.threads = labels(&pinned);
+    finding.add_threads(&pinned);
     finding.next = Some(seen.command("threaddump --force --virtual"));
     findings.explain(&pinned);
     findings.add(finding);

@@ -6,9 +6,7 @@ use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::{Activity, Awaited};
 use crate::analysis::blockers::locking_frame;
 use crate::analysis::groups::bucket;
-use crate::analysis::observations::{
-    Observations, Observed, are_mostly_still, count_still, labels, names,
-};
+use crate::analysis::observations::{Observations, Observed, are_mostly_still, count_still, names};
 use crate::analysis::{Finding, FindingKind, Severity, count};
 use crate::snapshot::{Coverage, Lock, LockRelation, Thread, ThreadKind};
 
@@ -107,7 +105,7 @@ fn blocker(
         title,
         details,
     );
-    finding.threads = labels([owner].into_iter().chain(&waiters));
+    finding.add_threads([owner].into_iter().chain(&waiters));
     finding.next = Some(seen.command(if is_wrong { "threaddump" } else { LOOK_LONGER }));
     findings.explain(&[*owner]);
     findings.explain(&waiters);
@@ -167,7 +165,7 @@ fn contention(seen: &Observations, lock: &Lock, waiters: &[Observed], findings: 
         title,
         details,
     );
-    finding.threads = labels(waiters);
+    finding.add_threads(waiters);
     finding.next = Some(seen.command(if is_wrong {
         "threaddump -l"
     } else {

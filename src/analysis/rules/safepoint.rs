@@ -1,7 +1,7 @@
 //! A JVM that is held up at or before a safepoint.
 
 use super::Findings;
-use crate::analysis::observations::{Observations, Observed, labels};
+use crate::analysis::observations::{Observations, Observed};
 use crate::analysis::{Finding, FindingKind};
 use crate::snapshot::ThreadState;
 
@@ -54,7 +54,7 @@ pub fn find(seen: &Observations, findings: &mut Findings) -> bool {
         );
     }
     let mut finding = Finding::problem(FindingKind::Safepoint, title, details);
-    finding.threads = labels(&holders);
+    finding.add_threads(&holders);
     finding.next = Some(seen.command("threaddump --force"));
     findings.add(finding);
     true

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::{Activity, Awaited, Conduct};
 use crate::analysis::groups::{bucket, executor_key, pools, shown_name};
-use crate::analysis::observations::{Observations, Observed, count_still, doings, labels};
+use crate::analysis::observations::{Observations, Observed, count_still, doings};
 use crate::analysis::{Finding, FindingKind, Severity, count};
 use crate::snapshot::{Executor, Thread};
 
@@ -199,7 +199,7 @@ impl<'a> Workers<'a> {
         }
         details.push(progress);
         let mut finding = Finding::new(FindingKind::Saturation, severity, title, details);
-        finding.threads = labels(&self.workers);
+        finding.add_threads(&self.workers);
         finding.next = Some(self.seen.command("threaddump"));
         finding
     }

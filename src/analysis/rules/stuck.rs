@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Findings, LOOK_LONGER};
 use crate::analysis::activity::{Activity, Awaited};
 use crate::analysis::groups::{bucket, outline};
-use crate::analysis::observations::{Observations, Observed, labels, names, seconds};
+use crate::analysis::observations::{Observations, Observed, names, seconds};
 use crate::analysis::{Finding, FindingKind, Severity};
 use crate::snapshot::{Frame, ThreadState};
 
@@ -111,7 +111,7 @@ fn finding(seen: &Observations, group: &[Observed]) -> Finding {
         title,
         details,
     );
-    finding.threads = labels(group);
+    finding.add_threads(group);
     finding.next = Some(seen.command(if time >= TOO_LONG {
         "threaddump"
     } else {

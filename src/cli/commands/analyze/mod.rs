@@ -109,6 +109,7 @@ impl Args {
             interval: self.interval.unwrap_or(usual.interval),
             app: self.app.clone(),
             force: self.force,
+            keep_dumps: self.html.is_some(),
         };
         let subject = format!("{} (pid {})", jvm.main()?, jvm.pid());
         Ok((jvm.analyze_each(options, each)?, subject))
@@ -126,6 +127,9 @@ impl Args {
             ));
         }
         let mut analyzer = Analyzer::for_app(self.app.clone());
+        if self.html.is_some() {
+            analyzer = analyzer.keeping_dumps();
+        }
         let add = |dump: Snapshot| {
             each(&dump);
             analyzer.add(dump);
