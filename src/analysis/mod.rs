@@ -24,8 +24,6 @@ use serde::Serialize;
 pub use blockers::Blocker;
 pub use deadlocks::{Deadlock, Wait, find_deadlocks};
 pub use finding::{Finding, FindingKind, Severity};
-#[cfg(feature = "html")]
-pub(crate) use groups::pool_key;
 pub use groups::{Group, Pool};
 pub(crate) use groups::{bucket, outline, pools};
 pub use growth::GrowingPool;

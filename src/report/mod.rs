@@ -11,6 +11,9 @@ pub(crate) mod vitals;
 
 pub(crate) use escape::escape_controls;
 pub use folded::FoldedStacks;
+#[cfg(feature = "html")]
+#[allow(unused_imports)]
+pub(crate) use html::ProfilePage;
 
 use crate::analysis::{Analysis, Severity, count};
 
