@@ -1,5 +1,9 @@
 //! The HTML page. A browser is slow to start, so each test takes one through many tasks.
 
+mod browser;
+mod live;
+mod odd_dumps;
+
 use crate::harness::*;
 
 fn page(app: &App) -> String {
