@@ -11,11 +11,13 @@ use std::time::Duration;
 use twox_hash::XxHash3_128;
 
 use super::backlog::{Backlog, lock};
-use super::store::{BLOCK, BLOCK_PAGES, Block, Contents, Places, SPAN_PAGES, Span, Store, runs};
+use super::store::{
+    BLOCK, BLOCK_PAGES, Block, Contents, Places, SPAN, SPAN_PAGES, Span, Store, runs,
+};
 use crate::error::{Doing, Error, Result};
 use crate::memory::source::Source;
 use crate::memory::source::live::LiveSource;
-use crate::process::pagemap::{PAGE, PageState, Pagemap};
+use crate::process::pagemap::{PAGE, Pagemap};
 use crate::sys::thread::join;
 
 /// More threads than this only wait for the memory bus.
@@ -126,17 +128,20 @@ impl Work<'_> {
                 break;
             };
             let is_due = |block: &Block| self.pass.blocks == Blocks::All || block.is_lively();
-            let mut states = [PageState::default(); SPAN_PAGES];
-            if span.iter().any(|block| block.wanted != 0 && is_due(block)) {
-                let read = self.pass.pagemap.states(start);
-                states = read.doing("read the JVM's pagemap")?;
+            // A page of the heap that is in use stays the process's own, and asking takes a tenth
+            // of a pass.
+            let is_heap =
+                self.places.heap.contains(&start) && self.places.heap.contains(&(start + SPAN - 1));
+            let is_known =
+                |block: &Block| block.wanted & !(if is_heap { block.exclusive } else { 0 }) == 0;
+            if span.iter().any(|block| is_due(block) && !is_known(block)) {
+                self.ask_kernel(start, span)?;
             }
-            let addresses = (start..).step_by(BLOCK as usize);
-            for ((address, block), states) in addresses.zip(span).zip(states.chunks(BLOCK_PAGES)) {
+            for (address, block) in (start..).step_by(BLOCK as usize).zip(span) {
                 if !is_due(block) {
                     continue;
                 }
-                self.read(address, block, states, &mut buffer);
+                self.read(address, block, &mut buffer);
                 if block.taken != 0 {
                     self.store_changes(address, block, &buffer)?;
                 }
@@ -145,14 +150,22 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Reads the pages of a block into their places in `buffer`, and marks them as taken.
-    fn read(&self, address: u64, block: &mut Block, states: &[PageState], buffer: &mut [u8]) {
-        let mut own = 0;
-        let mut exclusive = 0;
-        for (page, state) in states.iter().enumerate() {
-            own |= u64::from(state.is_own()) << page;
-            exclusive |= u64::from(state.is_exclusive()) << page;
+    fn ask_kernel(&self, start: u64, span: &mut Span) -> Result<()> {
+        let states = self.pass.pagemap.states::<SPAN_PAGES>(start);
+        let states = states.doing("read the JVM's pagemap")?;
+        for (block, states) in span.iter_mut().zip(states.chunks(BLOCK_PAGES)) {
+            (block.own, block.exclusive) = (0, 0);
+            for (page, state) in states.iter().enumerate() {
+                block.own |= u64::from(state.is_own()) << page;
+                block.exclusive |= u64::from(state.is_own() && state.is_exclusive()) << page;
+            }
         }
+        Ok(())
+    }
+
+    /// Reads the pages of a block into their places in `buffer`, and marks them as taken.
+    fn read(&self, address: u64, block: &mut Block, buffer: &mut [u8]) {
+        let Block { own, exclusive, .. } = *block;
         block.taken = block.wanted & own | block.forced;
         let memory = self.pass.memory;
         let address_of = |page: usize| address + page as u64 * PAGE;

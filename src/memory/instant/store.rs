@@ -28,6 +28,10 @@ pub struct Block {
     pub taken: u64,
     /// The pages that are in the file, as some pass has found them.
     pub stored: u64,
+    /// The pages that the process had written when the kernel was last asked.
+    pub own: u64,
+    /// Those of them that were in memory and that it shared with no other.
+    pub exclusive: u64,
     /// The pages that the pass before wanted.
     was_wanted: u64,
     /// Whether the last pass that read it found a change.
