@@ -48,6 +48,7 @@ pub struct Sizes {
 pub struct Copied {
     pub source: FrozenSource,
     pub time: SystemTime,
+    pub heap_used: u64,
     /// The sum of all pauses, also of those that came to nothing.
     pub paused: Duration,
 }
@@ -55,6 +56,8 @@ pub struct Copied {
 struct Copier<'a> {
     process: Arc<Process>,
     options: &'a Options,
+    /// The caller's bound on the whole dump.
+    timeout: Deadline,
     /// This reads the JVM as it is now.
     reader: Reader,
     memory: Arc<LiveSource>,
@@ -73,6 +76,7 @@ struct Copier<'a> {
 pub fn copy_instant(
     process: &Arc<Process>,
     options: &Options,
+    timeout: Deadline,
     max_pause: Duration,
     make_file: impl FnOnce(Sizes) -> Result<File>,
 ) -> Result<Copied> {
@@ -81,7 +85,7 @@ pub fn copy_instant(
     let mut space = AddressSpace::default();
     space.update(process)?;
     space.open_files(process)?;
-    let deadline = Deadline::after(patience(options));
+    let deadline = patience(timeout);
     let sparing = LiveSource::open(process.clone())?.sparing(space.clone())?;
     let mut reader = Reader::open(sparing, deadline)?;
     let heap = reader.heap_spaces(deadline)?;
@@ -96,6 +100,7 @@ pub fn copy_instant(
     let mut copier = Copier {
         process: process.clone(),
         options,
+        timeout,
         reader,
         memory,
         pagemap: Pagemap::open(process, &status)?,
@@ -114,20 +119,21 @@ pub fn copy_instant(
     Ok(Copied {
         source: FrozenSource::new(copier, threads, census)?,
         time,
+        heap_used,
         paused,
     })
 }
 
 impl Copier<'_> {
     fn deadline(&self) -> Deadline {
-        Deadline::after(patience(self.options))
+        patience(self.timeout)
     }
 
     /// Brings the copy up to date while the JVM runs.
     fn catch_up(&mut self, blocks: Blocks) -> Result<()> {
         self.plan()?;
         self.space.open_files(&self.process)?;
-        let options = self.options;
+        let (options, timeout) = (self.options, self.timeout);
         let expected = self.sizes.heap_used;
         let should_go_on = |done: u64| {
             options.tell(Event::Transfer {
@@ -135,10 +141,16 @@ impl Copier<'_> {
                 done,
                 expected: expected.max(done),
             });
-            !options.cancel.is_cancelled()
+            !options.cancel.is_cancelled() && !timeout.passed()
         };
         self.last_pass = self.pass(blocks, &Backlog::default(), should_go_on)?;
         options.cancel.check()?;
+        if timeout.passed() {
+            return Err(Error::MemoryTimeout {
+                pid: self.process.pid(),
+                waited: timeout.waited(),
+            });
+        }
         options.step(format_args!(
             "read {} while the JVM ran, and copied {}",
             ByteSize(self.last_pass.hashed),
@@ -170,8 +182,11 @@ impl Copier<'_> {
     }
 }
 
-fn patience(options: &Options) -> Duration {
-    options.timeout.unwrap_or(PATIENCE)
+fn patience(timeout: Deadline) -> Deadline {
+    match timeout.left() {
+        Some(_) => timeout,
+        None => Deadline::after(PATIENCE),
+    }
 }
 
 /// Root without CAP_SYS_PTRACE may trace only as the JVM's user. Fails if nobody may.
