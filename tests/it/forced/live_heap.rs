@@ -37,12 +37,18 @@ pub fn assert_rings_are_whole(dump: &[u8], links: usize) {
             link = dump.field(link, "next");
         }
         assert_eq!(link, head);
-        laps.dedup();
-        assert!(
-            laps == [laps[0]] || laps == [laps[0], laps[0].wrapping_sub(1)],
-            "{laps:?}"
-        );
+        assert_fall_once_at_most(laps);
     }
+}
+
+#[track_caller]
+fn assert_fall_once_at_most(mut laps: Vec<u64>) {
+    laps.dedup();
+    let first = laps[0];
+    assert!(
+        laps == [first] || laps == [first, first.wrapping_sub(1)],
+        "{laps:?}"
+    );
 }
 
 #[track_caller]
@@ -73,6 +79,43 @@ fn a_quiet_heap_equals_the_jvms_own_dump(jdk: Jdk) {
     let ours = Hprof::parse(&app.rattach("dumpheap --force -").ok_bytes());
     let own = Hprof::parse(&app.rattach("dumpheap -").ok_bytes());
     assert_same_graph(&ours, &own);
+}
+
+#[test]
+fn more_can_change_than_waits_in_memory() {
+    let app = Jdk::default().start("sweep:64");
+    app.rattach(PATIENT_DUMP).ok();
+    let dump = Hprof::parse(&app.sandbox.read("heap.hprof"));
+    let array = dump.field(dump.static_field("Rings", "swept"), "array");
+    let Object::PrimitiveArray { bytes, .. } = &dump.objects[&array] else {
+        panic!("it is no array");
+    };
+    assert_eq!(bytes.len(), 64 << 20);
+    let lap_in = |page: &[u8]| u64::from_be_bytes(*page.first_chunk().unwrap());
+    assert_fall_once_at_most(bytes.chunks(4096).map(lap_in).collect());
+}
+
+#[test]
+fn a_long_timeout_is_not_begun_again() {
+    let app = Jdk::default().start("long-select");
+    let tid = eventually("the thread", || app.tid_of("long-select"));
+    let entry = |name| std::fs::read_to_string(format!("/proc/{tid}/{name}")).unwrap();
+    until("it to wait", || entry("syscall").contains(" 0x927c0 "));
+    let before = entry("schedstat");
+    app.rattach(PATIENT_DUMP).ok();
+    assert_eq!(entry("schedstat"), before);
+}
+
+on_jdks!(what_cannot_be_dumped_is_refused_before_any_pause: 21);
+fn what_cannot_be_dumped_is_refused_before_any_pause(jdk: Jdk) {
+    // A pause would end in another error.
+    let dump = "dumpheap --force --max-pause 1us heap.hprof";
+    let app = jdk.java().with("-XX:+UseZGC").start("");
+    app.rattach(dump).fails(5, "it uses ZGC");
+    let app = jdk.start("heap:50");
+    app.rattach(&format!("{dump} --timeout 5ms"))
+        .fails(6, "timed out");
+    assert_eq!(app.sandbox.list(""), ["lib"]);
 }
 
 #[test]
