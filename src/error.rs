@@ -63,7 +63,7 @@ pub enum Error {
     #[non_exhaustive]
     PtraceDenied { pid: u32, ptrace_scope: Option<u8> },
     #[error(
-        "cannot stop the threads of process {pid}: a debugger is attached, or seccomp forbids ptrace"
+        "cannot stop the threads of process {pid}: another tool is tracing it, or seccomp forbids ptrace"
     )]
     #[non_exhaustive]
     CannotStop { pid: u32 },

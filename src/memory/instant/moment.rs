@@ -148,7 +148,7 @@ impl Copier<'_> {
                 }
                 Err(setback) => setback,
             };
-            let step = format_args!("stopped the JVM for {pause:.1?} in vain: {setback}");
+            let step = format_args!("no instant after a pause of {pause:.1?}: {setback}");
             self.options.step(step);
             if setback == Setback::OutOfTime || self.paused >= self.max_pause {
                 return Err(Error::PauseTooLong {
