@@ -127,16 +127,16 @@ impl Tracee {
     }
 
     pub fn set_registers(&self, mut registers: Registers) -> nix::Result<()> {
-        self.write_set(libc::NT_PRSTATUS, registers.words_mut())
+        self.transfer_set(
+            libc::PTRACE_SETREGSET,
+            libc::NT_PRSTATUS,
+            registers.words_mut(),
+        )
     }
 
     /// Reads the start of a register set, which is named as the notes of a core file are.
     pub fn read_set(&self, set: i32, words: &mut [u64]) -> nix::Result<()> {
         self.transfer_set(libc::PTRACE_GETREGSET, set, words)
-    }
-
-    pub fn write_set(&self, set: i32, words: &mut [u64]) -> nix::Result<()> {
-        self.transfer_set(libc::PTRACE_SETREGSET, set, words)
     }
 
     fn transfer_set(

@@ -1,6 +1,8 @@
 //! Repeating a system call that our stop of a thread has made fail with EINTR. Nothing here
 //! allocates, locks or panics.
 
+use std::time::{Duration, Instant};
+
 use super::ptrace::{Tracee, task_entry};
 use super::registers::Registers;
 
@@ -40,12 +42,11 @@ const REPEATABLE_CALLS: &[i64] = &[
 /// Whether a stop would begin the timeout of a system call anew. `call` is a thread's `syscall`
 /// entry in `/proc`.
 pub fn would_lose_timeout(call: &str) -> bool {
-    let mut words = call.split(' ');
-    let Some(Ok(number)) = words.next().map(str::parse) else {
+    let Some([number, _, _, _, timeout, ..]) = repeatable_call(call) else {
         return false;
     };
-    let waits_for_ever = is_epoll(number) && words.nth(3).is_some_and(|t| t.ends_with("ffffffff"));
-    REPEATABLE_CALLS.contains(&number) && !waits_for_ever
+    let waits_for_ever = is_epoll(number as i64) && (timeout as i32) < 0;
+    !waits_for_ever
 }
 
 fn is_epoll(call: i64) -> bool {
@@ -57,73 +58,88 @@ fn is_epoll(call: i64) -> bool {
 }
 
 /// If the stop has made a system call fail with EINTR, has the kernel repeat the call, as it does
-/// for most calls by itself.
-pub(super) fn undo_interruption(tracee: &Tracee, registers: Registers) -> nix::Result<()> {
-    if cfg!(target_arch = "aarch64") {
-        undo_on_aarch64(tracee, registers)
-    } else {
-        undo_on_x86_64(tracee, registers)
-    }
-}
-
-/// A real signal that is on its way still interrupts the call.
-fn undo_on_x86_64(tracee: &Tracee, mut registers: Registers) -> nix::Result<()> {
+/// for most calls by itself. A real signal that is on its way still interrupts it. On aarch64 this
+/// does nothing, and a [`Sleep`] is needed.
+pub(super) fn undo_interruption(tracee: &Tracee, mut registers: Registers) -> nix::Result<()> {
     let call = registers.orig_rax() as i64;
-    if registers.rax() != INTERRUPTED || !REPEATABLE_CALLS.contains(&call) {
+    let is_interrupted = registers.rax() == INTERRUPTED && REPEATABLE_CALLS.contains(&call);
+    if !cfg!(target_arch = "x86_64") || !is_interrupted {
         return Ok(());
     }
     registers.set_rax(-ERESTARTNOHAND as u64);
     tracee.set_registers(registers)
 }
 
-/// The kernel has decided against a restart before the stop (arch/arm64/kernel/signal.c), so the
-/// thread is set back to its `svc`. A real signal that comes during the stop counts as one that
-/// came just before the call.
-fn undo_on_aarch64(tracee: &Tracee, mut registers: Registers) -> nix::Result<()> {
-    const SVC: u32 = 0xd400_0001;
-    let call = registers.x(8);
-    if registers.x(0) != INTERRUPTED || !REPEATABLE_CALLS.contains(&(call as i64)) {
-        return Ok(());
-    }
-    let svc_address = registers.pc().wrapping_sub(4);
-    let is_after_svc = tracee.word_at(svc_address)? as u32 == SVC;
-    if !is_after_svc || tracee.stop_signal()? != Some(0) || has_handled_signal(tracee, &registers) {
-        return Ok(());
-    }
-    if let Some(argument) = first_argument(tracee, call)? {
-        registers.set_x(0, argument);
-        registers.set_pc(svc_address);
-        tracee.set_registers(registers)?;
-    }
-    Ok(())
+/// The call in which a thread slept just before its stop. On aarch64 a call's result replaces its
+/// first argument, and the kernel shows a tracer no copy of that (arch/arm64/kernel/signal.c).
+#[derive(Clone, Copy)]
+pub(super) struct Sleep {
+    /// The call's number, its six arguments, sp and pc.
+    call: [u64; 9],
+    /// How often the thread had gone to sleep.
+    sleeps: u64,
 }
 
-/// The result of a call has replaced its first argument. Only `/proc` shows the kernel's copy of
-/// that, and only while the thread counts as being in a call.
-fn first_argument(tracee: &Tracee, call: u64) -> nix::Result<Option<u64>> {
-    const NT_ARM_SYSTEM_CALL: i32 = 0x404;
-    const NO_CALL: u64 = u64::MAX;
-    let mut buffer = [0; 64];
-    tracee.write_set(NT_ARM_SYSTEM_CALL, &mut [call])?;
-    let text = task_entry(tracee.tid, "syscall", &mut buffer);
-    tracee.write_set(NT_ARM_SYSTEM_CALL, &mut [NO_CALL])?;
-    let argument = text.and_then(|text| str::from_utf8(text).ok()?.split(' ').nth(1));
-    Ok(argument.and_then(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()))
-}
-
-/// Whether a signal's frame for this very place lies beneath the stack pointer. The thread may
-/// then be returning from a handler, with a true EINTR and without the copy of its argument.
-fn has_handled_signal(tracee: &Tracee, registers: &Registers) -> bool {
-    // A frame takes at least 4,688 bytes, and has the old sp and pc side by side near its start.
-    const NEAREST: u64 = 4096;
-    const FARTHEST: u64 = 6144;
-    for depth in (NEAREST..FARTHEST).step_by(16) {
-        let address = registers.sp().wrapping_sub(depth);
-        if tracee.word_at(address) == Ok(registers.sp())
-            && tracee.word_at(address.wrapping_add(8)) == Ok(registers.pc())
-        {
-            return true;
+impl Sleep {
+    /// Interrupts a thread, and gives the call that it slept in if that must be repeated from here.
+    pub fn interrupt(tracee: &Tracee) -> nix::Result<Option<Self>> {
+        /// A thread needs longer than this to wake, leave its call and make another.
+        const MOMENT: Duration = Duration::from_micros(50);
+        if !cfg!(target_arch = "aarch64") || repeatable_call_of(tracee).is_none() {
+            return tracee.interrupt().map(|()| None);
         }
+        let sleeps = sleeps_of(tracee);
+        let start = Instant::now();
+        let call = repeatable_call_of(tracee);
+        tracee.interrupt()?;
+        let (Some(call), Some(sleeps)) = (call, sleeps) else {
+            return Ok(None);
+        };
+        let is_recent = is_epoll(call[0] as i64) || start.elapsed() < MOMENT;
+        Ok(is_recent.then_some(Self { call, sleeps }))
     }
-    false
+
+    /// Sets the thread back to its `svc` if it has stopped with EINTR from this very call. A real
+    /// signal that comes during the stop counts as one that came just before the call.
+    pub fn resume(&self, tracee: &Tracee, mut registers: Registers) -> nix::Result<()> {
+        let [number, first, others @ .., sp, pc] = self.call;
+        let is_alike = (registers.x(8), registers.sp(), registers.pc()) == (number, sp, pc)
+            && (1..).zip(others).all(|(x, value)| registers.x(x) == value);
+        if registers.x(0) != INTERRUPTED || !is_alike {
+            return Ok(());
+        }
+        // An array of events belongs to one epoll descriptor, but a buffer may serve many sockets.
+        // The stop itself is one more sleep.
+        if !is_epoll(number as i64) && sleeps_of(tracee) != Some(self.sleeps + 1) {
+            return Ok(());
+        }
+        registers.set_x(0, first);
+        registers.set_pc(pc.wrapping_sub(4));
+        tracee.set_registers(registers)
+    }
+}
+
+fn repeatable_call_of(tracee: &Tracee) -> Option<[u64; 9]> {
+    let mut buffer = [0; 256];
+    let text = task_entry(tracee.tid, "syscall", &mut buffer)?;
+    repeatable_call(str::from_utf8(text).ok()?)
+}
+
+/// Reads a thread's `syscall` entry in `/proc`.
+fn repeatable_call(text: &str) -> Option<[u64; 9]> {
+    let mut words = text.split_ascii_whitespace();
+    let mut call = [0; 9];
+    call[0] = words.next()?.parse().ok()?;
+    for value in &mut call[1..] {
+        *value = u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?;
+    }
+    REPEATABLE_CALLS.contains(&(call[0] as i64)).then_some(call)
+}
+
+fn sleeps_of(tracee: &Tracee) -> Option<u64> {
+    let mut buffer = [0; 16 << 10];
+    let status = task_entry(tracee.tid, "status", &mut buffer)?;
+    let mut lines = status.split(|&byte| byte == b'\n');
+    let count = lines.find_map(|line| line.strip_prefix(b"voluntary_ctxt_switches:"))?;
+    str::from_utf8(count.trim_ascii()).ok()?.parse().ok()
 }

@@ -11,7 +11,7 @@ use super::Request;
 use super::vectors::{self, Vectors};
 use crate::sys::ptrace::{Tracee, task_state};
 use crate::sys::registers::Registers;
-use crate::sys::restart::undo_interruption;
+use crate::sys::restart::{Sleep, undo_interruption};
 use crate::sys::wait::Deadline;
 
 const POLL: Duration = Duration::from_micros(20);
@@ -22,6 +22,7 @@ const USUAL_STOP: Duration = Duration::from_millis(10);
 pub struct HeldThread {
     pub tid: u32,
     state: State,
+    sleep: Option<Sleep>,
     registers: Registers,
     vectors: Vectors,
 }
@@ -56,7 +57,10 @@ impl HeldThread {
         if let Ok(Some(signal)) = tracee.stop_signal()
             && let Ok(registers) = tracee.registers()
         {
-            let _ = undo_interruption(&tracee, registers);
+            let _ = match self.sleep {
+                Some(sleep) => sleep.resume(&tracee, registers),
+                None => undo_interruption(&tracee, registers),
+            };
             self.registers = registers;
             self.vectors = vectors::read(&tracee);
             self.state = State::Stopped(signal);
@@ -170,8 +174,11 @@ impl<'a> Threads<'a> {
     fn interrupt(&mut self, tid: u32) -> nix::Result<()> {
         let slot = self.slots.get_mut(self.count).ok_or(Errno::ENOSPC)?;
         slot.tid = tid;
-        slot.state = match Tracee::seize(tid).and_then(|tracee| tracee.interrupt()) {
-            Ok(()) => State::Stopping,
+        slot.state = match Tracee::seize(tid).and_then(|tracee| Sleep::interrupt(&tracee)) {
+            Ok(sleep) => {
+                slot.sleep = sleep;
+                State::Stopping
+            }
             Err(Errno::ESRCH) => State::Gone,
             // A thread that has ended is refused in the same way as one that a debugger has.
             Err(_) if matches!(task_state(tid), None | Some(b'Z' | b'X')) => State::Gone,

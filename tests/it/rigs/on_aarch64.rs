@@ -305,7 +305,8 @@ fn a_busy_heap_is_dumped_without_eintr() {
     rattach_on(&app, "dumpheap --force --max-pause 100s heap.hprof").ok();
     assert_eq!(app.play("interrupted-polls"), "0");
     // A call that was repeated with a wrong descriptor would have thrown.
-    assert!(!machine.run("cat log").ok().contains("Exception"));
+    let log = machine.run("cat log").ok();
+    assert!(!log.contains("Exception"), "{log}");
     end(app);
     assert_rings_are_whole(&fs::read(machine.take_out("heap.hprof")).unwrap(), 500);
 }
