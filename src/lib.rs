@@ -47,7 +47,7 @@
 //! | A call has waited | Its `Cancel` token keeps one descriptor until it is dropped |
 //! | A reply is long | A thread writes it to your writer, by way of an unnamed file in `$TMPDIR` if that is slow |
 //! | A heap dump, or a dump of virtual threads | Forked children read it and tidy up. If the process dies, they outlive it for a moment |
-//! | A heap dump or a bundle is compressed | Up to four threads do that |
+//! | A heap dump or a bundle is compressed | Up to five threads do that |
 //! | A first attach to a JVM that may be near a limit on threads | A forked child tries whether the kernel would start more |
 //!
 //! Every child is reaped before the call returns. The forked ones raise SIGCHLD, and close all

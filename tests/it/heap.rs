@@ -107,7 +107,8 @@ fn an_independent_reader_opens_the_dump(jdk: Jdk) {
         .java()
         .with("-XX:+UseG1GC -XX:ParallelGCThreads=8")
         .start("heap:30");
-    app.rattach("dumpheap heap.hprof").ok();
+    app.rattach("dumpheap heap.hprof.gz").ok();
+    app.sandbox.run("gunzip heap.hprof.gz").ok();
     let jhat = format!("{} -parseonly true heap.hprof", Jdk::of(8).tool("jhat"));
     let report = app.sandbox.run(&jhat).ok();
     assert_has(&report, "Snapshot resolved.");

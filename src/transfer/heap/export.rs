@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 
 use super::HeapDumpOptions;
-use super::gzip::{Gzip, HEAP_LEVEL};
+use super::gzip::{BLOCK_BYTES, Gzip, HEAP_LEVEL};
+use super::head_start::HeadStart;
 use super::watched::Watched;
 use crate::error::{Error, Result};
 use crate::formats::hprof::{CopyError, Redacted};
@@ -19,11 +20,24 @@ pub fn export(
     form: HeapDumpOptions,
     options: &Options,
 ) -> Result<u64> {
+    export_with(None, dump, out, form, options)
+}
+
+/// The same, for a dump of which some blocks may be compressed already.
+pub fn export_with(
+    head_start: Option<HeadStart>,
+    dump: &File,
+    out: impl Write,
+    form: HeapDumpOptions,
+    options: &Options,
+) -> Result<u64> {
     let mut out = Counted { out, bytes: 0 };
     if form.gzip {
         let mut gzip = Gzip::new(&mut out as &mut dyn Write, HEAP_LEVEL).map_err(Error::Output)?;
         if form.redact {
             redact_dump(dump, options, |_| Ok(&mut gzip))?;
+        } else if let Some(head_start) = head_start {
+            compress_rest(dump, &head_start, &mut gzip, options)?;
         } else {
             copy_dump(dump, &mut gzip, "compressing", options)?;
         }
@@ -35,6 +49,29 @@ pub fn export(
     }
     out.flush().map_err(Error::Output)?;
     Ok(out.bytes)
+}
+
+fn compress_rest(
+    dump: &File,
+    head_start: &HeadStart,
+    gzip: &mut Gzip<&mut dyn Write>,
+    options: &Options,
+) -> Result<()> {
+    let mut dump = Watched::new(dump, "compressing", options)?;
+    let mut compress = || {
+        let mut dump = BufReader::with_capacity(BLOCK_BYTES, &mut dump);
+        let mut done = 0;
+        for block in &head_start.blocks {
+            io::copy(&mut dump.by_ref().take(block.offset - done), gzip)?;
+            gzip.write_deflated(head_start.deflated(block)?)?;
+            dump.seek_relative(BLOCK_BYTES as i64)?;
+            done = block.offset + BLOCK_BYTES as u64;
+        }
+        io::copy(&mut dump, gzip)
+    };
+    let outcome = compress();
+    options.cancel.check()?;
+    outcome.map(drop).map_err(Error::Output)
 }
 
 /// Writes a dump without its values, and gives the size of that. `begin` hears the size first, and

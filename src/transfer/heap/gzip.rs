@@ -5,17 +5,16 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::thread::{Builder, JoinHandle, available_parallelism};
+use std::thread::available_parallelism;
 
-use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 
-/// Level 1 of zlib-rs has only fixed Huffman codes. On a heap, level 2 takes 1.4 times as long and
-/// saves a quarter; level 3 takes a third longer again and saves a twentieth.
-pub const HEAP_LEVEL: Compression = Compression::new(2);
+use super::deflater::{Deflated, Deflater, deflate};
 
-const BLOCK_BYTES: usize = 512 << 10;
+/// The lowest level at which a dump is smaller than with the JVM's own `-gz=1`.
+pub const HEAP_LEVEL: Compression = Compression::new(3);
+
+pub const BLOCK_BYTES: usize = 512 << 10;
 /// The other cores are left to the JVM.
 const MOST_WORKERS: usize = 4;
 const BLOCKS_PER_WORKER: usize = 3;
@@ -28,22 +27,11 @@ pub struct Gzip<W> {
     out: W,
     level: Compression,
     block: Vec<u8>,
-    workers: Vec<Worker>,
+    workers: Vec<Deflater>,
     /// The worker of each block that has not been written yet, the oldest first.
     in_progress: VecDeque<usize>,
     next_worker: usize,
     checksum: Crc,
-}
-
-struct Deflated {
-    bytes: Vec<u8>,
-    checksum: Crc,
-}
-
-struct Worker {
-    blocks: Sender<Vec<u8>>,
-    results: Receiver<io::Result<Deflated>>,
-    thread: JoinHandle<()>,
 }
 
 impl<W: Write> Gzip<W> {
@@ -53,7 +41,7 @@ impl<W: Write> Gzip<W> {
         let mut workers = Vec::new();
         for _ in 0..cores.min(MOST_WORKERS) {
             // At a limit on threads, the calling thread does the work.
-            workers.extend(Worker::start(level).ok());
+            workers.extend(Deflater::start(level, None).ok());
         }
         Ok(Self {
             out,
@@ -74,12 +62,25 @@ impl<W: Write> Gzip<W> {
         self.out.flush()
     }
 
+    /// Goes on with a block that has been deflated elsewhere.
+    pub fn write_deflated(&mut self, deflated: Deflated) -> io::Result<()> {
+        self.await_all()?;
+        self.append(deflated)
+    }
+
+    fn await_all(&mut self) -> io::Result<()> {
+        if !self.block.is_empty() {
+            self.submit_block()?;
+        }
+        self.await_all_but(0)
+    }
+
     fn submit_block(&mut self) -> io::Result<()> {
         let block = std::mem::replace(&mut self.block, Vec::with_capacity(BLOCK_BYTES));
         let Some(worker) = self.workers.get(self.next_worker) else {
             return self.append(deflate(&block, self.level)?);
         };
-        worker.blocks.send(block).map_err(io::Error::other)?;
+        worker.submit(block);
         self.in_progress.push_back(self.next_worker);
         self.next_worker = (self.next_worker + 1) % self.workers.len();
         self.await_all_but(self.workers.len() * BLOCKS_PER_WORKER)
@@ -112,47 +113,9 @@ impl<W: Write> Write for Gzip<W> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        if !self.block.is_empty() {
-            self.submit_block()?;
-        }
-        self.await_all_but(0)?;
+        self.await_all()?;
         self.out.flush()
     }
-}
-
-impl<W> Drop for Gzip<W> {
-    fn drop(&mut self) {
-        for Worker { blocks, thread, .. } in self.workers.drain(..) {
-            drop(blocks);
-            let _ = thread.join();
-        }
-    }
-}
-
-impl Worker {
-    fn start(level: Compression) -> io::Result<Self> {
-        let (blocks, inbox) = channel::<Vec<u8>>();
-        let (outbox, results) = channel();
-        let thread = Builder::new().spawn(move || {
-            for block in inbox {
-                let _ = outbox.send(deflate(&block, level));
-            }
-        })?;
-        Ok(Self {
-            blocks,
-            results,
-            thread,
-        })
-    }
-}
-
-fn deflate(block: &[u8], level: Compression) -> io::Result<Deflated> {
-    let mut checksum = Crc::new();
-    checksum.update(block);
-    let mut encoder = DeflateEncoder::new(Vec::with_capacity(block.len() / 2), level);
-    encoder.write_all(block)?;
-    let bytes = encoder.flush_finish()?;
-    Ok(Deflated { bytes, checksum })
 }
 
 #[cfg(test)]

@@ -4,16 +4,19 @@
 //! way the dump reaches a disk at full speed first, and is redacted, compressed or sent on afterwards
 //! (`export`). Or the JVM is not asked, and the dump is made from its memory (`forced`).
 
+mod deflater;
 mod export;
 mod forced;
 pub mod from_core;
 pub mod gzip;
+mod head_start;
 mod piped;
 mod room;
 pub mod spool;
 mod staged;
 pub mod watched;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
@@ -30,7 +33,8 @@ use crate::formats::hprof;
 use crate::options::Event;
 use crate::process::{Process, TargetFs};
 use crate::sys::pending_file::PendingFile;
-use export::export;
+use export::{export, export_with};
+use head_start::HeadStart;
 
 /// How often progress is reported while the JVM writes.
 const TICK: Duration = Duration::from_millis(50);
@@ -84,6 +88,9 @@ struct Dump<'a> {
     /// The bytes in use on the heap, garbage included.
     heap_used: u64,
     support: HeapDumpSupport,
+    /// Whether it will be compressed as it is, and what has been compressed while it arrived.
+    wants_head_start: bool,
+    head_start: Cell<Option<HeadStart>>,
 }
 
 /// Dumps the heap to a path of ours, and tells the size.
@@ -112,7 +119,7 @@ pub fn to_path(call: Call, path: &Path, options: HeapDumpOptions) -> Result<u64>
         dump.least_size().saturating_mul(copies),
     )?;
     if options.gzip || options.redact {
-        export(&dump.fetch(output.dir())?, output.file(), options, settings)?;
+        dump.fetch_and_export(output.dir(), output.file(), options)?;
     } else if let Some(staged) = dump.take(output.file(), output.dir())? {
         let size = staged.metadata().map_err(Error::Output)?.len();
         room::with_reserved(output.file(), size, || {
@@ -133,7 +140,7 @@ pub fn to_writer(call: Call, out: impl Write, options: HeapDumpOptions) -> Resul
     if dump.support.to_pipe {
         spool_dir = room::first_with(&room::spool_dirs(), dump.least_size())?;
     }
-    export(&dump.fetch(&spool_dir)?, out, options, &call.client.options)
+    dump.fetch_and_export(&spool_dir, out, options)
 }
 
 /// Dumps the heap to an unnamed file, which is in `dir` if the JVM can pipe it.
@@ -160,6 +167,8 @@ impl<'a> Dump<'a> {
             risk_freeze: options.risk_freeze,
             heap_used: call.heap_used()?,
             support,
+            wants_head_start: options.gzip && !options.redact,
+            head_start: Cell::new(None),
         };
         let event = Event::PauseAhead(dump.likely_pause());
         call.client.options.tell(event);
@@ -182,6 +191,17 @@ impl<'a> Dump<'a> {
             Objects::Live => self.heap_used / 2,
             Objects::All => self.heap_used,
         }
+    }
+
+    fn fetch_and_export(&self, dir: &Path, out: impl Write, form: HeapDumpOptions) -> Result<u64> {
+        let file = self.fetch(dir)?;
+        export_with(
+            self.head_start.take(),
+            &file,
+            out,
+            form,
+            &self.call.client.options,
+        )
     }
 
     /// A checked dump in an unnamed file, which is in `dir` if the JVM has piped it.

@@ -12,6 +12,7 @@ use std::path::Path;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::unistd::symlinkat;
 
+use super::head_start::HeadStart;
 use super::{Dump, TICK, room};
 use crate::attach::operations::Objects;
 use crate::attach::{Preflight, Request, jcmd, verdict};
@@ -35,7 +36,7 @@ impl Dump<'_> {
             parts.push(tempfile::tempfile_in(dir).map_err(Error::Output)?);
         }
         room::with_reserved(file, self.heap_used, || {
-            let was_piped = self.receive(file, &parts)?;
+            let was_piped = self.receive(file, &parts, dir)?;
             if was_piped && !parts.is_empty() {
                 self.merge(file, &parts)?;
             }
@@ -54,7 +55,7 @@ impl Dump<'_> {
         }
     }
 
-    fn receive(&self, file: &File, parts: &[File]) -> Result<bool> {
+    fn receive(&self, file: &File, parts: &[File], dir: &Path) -> Result<bool> {
         let preflight = self.call.client.preflight()?;
         let sinks: Vec<&File> = [file].into_iter().chain(parts).collect();
         let started = if parts.is_empty() {
@@ -66,7 +67,21 @@ impl Dump<'_> {
             return Ok(false);
         };
 
-        let outcome = self.run_command(&scratch.path(NAME), &readers, &sinks);
+        let receive = || self.receive_from(scratch, readers, &sinks);
+        if self.wants_head_start
+            && let Some(head_start) = HeadStart::prepare(dir)
+        {
+            let (outcome, head_start) = head_start.take_during(&sinks, receive);
+            if let Ok(true) = outcome {
+                self.head_start.set(head_start);
+            }
+            return outcome;
+        }
+        receive()
+    }
+
+    fn receive_from(&self, scratch: Scratch, readers: Readers, sinks: &[&File]) -> Result<bool> {
+        let outcome = self.run_command(&scratch.path(NAME), &readers, sinks);
         // The directory goes first, so that the JVM never opens a FIFO whose reader has ended.
         match outcome {
             Ok(()) | Err(Error::Refused { .. }) => scratch.remove_unused(),
@@ -81,7 +96,7 @@ impl Dump<'_> {
         match outcome {
             Ok(()) => Ok(true),
             // A security module may keep from the JVM what we can see in its /proc.
-            Err(Error::Refused { .. }) if !parts.is_empty() && total_size(&sinks) == 0 => Ok(false),
+            Err(Error::Refused { .. }) if sinks.len() > 1 && total_size(sinks) == 0 => Ok(false),
             Err(error) => Err(error),
         }
     }
