@@ -11,7 +11,6 @@ pub mod safepoint;
 use std::time::Duration;
 
 pub use counters::CounterFile;
-#[cfg(feature = "bundle")]
 pub use launch::read as read_launch;
 pub use launch::temp_dirs;
 pub use libraries::Libraries;

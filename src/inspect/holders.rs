@@ -18,7 +18,7 @@ use crate::transfer::heap::{self, HeapDumpOptions};
 
 /// Finds the few objects that retain most of the heap in an HPROF file, which may be gzipped.
 ///
-/// That takes 25 to 45 bytes of memory for each object. It fails before it would take more than
+/// That takes 25 to 40 bytes of memory for each object. It fails before it would take more than
 /// half of what is left under a cgroup's limit, or three quarters of what the machine has free.
 /// A gzipped file is first unpacked into a temporary file that has no name.
 pub fn find_holders(dump: &File, options: &Options) -> Result<Holders> {

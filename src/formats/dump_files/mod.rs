@@ -16,8 +16,7 @@ use crate::error::{Error, Result};
 use crate::snapshot::Snapshot;
 use budget::Budget;
 #[cfg(feature = "bundle")]
-pub(crate) use bundle::{CRASH_FILE, VITALS_FILE};
-pub(crate) use bundle::{THREADS_FILE, VIRTUAL_THREADS_FILE};
+pub(crate) use bundle::{CRASH_FILE, THREADS_FILE, VIRTUAL_THREADS_FILE, VITALS_FILE};
 use content::{Content, Found};
 use series::{Place, Series};
 

@@ -280,7 +280,7 @@ fn what_is_no_core_is_named() {
         ("fifo threaddump", "not a regular file"),
         ("lib/myserver threaddump", "program or library"),
         ("text stat", "does not work on a core"),
-        ("text dumpheap out", "does not work on a core"),
+        ("text inspectheap", "does not work on a core"),
         ("text 1 threaddump", "takes the place of a target"),
         ("text analyze text", "either a target or files"),
     ] {
