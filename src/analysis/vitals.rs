@@ -6,7 +6,19 @@ use crate::snapshot::Vitals;
 pub fn thrashes(vitals: &Vitals) -> bool {
     let share = vitals.gc_percent.unwrap_or(0.0);
     let is_repeated = vitals.full_gcs.is_some_and(|full| full > 1);
-    vitals.heap_stays_full && share >= 25.0 || is_repeated && share >= 50.0
+    vitals.heap_stays_full && (share >= 25.0 || vitals.allocation_stalls)
+        || is_repeated && share >= 50.0
+}
+
+/// What collections cost the application, in words.
+pub fn gc_cost(vitals: &Vitals) -> String {
+    if vitals.allocation_stalls {
+        return "threads stall until collections find them memory".into();
+    }
+    format!(
+        "collections take {:.0}% of the time",
+        vitals.gc_percent.unwrap_or(0.0)
+    )
 }
 
 /// The known parts of the resident memory, by name.

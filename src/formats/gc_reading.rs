@@ -151,6 +151,11 @@ impl GcReading {
         (paused / time).clamp(0.0, 1.0)
     }
 
+    /// Whether ZGC has been collecting because a thread could not allocate (zPageAllocator.cpp).
+    pub fn has_stalled_since(&self, earlier: &Self) -> bool {
+        self.last_end() > earlier.last_end() && self.cause.as_deref() == Some("Allocation Stall")
+    }
+
     pub fn full_collections_since(&self, earlier: &Self) -> u64 {
         self.collectors[FULL]
             .ended()

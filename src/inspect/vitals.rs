@@ -77,6 +77,7 @@ impl Totals {
         if let (Some(now), Some(before)) = (&self.gc, &earlier.gc) {
             vitals.gc_percent = percent(now.paused_share(before, wall));
             vitals.full_gcs = Some(now.full_collections_since(before));
+            vitals.allocation_stalls = now.has_stalled_since(before);
             vitals.gc_cause.clone_from(&now.cause);
             vitals.heap_after_gc = now.surviving();
             vitals.heap_stays_full = now.stays_full();
@@ -100,6 +101,7 @@ impl Inspector {
             None => Default::default(),
         };
         vitals.heap_used = stats.heap_used;
+        vitals.heap_committed = stats.heap_committed;
         vitals.heap_max = stats.heap_max;
         self.add_footprint(&mut vitals, &target);
         if vitals.heap_resident_bytes.is_none() {
@@ -131,6 +133,7 @@ impl Inspector {
         if let Some(counters) = &now.counters {
             let stats = Stats::from(counters);
             vitals.heap_used = stats.heap_used.filter(|_| !stats.has_stale_heap());
+            vitals.heap_committed = stats.heap_committed;
             vitals.heap_max = stats.heap_max;
         }
         if vitals.memory_charged > vitals.memory_limit.map(|limit| limit / 4 * 3) {
@@ -181,6 +184,16 @@ impl Inspector {
         vitals.heap_resident_bytes = footprint
             .heap
             .and_then(|heap| target.resident_bytes(&[heap]));
+        if footprint.is_zgc {
+            // The heap of ZGC is shared memory. The older one maps it three times, and the kernel
+            // counts each mapping as resident.
+            let shared = target.status.shared_memory;
+            let heap = shared.min(vitals.heap_committed.unwrap_or(shared));
+            vitals.heap_resident_bytes = Some(heap).filter(|&bytes| bytes > 0);
+            vitals.rss_bytes = vitals
+                .rss_bytes
+                .map(|rss| rss.saturating_sub(shared - heap));
+        }
         vitals.code_bytes = footprint.code.and_then(|code| target.resident_bytes(&code));
         vitals.stack_bytes = footprint
             .stacks

@@ -18,6 +18,7 @@ const NO_LIMIT: i128 = 1 << 62;
 #[derive(Debug, Default)]
 pub struct Footprint {
     pub heap: Option<Range<u64>>,
+    pub is_zgc: bool,
     pub code: Option<Vec<Range<u64>>>,
     pub stacks: Option<Vec<Range<u64>>>,
     pub direct_bytes: Option<u64>,
@@ -33,9 +34,11 @@ impl Footprint {
             Some(&FlagValue::Integer(bytes @ 1..NO_LIMIT)) => Some(bytes as u64),
             _ => None,
         };
+        let is_zgc = flags.is_on("UseZGC");
         Ok(Self {
-            // ZGC reserves many times its heap, and maps it more than once.
-            heap: heap(vm).ok().filter(|_| !flags.is_on("UseZGC")),
+            is_zgc,
+            // ZGC reserves many times its heap.
+            heap: heap(vm).ok().filter(|_| !is_zgc),
             code: CodeCache::ranges(vm).ok(),
             stacks: stacks(vm).ok(),
             direct_bytes: direct_bytes(vm).ok(),

@@ -30,6 +30,8 @@ pub struct Status {
     pub swapped: u64,
     /// Its resident memory, in bytes.
     pub resident: u64,
+    /// The part of that which is shared memory.
+    pub shared_memory: u64,
     /// The bytes that count against RLIMIT_AS. A zombie and a kernel thread have none.
     pub(super) address_space: Option<u64>,
     /// The bytes that count against RLIMIT_DATA.
@@ -90,7 +92,11 @@ impl Status {
             b"VmSize" => self.address_space = Some(value.bytes()),
             b"VmRSS" => self.resident = value.bytes(),
             b"VmData" => self.data_space = value.bytes(),
-            b"RssAnon" | b"RssShmem" => self.private_memory += value.bytes(),
+            b"RssAnon" => self.private_memory += value.bytes(),
+            b"RssShmem" => {
+                self.shared_memory = value.bytes();
+                self.private_memory += self.shared_memory;
+            }
             b"VmSwap" => {
                 self.private_memory += value.bytes();
                 self.swapped = value.bytes();

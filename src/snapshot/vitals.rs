@@ -20,12 +20,16 @@ pub struct Vitals {
     pub gc_percent: Option<f64>,
     /// How many full collections ended in that time.
     pub full_gcs: Option<u64>,
+    /// Whether threads had to wait for ZGC to find them memory, which is no pause.
+    pub allocation_stalls: bool,
     /// Why the latest collection ran, in the JVM's words.
     pub gc_cause: Option<String>,
     /// The heap in use, with its garbage.
     pub heap_used: Option<u64>,
     /// The heap that the latest collection left in use.
     pub heap_after_gc: Option<u64>,
+    /// The heap that has been taken from the system.
+    pub heap_committed: Option<u64>,
     /// The largest that the heap may become.
     pub heap_max: Option<u64>,
     /// Whether the collector has tried all that it can, and the heap is still full.

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::alarm::Alarm;
 use super::{Change, Health};
-use crate::analysis::vitals::{percent, thrashes};
+use crate::analysis::vitals::{gc_cost, percent, thrashes};
 use crate::detect::CounterFile;
 use crate::error::Result;
 use crate::inspect::Inspector;
@@ -70,8 +70,7 @@ impl<'a> VitalsGauge<'a> {
 }
 
 fn describe(vitals: &Vitals) -> String {
-    let share = vitals.gc_percent.unwrap_or(0.0);
-    let mut message = format!("collections take {share:.0}% of the time");
+    let mut message = gc_cost(vitals);
     if let (Some(left), Some(max)) = (vitals.heap_after_gc, vitals.heap_max) {
         message += &format!(", and leave the heap {:.0}% full", percent(left, max));
     }

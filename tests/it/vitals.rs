@@ -52,6 +52,19 @@ fn collections_that_take_the_time_come_first() {
     assert_has(&text, "System.gc()");
 }
 
+on_jdks!(a_full_heap_that_stalls_zgc_is_gc_thrash: 17, 25);
+fn a_full_heap_that_stalls_zgc_is_gc_thrash(jdk: Jdk) {
+    let app = jdk.java().with("-Xmx96m -XX:+UseZGC").start("");
+    app.type_line("thrash");
+    let analysis = eventually("the heap to fill", || {
+        let analysis = app.rattach("analyze --json").json();
+        let first = &analysis["findings"][0];
+        (first["kind"] == "gc" && first["severity"] == "problem").then_some(analysis)
+    });
+    assert_has(&first_finding(&analysis, "gc", "problem"), "threads stall");
+    assert!(analysis["vitals"]["rss_bytes"].as_u64().unwrap() < 200 * MIB);
+}
+
 #[test]
 fn garbage_is_no_problem() {
     let app = Jdk::default()

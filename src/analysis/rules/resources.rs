@@ -2,7 +2,7 @@
 
 use super::Findings;
 use crate::analysis::observations::Observations;
-use crate::analysis::vitals::{percent, resident_parts, size, thrashes};
+use crate::analysis::vitals::{gc_cost, percent, resident_parts, size, thrashes};
 use crate::analysis::{Finding, FindingKind, Severity, count};
 use crate::snapshot::Vitals;
 
@@ -91,7 +91,9 @@ fn largest_part(vitals: &Vitals) -> Option<String> {
 }
 
 fn gc(vitals: &Vitals) -> Option<Finding> {
-    let share = vitals.gc_percent.filter(|&share| share >= MUCH_GC)?;
+    if vitals.gc_percent? < MUCH_GC && !vitals.allocation_stalls {
+        return None;
+    }
     let mut details = Vec::new();
     if let Some(full @ 1..) = vitals.full_gcs {
         details.push(format!(
@@ -106,7 +108,7 @@ fn gc(vitals: &Vitals) -> Option<Finding> {
     if let Some(cause) = &vitals.gc_cause {
         details.push(format!("the cause of the latest: {cause}"));
     }
-    let title = format!("collections take {share:.0}% of the time");
+    let title = gc_cost(vitals);
     let next = if vitals.heap_stays_full {
         FIND_HOLDERS
     } else {
