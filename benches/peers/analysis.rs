@@ -1,5 +1,7 @@
 //! `analyze` on large and awkward dumps.
 
+use std::time::Instant;
+
 use crate::contest::Contest;
 use crate::harness::{Jdk, Sandbox};
 use crate::measure::{Line, cpu_time_of_children, median, peak_megabytes};
@@ -37,6 +39,7 @@ pub fn files() {
         let chain: String = (0..threads).map(link_of_chain).collect();
         let work = format!("A chain of {threads} blocked threads, no two stacks alike");
         analyze(&work, chain.as_bytes());
+        parse_only(chain.as_bytes());
     }
 
     let app = jdk.java().with("-Xmx2g").start("virtual:100000");
@@ -74,6 +77,18 @@ fn analyze_file(jdk: &Jdk, sandbox: &Sandbox, work: &str, text: &[u8]) {
     let speed = size / time.as_secs_f64();
     let figures = format!("{}, {speed:.0} MB/s, {memory}", millis(time));
     alone(format!("{work}, {size:.1} MB"), figures);
+}
+
+fn parse_only(text: &[u8]) {
+    let time = median(5, || {
+        let mut dumps = Vec::new();
+        let start = Instant::now();
+        rattach::read_dumps(text, |dump| dumps.push(dump)).unwrap();
+        start.elapsed()
+    });
+    let speed = text.len() as f64 / 1e6 / time.as_secs_f64();
+    let figures = format!("{}, {speed:.0} MB/s", millis(time));
+    alone("The same, parsed by `read_dumps` and not analysed", figures);
 }
 
 /// A thread that waits for the lock of the one before it, with a stack of its own.

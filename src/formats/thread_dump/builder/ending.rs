@@ -60,8 +60,9 @@ impl Builder {
     /// `Thread.dump_to_file` lists the thread that runs it too, and rattach puts that one last.
     fn lacks_its_writer(&self) -> bool {
         let has_preamble = self.snapshot.time.is_some() && self.snapshot.vm.is_some();
-        let is_writers = |frame: &Frame| frame.method().starts_with(WRITER_CLASS);
-        has_preamble && !self.interner.frames().iter().any(is_writers)
+        let is_writers = |frame: &Frame| frame.is_jdk() && frame.method().starts_with(WRITER_CLASS);
+        let is_writer = |thread: &Thread| thread.frames.iter().any(is_writers);
+        has_preamble && !self.snapshot.threads.iter().rev().any(is_writer)
     }
 
     /// Whether text at the very end may be the remains of a line of this dump.

@@ -7,10 +7,24 @@ use crate::formats::thread_dump::{
 };
 use crate::snapshot::{Coverage, Snapshot};
 
+/// How much of earlier dumps is kept at most.
+const INHERITANCE_LIMIT_BYTES: usize = 4 << 20;
+
 impl Builder {
-    /// Gives the dump, unless it has no threads.
-    pub fn finish(mut self) -> Option<Snapshot> {
+    /// Gives the dump, unless it has no threads, and is ready for the next.
+    pub fn finish(&mut self) -> Option<Snapshot> {
         self.end_thread();
+        let mut dump = std::mem::take(self);
+        // The next dump will have mostly the same frames and stacks.
+        let inherited_bytes = dump.inherited_bytes + dump.usage.kept_bytes;
+        if inherited_bytes <= INHERITANCE_LIMIT_BYTES {
+            self.interner = std::mem::take(&mut dump.interner);
+            self.inherited_bytes = inherited_bytes;
+        }
+        dump.into_snapshot()
+    }
+
+    fn into_snapshot(mut self) -> Option<Snapshot> {
         self.snapshot.incomplete |= self.is_cut || self.lacks_its_end();
         if self.is_report_alone {
             self.report.add_waiters(&mut self.snapshot.threads);

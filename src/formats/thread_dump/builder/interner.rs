@@ -23,10 +23,6 @@ pub struct Interner {
 }
 
 impl Interner {
-    pub fn frames(&self) -> &[Frame] {
-        &self.frames
-    }
-
     /// Takes bytes, so that a line that has been seen before need not be decoded. Gives `None` for
     /// new text that is more than a frame, or may have been escaped.
     #[inline(always)]

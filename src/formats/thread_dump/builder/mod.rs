@@ -51,6 +51,8 @@ pub struct Builder {
     /// The frames of the current thread. The buffer serves one thread after another.
     stack: Vec<FrameId>,
     interner: Interner,
+    /// At most this much of what the interner holds is from earlier dumps.
+    inherited_bytes: usize,
     report: DeadlockReport,
     /// Locks whose owner a waiting thread has named.
     owned: Vec<(Owner, Lock)>,

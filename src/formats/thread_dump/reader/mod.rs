@@ -250,7 +250,7 @@ impl<F: FnMut(Snapshot)> Reader<F> {
         if let Some(excess) = self.dump.usage.excess() {
             self.failure = Some(excess);
         }
-        if let Some(snapshot) = std::mem::take(&mut self.dump).finish() {
+        if let Some(snapshot) = self.dump.finish() {
             (self.sink)(snapshot);
         }
     }
