@@ -139,6 +139,10 @@ fn check_does_not_pass_over_a_dump_that_is_unread_or_cut_away() {
     let run = sandbox.run("rattach analyze --check series");
     assert_eq!(run.code, 1);
     assert_has(&run.stderr, "old (a dump of JRockit");
+    sandbox.write("series/old", b"\x1f\x8b is no gzip header");
+    let run = sandbox.run("rattach analyze --check series");
+    assert_eq!(run.code, 1);
+    assert_has(&run.stderr, "old (not readable)");
 }
 
 #[test]

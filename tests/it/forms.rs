@@ -258,6 +258,22 @@ fn forms_without_locks_give_their_threads() {
 }
 
 #[test]
+fn a_logs_own_lines_make_no_dump() {
+    let trace = "shop.Failure: no stock\n\tat shop.Till.pay(Till.java:20)\n";
+    for line in [
+        "Name: Ann",
+        "12:00 ERROR in Thread[main,5,main]",
+        "Thread 7 (idle):\nError",
+    ] {
+        assert_eq!(
+            summary(format!("{DUMP}{line}\n{trace}")),
+            summary(DUMP),
+            "{line}"
+        );
+    }
+}
+
+#[test]
 fn what_is_not_understood_is_refused_by_name() {
     let utf16: Vec<_> = DUMP.encode_utf16().flat_map(u16::to_le_bytes).collect();
     run(utf16, "").fails(2, "may be UTF-16 without a byte-order mark");

@@ -165,7 +165,14 @@ impl DumpFiles<'_> {
             }
             Ok(())
         };
-        read().map_err(|cause| in_member(name, cause))
+        let Err(cause) = read() else {
+            return Ok(());
+        };
+        if cause.kind() == io::ErrorKind::FileTooLarge || self.bundles.contain(name) {
+            return Err(in_member(name, cause));
+        }
+        self.pass_over_unreadable(name);
+        Ok(())
     }
 
     fn note_found(&mut self, name: &str, found: Found) {

@@ -29,8 +29,14 @@ impl Builder {
         if self.is_report_alone {
             self.report.add_waiters(&mut self.snapshot.threads);
         }
-        // Only its frames tell a labelled header from a line of a log.
-        let is_mistaken = self.style.is_labelled() && self.usage.frames == 0;
+        // Only the lines under it tell a labelled header from a line of a log.
+        let has_state = self
+            .snapshot
+            .threads
+            .iter()
+            .any(|thread| thread.state.is_some());
+        let is_mistaken = self.style.is_labelled() && self.usage.frames == 0
+            || self.style == Style::Console && !has_state;
         if self.snapshot.threads.is_empty() || is_mistaken {
             return None;
         }

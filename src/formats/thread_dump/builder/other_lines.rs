@@ -9,7 +9,7 @@ use crate::formats::thread_dump::stack_line::StackLine;
 use crate::snapshot::Thread;
 
 /// Words that show that the frames after a log's line are an exception's.
-const EXCEPTION_WORDS: [&str; 3] = ["Exception", "Error", "Caused by"];
+const EXCEPTION_WORDS: [&str; 4] = ["Exception", "Throwable", "Error", "Caused by"];
 
 impl Builder {
     /// A quick test that nearly every line fails.
@@ -73,7 +73,9 @@ impl Builder {
         // The frames of a logged exception must not be added to the last thread.
         let is_exception = EXCEPTION_WORDS.iter().any(|word| line.contains(word));
         let is_over = !self.style.has_end_marker() || is_exception;
-        if is_over && (!self.stack.is_empty() || is_exception && self.style.is_labelled()) {
+        // A line of a log may have been taken for a labelled header.
+        let is_doubtful = self.style == Style::Traces || is_exception && self.style.is_labelled();
+        if is_over && !self.stack.is_empty() || is_doubtful {
             self.end_thread();
         }
         self.has_closed_thread |= self.style != Style::Plain;
