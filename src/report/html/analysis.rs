@@ -5,6 +5,7 @@ use std::io;
 use askama::Template;
 
 use super::Script;
+use super::cards::with_cards;
 use super::dumps::{Data, gaps};
 use crate::analysis::holders::words::size;
 use crate::analysis::{Holders, Severity, count};
@@ -74,7 +75,7 @@ impl Report<'_> {
     fn tally(&self) -> String {
         let mut parts = Vec::new();
         for (severity, noun) in [(Severity::Problem, "problem"), (Severity::Note, "note")] {
-            let findings = self.analysis.findings.iter();
+            let findings = with_cards(self.analysis);
             let number = findings.filter(|found| found.severity == severity).count();
             if number > 0 {
                 parts.push(count(number, noun));

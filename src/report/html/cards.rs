@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::dumps::{Data, Dump};
-use crate::analysis::{Finding, Severity};
+use crate::analysis::{Analysis, Finding, FindingKind, Severity};
 use crate::report::escape_controls;
 
 #[derive(Serialize)]
@@ -17,6 +17,15 @@ pub struct Card {
     next: Option<String>,
     dump: usize,
     lives: Vec<usize>,
+}
+
+/// Holders have a table of their own, and need a card only to alarm or to lead to a thread.
+pub fn with_cards(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
+    analysis.findings.iter().filter(|finding| {
+        finding.kind != FindingKind::Holder
+            || finding.severity == Severity::Problem
+            || analysis.dumps > 0 && !finding.threads.is_empty()
+    })
 }
 
 /// Finds the threads that findings are about.

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use super::cards::{Card, Finder};
+use super::cards::{Card, Finder, with_cards};
 use super::stacks::Stacks;
 use crate::analysis::{Analysis, Identity, Standing, identity};
 use crate::report::escape_controls;
@@ -94,7 +94,7 @@ impl<'a> Data<'a> {
             analysis,
         );
         let mut finder = Finder::default();
-        for finding in &analysis.findings {
+        for finding in with_cards(analysis) {
             let card = finder.card(finding, &data, analysis.dumps);
             data.findings.push(card);
         }
@@ -198,7 +198,7 @@ pub fn gaps(snapshot: &Snapshot) -> Vec<String> {
     if snapshot.incomplete {
         gaps.push("This dump is cut off, so threads may be missing, and a deadlock with them.");
     }
-    if !snapshot.coverage.monitors && !snapshot.threads.is_empty() {
+    if !snapshot.coverage.monitors && !snapshot.is_crash_report && !snapshot.threads.is_empty() {
         gaps.push("The locks of this dump were not checked, so a deadlock would not show.");
     }
     gaps.into_iter().map(String::from).collect()

@@ -10,7 +10,7 @@ import { idsOf, trace, traceText } from "./trace.js";
 /** @import {Thread} from "./dumps.js" */
 
 const FIRST_GROUPS = 60;
-const FIRST_MEMBERS = 6;
+const FIRST_MEMBERS = 3;
 const POOLS_NAMED = 3;
 /** A list with no more rows than this shows their stacks at once. */
 const OPEN_UP_TO = 3;

@@ -19,7 +19,7 @@ const tabUrl = (view) => (setting("view") === "thread" ? urlOf({ view, dump: set
 
 /** @param {number} dump */
 function showDump(dump) {
-  if (dump in rawDumps) go(urlWith({ dump: dumpSetting(dump) }));
+  if (dump in rawDumps) go(urlWith({ dump: dumpSetting(dump) }), scrollY);
 }
 
 /** @param {string} view */
@@ -80,7 +80,7 @@ dumpMenu.addEventListener("change", () => showDump(dumpMenu.selectedIndex));
 onKey("[", () => showDump(currentDump() - 1));
 onKey("]", () => showDump(currentDump() + 1));
 onKey("/", () => {
-  if (byId("finder").hidden) go(tabUrl("threads"));
+  if (byId("finder").hidden) go(tabUrl("threads"), 0);
   byId("search").focus();
 });
 startRouting(drawReport);

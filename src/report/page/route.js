@@ -9,6 +9,7 @@ import { append, byId, element, number } from "./dom.js";
 const UNFOLDED = "open.";
 
 let settings = new URLSearchParams();
+let isTyping = false;
 let redraw = () => {};
 
 /** @param {string} name */
@@ -93,9 +94,10 @@ export function foldable(key, opens, summary, body) {
   return details;
 }
 
-/** @param {string} url */
-export function go(url) {
-  history.pushState(null, "", url);
+/** @param {string} url @param {number} scroll */
+export function go(url, scroll) {
+  history.pushState({ scroll }, "", url);
+  isTyping = false;
   redraw();
 }
 
@@ -103,18 +105,18 @@ export function go(url) {
 export function startRouting(draw) {
   const search = /** @type {HTMLInputElement} */ (byId("search"));
   const view = byId("view");
-  let isTyping = false;
   redraw = () => {
     const focused = /** @type {HTMLElement} */ (document.activeElement);
     settings = new URLSearchParams(location.hash.slice(1));
-    search.value = setting("q") ?? "";
+    if (!isTyping) search.value = setting("q") ?? "";
     view.replaceChildren();
     append(view, ...draw());
+    scrollTo(0, history.state?.scroll ?? 0);
     if (focused !== document.body && (!focused.isConnected || focused.offsetParent === null)) {
       const again = document.querySelector(`[data-key="${focused.dataset.key}"]`);
-      (again instanceof HTMLElement ? again : view).focus({ preventScroll: true });
+      if (again instanceof HTMLElement) again.focus({ preventScroll: history.state !== null });
+      else view.focus({ preventScroll: true });
     }
-    scrollTo(0, history.state?.scroll ?? 0);
   };
   const rememberScroll = () => history.replaceState({ scroll: scrollY }, "");
   history.scrollRestoration = "manual";

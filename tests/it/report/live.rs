@@ -33,6 +33,14 @@ fn everything_leads_to_its_threads_in_chromium() {
         browser.open("page.html");
         task(browser);
     }
+
+    app.rattach("dumpheap heap.hprof").ok();
+    let analyze = "rattach analyze heap.hprof --html heap.html";
+    app.sandbox.run(analyze).ok();
+    browser.open("heap.html");
+    assert_has(&browser.text("h2"), "Who holds the heap");
+    assert_has(&browser.text(".heap > div"), "%");
+    assert_eq!(browser.text("#tabs a"), "");
 }
 
 #[track_caller]
@@ -131,7 +139,7 @@ fn views_survive_back_forward_and_reload(browser: &mut Browser) {
         browser.press(key);
     }
     browser.click("summary", "http-exec-*");
-    browser.click(".more", "Show the other 34");
+    browser.click(".more", "Show the other 37");
     let narrowed = browser.text("#view");
     assert_has(&narrowed, "http-exec-40");
 
