@@ -36,10 +36,12 @@ pub struct Data<'a> {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Dump<'a> {
     pub number: usize,
     time: Option<&'a str>,
     gaps: Vec<String>,
+    lists_virtual: bool,
     pub rows: Vec<Row>,
 }
 
@@ -137,6 +139,7 @@ impl<'a> Data<'a> {
             number,
             time: snapshot.time.as_deref(),
             gaps: gaps(snapshot),
+            lists_virtual: snapshot.coverage.virtual_threads,
             rows,
         });
     }

@@ -9,7 +9,7 @@ import { embedded, stacks } from "./stacks.js";
  * @typedef {[life: number, name: number, stack: number, state: number, flags: number, stuck: number, cpu: number,
  *            used: number, owner: number, awaits: number, cut: number, locks: Lock[]]} Row
  */
-/** @typedef {{number: number, time: string | null, gaps: string[], rows: Row[]}} RawDump */
+/** @typedef {{number: number, time: string | null, gaps: string[], listsVirtual: boolean, rows: Row[]}} RawDump */
 /** @typedef {ReturnType<typeof decodeRow> & {owner?: Thread, waiters: Thread[], blocks: boolean}} Thread */
 /** @typedef {{label: string, isProblem: boolean, title: string, details: string[], next: string | null, dump: number, lives: number[]}} Finding */
 
@@ -86,6 +86,11 @@ export const nameOf = (thread) => texts[thread.name] || "(unnamed)";
 /** Without a stack, nothing shows whether a thread is idle. @param {Thread} thread */
 export const hasStack = (thread) => stacks[thread.stack].length > 0;
 
+/** @param {number} life */
+const isVirtual = (life) => texts[lives[life][2]] === "virtual";
+/** Whether a thread's absence from a dump means nothing, as in a bundle's first dumps. @param {number} life @param {number} dump */
+export const isLeftOut = (life, dump) => isVirtual(life) && !rawDumps[dump].listsVirtual;
+
 /** Everyone who waits for a thread, directly or through others. @param {Thread} start */
 export function behind(start) {
   const all = new Set([start]);
@@ -104,6 +109,6 @@ export const MARKS = {
   active: (thread) => !thread.isIdle && hasStack(thread),
   idle: (thread) => thread.isIdle && hasStack(thread),
   stackless: (thread) => !hasStack(thread),
-  virtual: (thread) => texts[lives[thread.life][2]] === "virtual",
+  virtual: (thread) => isVirtual(thread.life),
   cut: (thread) => thread.cut !== "",
 };

@@ -1,11 +1,11 @@
 // The findings, with a link on each thread, pool, lock and frame that their words name.
 
 import { cached, copyButton, count, element, groupBy } from "./dom.js";
-import { behind, dumpNumbered, findings, nameOf, texts, threadIn, threadsOf } from "./dumps.js";
+import { behind, dumpNumbered, findings, nameOf, rawDumps, texts, threadIn, threadsOf } from "./dumps.js";
 import { listUrl, threadUrl } from "./links.js";
 import { isInPool, poolKey } from "./pools.js";
 import { link, paged } from "./route.js";
-import { frameTable, frameText } from "./stacks.js";
+import { frameText, stacks } from "./stacks.js";
 
 /** @import {Finding} from "./dumps.js" */
 
@@ -21,8 +21,13 @@ const AMOUNT = String.raw`\b(?<amount>\d+) (?<more>more )?threads?\b`;
 const poolSource = (key) => key.replace(/[\\^$.+?()[\]{}|]/g, "\\$&").replace(/\*+/g, "[\\d*]+");
 
 const threadsByName = cached((dump) => groupBy(threadsOf(dump), nameOf));
-/** @type {Set<string> | undefined} */
-let knownFrames;
+const framesIn = cached((dump) => {
+  const frames = new Set();
+  for (const stack of new Set(rawDumps[dump].rows.map((row) => row[2]))) {
+    for (const frame of stacks[stack]) frames.add(frame);
+  }
+  return new Set([...frames].map(frameText));
+});
 
 /** @param {number} index */
 export const findingUrl = (index) => listUrl({ finding: index + 1 }, dumpNumbered(findings[index].dump));
@@ -66,8 +71,10 @@ class Linker {
       return listUrl({ lock }, this.dump);
     }
     if (frame) {
-      knownFrames ??= new Set(frameTable.map((_, each) => frameText(each)));
-      return knownFrames.has(frame) ? listUrl({ frame }, this.dump) : undefined;
+      // A hot thread may have been seen at the frame in an earlier dump only.
+      let dump = this.dump;
+      while (dump >= 0 && !framesIn(dump).has(frame)) dump--;
+      return dump < 0 ? undefined : listUrl({ frame }, dump);
     }
     if (pool && (size || pool.includes("*"))) return this.poolUrl(pool, Number(size));
     return this.nameUrl(name ?? pool ?? "");

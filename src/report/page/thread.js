@@ -1,7 +1,7 @@
 // One thread: who it is, what it did in each dump, and its stack.
 
 import { copyButton, count, element, section } from "./dom.js";
-import { behind, currentDump, decodeRow, findings, lives, nameOf, rawDumps, texts, threadIn, threadsOf } from "./dumps.js";
+import { behind, currentDump, decodeRow, findings, isLeftOut, lives, nameOf, rawDumps, texts, threadIn, threadsOf } from "./dumps.js";
 import { findingUrl } from "./findings.js";
 import { cpuText, listUrl, lockLink, markBadges, placeOf, stateBadge, threadLink, threadUrl } from "./links.js";
 import { poolKey, poolName } from "./pools.js";
@@ -19,7 +19,7 @@ function historyTable(life, past, name) {
   return paged(element("div.panel.table.history", head), "history", past, Math.max(FIRST_DUMPS, currentDump() + 1), (thread, dump) => {
     const { number, time } = rawDumps[dump];
     const when = toggle(`dump-${dump}`, dump === currentDump(), link("a", threadUrl({ life }, dump), `${number}`, element("span.note", ` ${time?.slice(11) ?? ""}`)));
-    if (!thread) return element("div", when, element("span.note", "not there"));
+    if (!thread) return element("div", when, element("span.note", isLeftOut(life, dump) ? "not listed" : "not there"));
     const notes = [past[dump - 1]?.stack === thread.stack && "same stack", nameOf(thread) !== name && `named ${nameOf(thread)}`];
     const where = element("span", placeOf(thread.stack), ...markBadges([thread]), element("span.note", ` ${notes.filter(Boolean).join(", ")}`));
     return element("div", when, stateBadge(thread.state), element("span", thread.used >= 0 && `+${cpuText(thread.used)}`), where);
@@ -57,7 +57,7 @@ export function threadView(life) {
   past[currentDump()] = thread;
   return [
     element("h2.name", nameOf(known), " ", ...(thread ? [stateBadge(thread.state), ...markBadges([thread])] : [])),
-    thread ? factsOf(thread) : element("p.panel.note", "It is not in this dump."),
+    thread ? factsOf(thread) : element("p.panel.note", isLeftOut(life, currentDump()) ? "This dump leaves out virtual threads." : "It is not in this dump."),
     past.length > 1 && section("History", "Choose a dump for its stack then.", historyTable(life, past, nameOf(known))),
     thread && section("Stack", "A frame or a lock leads to all threads that have it.", element("div.panel.body", copyButton("Copy stack", () => traceText(thread)), trace([thread], "stack"))),
   ];

@@ -82,6 +82,7 @@ fn nothing_is_hidden_without_a_word_in_chromium() {
     let reader = &mut Reader { browser, sandbox };
     an_earlier_deadlock_has_its_picture(reader);
     what_a_dump_lacks_is_said(reader);
+    virtual_threads_that_a_dump_leaves_out_are_not_called_gone(reader);
     waiters_stand_at_their_own_lock(reader);
     every_blocker_can_be_reached(reader);
     a_crowd_is_one_row_and_hides_no_deadlock(reader);
@@ -124,6 +125,20 @@ fn what_a_dump_lacks_is_said(reader: &mut Reader) {
         "1\n2026-01-01T10:00:00Z\n21.0.1+12\n\n#1 \"main\"\n      Shop.main(Shop.java:1)\n\n";
     let browser = reader.show(without_locks);
     assert_has(&browser.text(".warning"), "a deadlock would not show");
+}
+
+fn virtual_threads_that_a_dump_leaves_out_are_not_called_gone(reader: &mut Reader) {
+    let mut first = Dump::at(0);
+    first.add_running("main", "main", &[]);
+    let frames = "      Shop.main(Shop.java:1)\n\n";
+    let second = format!(
+        "1\n2026-01-01T10:00:10Z\n21.0.1+12\n\n#1 \"main\"\n{frames}#9 \"task\" virtual\n{frames}"
+    );
+    let browser = reader.show(&(first.finish() + &second));
+    assert_has(&browser.text(".pools > div"), "task ? → 1");
+    browser.click(".pools a", "task");
+    browser.click("summary a", "task");
+    assert_has(&browser.text(".history"), "not listed");
 }
 
 fn waiters_stand_at_their_own_lock(reader: &mut Reader) {
