@@ -14,7 +14,7 @@ use crate::sys::cancel::Cancel;
 use crate::sys::mapping::prefetch;
 
 /// So many objects are being fetched into the cache while one is scanned.
-const PREFETCHED: usize = 8;
+const PREFETCHED: usize = 32;
 /// The deadline and the token are checked after so many bytes of objects.
 const BYTES_BETWEEN_CHECKS: usize = 16 << 20;
 
