@@ -10,6 +10,7 @@ use std::thread;
 use super::reply::CHUNK_BYTES;
 use crate::error::{Doing, Error, Result};
 use crate::sys::cancel::Cancel;
+use crate::sys::pending_file::unnamed_in;
 use crate::sys::thread::join;
 
 const CHUNKS_IN_MEMORY: usize = 128;
@@ -110,7 +111,9 @@ impl Spool {
     fn on_disk(&mut self, bytes: &[u8]) -> io::Result<Chunk> {
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(Arc::new(tempfile::tempfile()?)),
+            None => self
+                .file
+                .insert(Arc::new(unnamed_in(&std::env::temp_dir())?)),
         };
         let offset = self.file_length;
         file.write_all_at(bytes, offset)?;

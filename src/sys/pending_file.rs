@@ -1,9 +1,9 @@
-//! An output file that gets its name only when it is whole.
+//! Private files: an output that gets its name only when it is whole, and scratch that has none.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
@@ -15,6 +15,14 @@ use crate::error::{Error, Result};
 /// How the name begins that a file has for a moment before it replaces another, and all along on a
 /// file system that has no unnamed files.
 const STAND_IN: &str = ".rattach-part-";
+
+/// A file that never has a name. It can still be opened through `/proc`, so its mode is 0600.
+pub fn unnamed_in(dir: &Path) -> io::Result<File> {
+    let file = tempfile::tempfile_in(dir)?;
+    // Some file systems have no modes.
+    let _ = file.set_permissions(Permissions::from_mode(0o600));
+    Ok(file)
+}
 
 /// A file of mode 0600 that has no name until [`PendingFile::commit`], so that not even SIGKILL
 /// leaves a part of it.

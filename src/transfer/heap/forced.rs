@@ -1,8 +1,8 @@
 //! Heap dumps that are written here, from a copy of the JVM's memory.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{HeapDumpOptions, room};
@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::memory::{Copied, Reader, Sizes, copy_instant};
 use crate::options::{Event, Options};
 use crate::process::Process;
+use crate::sys::pending_file::unnamed_in;
 use crate::sys::wait::Deadline;
 
 /// One dump in the making.
@@ -40,7 +41,7 @@ pub fn fetch(client: &Client, options: HeapDumpOptions, dirs: &[PathBuf]) -> Res
         dir = room::first_with(dirs, sizes.heap_used)?;
         file_for_copy(&dir, sizes)
     })?;
-    let mut file = private_file_in(&dir)?;
+    let mut file = unnamed_in(&dir).map_err(Error::Output)?;
     forced.write(&file)?;
     file.rewind().map_err(Error::Output)?;
     Ok(file)
@@ -118,7 +119,7 @@ fn file_for_copy(dump_dir: &Path, sizes: Sizes) -> Result<File> {
         }
         let free = room::spare_in(&dir);
         if free >= needed {
-            return private_file_in(&dir);
+            return unnamed_in(&dir).map_err(Error::Output);
         }
         first_refusal.get_or_insert(Error::NoRoom {
             place: dir.to_string_lossy().into_owned(),
@@ -127,12 +128,4 @@ fn file_for_copy(dump_dir: &Path, sizes: Sizes) -> Result<File> {
         });
     }
     Err(first_refusal.expect("there is the dump's directory"))
-}
-
-/// An unnamed file can still be opened through `/proc`, and takes its mode from the umask.
-fn private_file_in(dir: &Path) -> Result<File> {
-    let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
-    // Some file systems have no modes.
-    let _ = file.set_permissions(Permissions::from_mode(0o600));
-    Ok(file)
 }

@@ -8,7 +8,7 @@ use super::export::export;
 use super::{HeapDumpOptions, spool_dir};
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::sys::pending_file::PendingFile;
+use crate::sys::pending_file::{PendingFile, unnamed_in};
 
 /// Writes a plain dump.
 pub trait Produce: FnOnce(&mut dyn Write) -> Result<()> {}
@@ -32,7 +32,7 @@ pub fn to_writer(produce: impl Produce, out: impl Write, options: HeapDumpOption
 }
 
 pub fn to_unnamed_file(produce: impl Produce, dir: &Path) -> Result<File> {
-    let mut file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
+    let mut file = unnamed_in(dir).map_err(Error::Output)?;
     produce(&mut file)?;
     file.rewind().map_err(Error::Output)?;
     Ok(file)

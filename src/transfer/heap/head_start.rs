@@ -21,6 +21,7 @@ use super::gzip::{BLOCK_BYTES, HEAP_LEVEL};
 use super::room;
 use crate::formats::hprof::END_RECORD;
 use crate::process::{Process, TargetFs};
+use crate::sys::pending_file::unnamed_in;
 use crate::sys::thread::join;
 
 const LOWEST_PRIORITY: i32 = 19;
@@ -50,7 +51,7 @@ impl HeadStart {
     pub fn prepare(dir: &Path) -> Option<Self> {
         let this = Process::this().ok()?;
         let has_quota = TargetFs::current(&this).ok()?.cpu_limit().is_some();
-        let stash = tempfile::tempfile_in(dir).ok()?;
+        let stash = unnamed_in(dir).ok()?;
         if has_quota
             || thread::available_parallelism().ok()?.get() < 2
             || room::is_in_memory(&stash)

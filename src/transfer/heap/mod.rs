@@ -32,7 +32,7 @@ use crate::error::{Error, Result};
 use crate::formats::hprof;
 use crate::options::Event;
 use crate::process::{Process, TargetFs};
-use crate::sys::pending_file::PendingFile;
+use crate::sys::pending_file::{PendingFile, unnamed_in};
 use export::{export, export_with};
 use head_start::HeadStart;
 
@@ -210,7 +210,7 @@ impl<'a> Dump<'a> {
         if !self.support.to_pipe {
             return self.stage(CANNOT_PIPE, dir);
         }
-        let file = tempfile::tempfile_in(dir).map_err(Error::Output)?;
+        let file = unnamed_in(dir).map_err(Error::Output)?;
         Ok(self.take(&file, dir)?.unwrap_or(file))
     }
 

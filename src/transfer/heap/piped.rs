@@ -20,6 +20,7 @@ use crate::error::{Doing, Error, Result};
 use crate::formats::flags::FlagValue;
 use crate::formats::hprof::END_RECORD;
 use crate::process::TargetFs;
+use crate::sys::pending_file::unnamed_in;
 use crate::sys::readers::{self, Namespaces, Readers};
 use crate::transfer::scratch::Scratch;
 
@@ -33,7 +34,7 @@ impl Dump<'_> {
     pub(super) fn pipe(&self, file: &File, dir: &Path) -> Result<bool> {
         let mut parts = Vec::new();
         for _ in 0..self.part_count()? {
-            parts.push(tempfile::tempfile_in(dir).map_err(Error::Output)?);
+            parts.push(unnamed_in(dir).map_err(Error::Output)?);
         }
         room::with_reserved(file, self.heap_used, || {
             let was_piped = self.receive(file, &parts, dir)?;

@@ -6,13 +6,14 @@ use std::io::{self, Read, Write};
 use super::room;
 use crate::error::{Error, Result, plain};
 use crate::options::{Event, Options};
+use crate::sys::pending_file::unnamed_in;
 
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Copies a dump into a temporary file that has no name.
 pub fn spool(dump: &mut dyn Read, options: &Options) -> Result<File> {
     let (dir, spare) = room::roomiest_spool_dir();
-    let mut file = tempfile::tempfile_in(&dir).map_err(Error::Output)?;
+    let mut file = unnamed_in(&dir).map_err(Error::Output)?;
     let mut piece = vec![0; PIECE_BYTES];
     let mut done = 0;
     loop {
