@@ -25,7 +25,7 @@ struct Page<'a> {
 struct Samples<'a> {
     #[serde(flatten)]
     stacks: Stacks<'a>,
-    /// How many samples each stack has.
+    /// Each stack's time, in any unit. The page shows only shares.
     weights: Vec<u64>,
 }
 
@@ -47,7 +47,7 @@ impl<'a> ProfilePage<'a> {
         &mut self,
         root: &'a str,
         methods: impl IntoIterator<Item = (&'a str, bool)>,
-        samples: u64,
+        weight: u64,
     ) {
         let Samples { stacks, weights } = &mut self.0.data;
         let mut frames = Vec::new();
@@ -55,7 +55,7 @@ impl<'a> ProfilePage<'a> {
             frames.push(stacks.frame(method, "", || is_own));
         }
         stacks.add(frames);
-        weights.push(samples);
+        weights.push(weight);
     }
 
     pub fn write(&self, mut out: impl io::Write) -> io::Result<()> {

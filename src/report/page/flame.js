@@ -81,7 +81,7 @@ class Flame {
   rows = 0;
   folds = setting("frames") !== "all";
 
-  /** @param {number} total @param {string} unit */
+  /** @param {number} total @param {string | undefined} unit */
   constructor(total, unit) {
     this.total = total;
     this.unit = unit;
@@ -90,9 +90,13 @@ class Flame {
   /** @param {string} kind @param {string} name @param {number | undefined} weight @param {string} url @param {Place} place */
   bar(kind, name, weight, url, place) {
     const bar = link(kind, url, place.width > 0.5 ? name : place.width > 0.02 && withoutPackage(name));
-    bar.title = weight === undefined ? name : `${name}: ${count(weight, this.unit)}, ${percent(weight, this.total)}`;
+    bar.title = name;
+    if (weight !== undefined) {
+      const share = percent(weight, this.total);
+      bar.title += this.unit ? `: ${count(weight, this.unit)}, ${share}` : `: ${share}`;
+      if (place.width > 0.25) bar.append(element("small", ` ${this.unit ? number(weight) : share}`));
+    }
     bar.setAttribute("aria-label", bar.title);
-    if (weight !== undefined && place.width > 0.25) bar.append(element("small", ` ${number(weight)}`));
     bar.tabIndex = -1;
     bar.style.cssText = `--row:${place.row};left:${place.left * 100}%;width:${place.width * 100}%`;
     this.places.set(bar, place);
@@ -164,15 +168,19 @@ class Flame {
   }
 }
 
-/** The graph, zoomed to the URL's path. @param {Sample[]} samples @param {string} unit What a weight counts. */
-export function flameGraph(samples, unit) {
+/**
+ * The graph, zoomed to the URL's path.
+ * @param {Sample[]} samples @param {number} total The weight that is 100%.
+ * @param {string} [unit] What a weight counts. Without one, only shares are shown.
+ */
+export function flameGraph(samples, total, unit) {
   const path = parsePath(setting("path"));
   const inFocus = path ? samples.filter(({ stack }) => path.isOnPath(stack)) : samples;
   if (inFocus.length === 0) return element("p.panel.note", "No stack matches.");
 
-  const flame = new Flame(callOf(samples, 0).weight, unit);
+  const flame = new Flame(total, unit);
   const fullRow = () => ({ row: flame.rows, left: 0, width: 1 });
-  let focusBar = flame.bar("a", `all ${unit}s`, flame.total, urlWith({ path: undefined }), fullRow());
+  let focusBar = flame.bar("a", unit ? `all ${unit}s` : "all", callOf(samples, 0).weight, urlWith({ path: undefined }), fullRow());
   const focus = callOf(inFocus, path?.frames.length ?? 0);
   const hidden = focus.depth - 1 - CALLERS_SHOWN;
   for (let depth = Math.max(1, hidden); path && depth < focus.depth; depth++) {

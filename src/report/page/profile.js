@@ -1,6 +1,6 @@
 // The page of a profile: the flame graph, and the methods of the part that is in view.
 
-import { byId, count, element, percent, section } from "./dom.js";
+import { byId, element, percent, section } from "./dom.js";
 import { flameGraph } from "./flame.js";
 import { parseQuery } from "./query.js";
 import { chip, link, onKey, paged, setting, startRouting, toggle, urlWith } from "./route.js";
@@ -46,11 +46,11 @@ function drawProfile() {
   const found = allSamples.filter(({ stack }) => (!method || hasMethod(stack)) && terms.every((term) => term.isInStack(stack) !== term.excludes));
   const inView = found.filter(({ stack }) => path?.isOnPath(stack) ?? true);
   const [part, whole] = [weightOf(inView), weightOf(allSamples)];
-  byId("matches").textContent = part === whole ? count(whole, "sample") : `${percent(part, whole)} of ${count(whole, "sample")}`;
+  byId("matches").textContent = part === whole ? "" : `${percent(part, whole)} of the time`;
   return [
     element("p.chips", query && chip("q", `search: ${query}`), method && chip("method", `in ${method}`), path && chip("path", path.label)),
-    flameGraph(found, "sample"),
-    inView.length > 0 && section("Methods", "Shares of all samples. Self is the time in the method's own code.", methodTable(inView)),
+    flameGraph(found, whole),
+    inView.length > 0 && section("Methods", "Shares of the whole profile. Self is the time in the method's own code.", methodTable(inView)),
   ];
 }
 

@@ -46,7 +46,7 @@ function flameView(choice) {
   const cut = choice.threads.filter((thread) => thread.cut).length;
   const notes = [bare > 0 && `Not drawn: ${count(bare, "thread")} without a stack.`, cut > 0 && `The outermost frames of ${count(cut, "cut stack")} are missing.`];
   const list = link("a.pill.primary", urlWith({ view: "threads" }), `List ${choice.threads.length === 1 ? "this thread" : `these ${count(choice.threads.length, "thread")}`}`);
-  return [element("p.chips", list, element("span.note", notes.filter(Boolean).join(" "))), flameGraph(samples, "thread")];
+  return [element("p.chips", list, element("span.note", notes.filter(Boolean).join(" "))), flameGraph(samples, threads.filter(hasStack).length, "thread")];
 }
 
 function drawReport() {
