@@ -31,6 +31,7 @@ const STEP_LIMIT: Duration = Duration::from_secs(5);
 /// For steps that walk the heap or all virtual threads.
 const LONG_STEP_LIMIT: Duration = Duration::from_secs(30);
 const HEAP_DUMP_LIMIT: Duration = Duration::from_secs(30 * 60);
+const HEAP_STEP: &str = "heap";
 
 /// What has been gathered, secrets and all.
 #[derive(Default)]
@@ -93,17 +94,13 @@ pub fn gather(
         call.text("jcmd", &["VM.info"])
     });
     evidence.add_memory_figures(&mut run, options);
+    let mut lack_of_heap = None;
     if options.heap {
-        let everything = heap::HeapDumpOptions {
-            objects: Objects::All,
-            ..Default::default()
-        };
-        let dump = |call: &Call| heap::to_unnamed_file(*call, spool_dir, everything);
-        evidence.heap = run.ask("heap", HEAP_DUMP_LIMIT, dump);
+        lack_of_heap = evidence.add_heap(&mut run, spool_dir);
     }
 
     evidence.steps = run.steps;
-    evidence.shortfall = run.ended_by.or(lack_of_stacks);
+    evidence.shortfall = run.ended_by.or(lack_of_stacks).or(lack_of_heap);
     Ok(evidence)
 }
 
@@ -198,10 +195,31 @@ impl Evidence {
         }
     }
 
+    /// Gives the reason if there is no heap dump.
+    fn add_heap(&mut self, run: &mut Sequence, spool_dir: &Path) -> Option<Error> {
+        let dump = |call: Call, force| {
+            let options = heap::HeapDumpOptions {
+                objects: Objects::All,
+                force,
+                ..Default::default()
+            };
+            heap::to_unnamed_file(call, spool_dir, options)
+        };
+        let unasked = run.call(HEAP_DUMP_LIMIT);
+        let (ask, read) = (|call: &Call| dump(*call, false), || dump(unasked, true));
+        run.last_failure = None;
+        self.heap = run.ask_or_read(HEAP_STEP, HEAP_DUMP_LIMIT, ask, read);
+        if self.heap.is_some() {
+            return None;
+        }
+        run.last_failure.take().or(run.silenced_by.take())
+    }
+
     /// Leaves the heap dump out, so that the rest can still be written.
     pub fn abandon_heap(&mut self, cause: Error) {
         self.heap = None;
-        if let Some(step) = self.steps.iter_mut().find(|step| step.name == "heap") {
+        let is_of_heap = |step: &&mut Step| step.name.starts_with(HEAP_STEP);
+        if let Some(step) = self.steps.iter_mut().rfind(is_of_heap) {
             step.outcome = Outcome::Skipped;
             step.reason = Some(cause.to_string());
         }

@@ -45,7 +45,7 @@ pub struct Bundle {
     /// Whether it has a thread dump.
     pub has_stacks: bool,
     /// Why it is not all that it should be: the JVM died, the call was cancelled, or no stacks
-    /// could be had.
+    /// could be had, or no heap dump though one was wanted.
     pub shortfall: Option<Error>,
 }
 

@@ -122,6 +122,25 @@ fn a_jvm_that_does_not_answer_is_asked_once() {
     app.assert_attaches("");
 }
 
+on_jdks!(the_heap_of_a_jvm_that_cannot_answer_comes_from_memory: 21);
+fn the_heap_of_a_jvm_that_cannot_answer_comes_from_memory(jdk: Jdk) {
+    let closed = || jdk.java().with("-XX:+DisableAttachMechanism");
+    let app = closed().start("secrets");
+    let run = app.rattach("collect --heap -o b.tar.gz");
+    run.ok();
+    assert_has(&run.stderr, "paused the JVM for");
+    let files = unpack(app.sandbox.path("b.tar.gz"));
+    assert!(files["heap.hprof"].starts_with("JAVA PROFILE"));
+    assert!(!files["heap.hprof"].contains("S3CR3T"));
+    assert!(steps(&files, "ok").contains(&"heap-from-memory".into()));
+
+    let app = closed().with("-XX:+UseZGC").start("");
+    let run = app.rattach("collect --heap -o b.tar.gz");
+    assert_eq!(run.code, 5);
+    assert_has(&run.stderr, "it uses ZGC");
+    assert!(unpack(app.sandbox.path("b.tar.gz")).contains_key("threads-3.txt"));
+}
+
 #[test]
 fn death_and_ctrl_c_keep_what_was_gathered() {
     for interrupted in [true, false] {

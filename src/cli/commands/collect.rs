@@ -59,6 +59,7 @@ impl Args {
         };
         let bundle = jvm.collect(&path, options)?;
         context.console.clear_progress();
+        context.console.report_pause();
         note_gaps(context, &bundle.steps);
         Ok(Collected {
             path: files::absolute(path),
