@@ -76,6 +76,17 @@ fn each_leak_is_named_with_its_path(jdk: Jdk) {
     app.assert_unharmed();
 }
 
+#[test]
+fn a_thread_that_dwarfs_the_others_is_named_apart() {
+    let app = Jdk::default().start("leak-workers:40 leak-thread-local:6");
+    let result = app.rattach("inspectheap --holders --json").json();
+    holder(
+        &result,
+        "thread \"courier\" > ThreadLocal > LinkedList of 6,000 Parcel",
+    );
+    assert_near(&holder(&result, " Thread")["bytes"], 12_050_000);
+}
+
 on_jdks!(sizes_are_those_of_the_heap: 8, 25);
 fn sizes_are_those_of_the_heap(jdk: Jdk) {
     for layout in [

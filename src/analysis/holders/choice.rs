@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::io;
 
+use foldhash::HashSet;
+
 use super::budget::Budget;
 use super::heap::Heap;
 use super::kinds::Role;
@@ -91,37 +93,48 @@ fn choice_of(structure: &Structure) -> Choice {
     }
 }
 
-/// Turns large objects into elements where they are some among many of their kind.
+/// Turns large objects into elements where they are some among many of their kind and size.
 fn fold_like_siblings(all: &mut [Structure], heap: &Heap) {
+    let mut considered = HashSet::default();
     for at in 1..all.len() {
         let (parent, shape) = (all[at].parent, heap.shape(all[at].node));
         all[at].is_absorbed |= all[parent].is_absorbed;
-        if all[at].is_absorbed {
+        if all[at].is_absorbed || !considered.insert((parent, shape.kind)) {
             continue;
         }
-        let mut tally = all[parent]
-            .elements
-            .get(&(shape.kind, ANY))
-            .copied()
-            .unwrap_or_default();
-        let small_bytes = tally.bytes;
         let mut siblings = Vec::new();
-        for (index, other) in all.iter().enumerate().skip(1) {
+        for (index, other) in all.iter().enumerate().skip(at) {
             if !other.is_absorbed
                 && other.parent == parent
                 && heap.shape(other.node).kind == shape.kind
             {
-                tally.add(other.node, heap.retained[other.node as usize]);
-                siblings.push(index);
+                siblings.push((heap.retained[other.node as usize], index));
             }
         }
-        if tally.effective_count() < many(shape.role, all[parent].role) {
-            continue;
+        siblings.sort_unstable();
+
+        let key = (shape.kind, ANY);
+        let mut peers = all[parent].elements.get(&key).copied().unwrap_or_default();
+        let mut folded = 0;
+        for (count, &(bytes, sibling)) in (1..).zip(&siblings) {
+            // One that dwarfs the smaller ones holds something that they do not.
+            if peers.count > 0 && bytes > peers.typical_bytes() * DWARFING_FACTOR {
+                peers = Tally::default();
+            }
+            peers.add(all[sibling].node, bytes);
+            if peers.effective_count() >= many(shape.role, all[parent].role) {
+                folded = count;
+            }
         }
-        all[parent].bytes += tally.bytes - small_bytes;
-        all[parent].elements.insert((shape.kind, ANY), tally);
-        for sibling in siblings {
+        for &(bytes, sibling) in &siblings[..folded] {
             all[sibling].is_absorbed = true;
+            let node = all[sibling].node;
+            all[parent].bytes += bytes;
+            all[parent]
+                .elements
+                .entry(key)
+                .or_default()
+                .add(node, bytes);
         }
     }
 }

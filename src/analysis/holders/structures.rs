@@ -46,6 +46,11 @@ impl Tally {
         }
     }
 
+    /// What the object retains that an average byte belongs to.
+    pub fn typical_bytes(&self) -> u64 {
+        (self.squared_bytes / self.bytes as f64) as u64
+    }
+
     /// How many objects of equal size would spread the bytes as evenly.
     pub fn effective_count(&self) -> f64 {
         self.bytes as f64 * self.bytes as f64 / self.squared_bytes
