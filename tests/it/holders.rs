@@ -158,6 +158,28 @@ fn a_file_is_read_however_it_was_saved(jdk: Jdk) {
 }
 
 #[test]
+fn a_directory_or_an_archive_gives_its_newest_heap_dump() {
+    let app = Jdk::default().start("");
+    let sandbox = &app.sandbox;
+    sandbox.run("mkdir dumps").ok();
+    app.rattach("dumpheap dumps/old.hprof").ok();
+    let app = Jdk::default().start("leak-static:60");
+    let new = sandbox.path("dumps/new.hprof");
+    app.rattach(&format!("dumpheap {}", new.display())).ok();
+    sandbox.run("tar cf dumps.tar dumps").ok();
+    for input in ["dumps", "dumps.tar"] {
+        let run = sandbox.run(&format!("rattach analyze {input} --json"));
+        holder(&run.json(), "static Leaks.RECENT");
+        assert_has(&run.stderr, "dumps/new.hprof");
+    }
+    sandbox.run("rm dumps/old.hprof").ok();
+    sandbox.run("truncate -s 1M dumps/new.hprof").ok();
+    sandbox
+        .run("rattach analyze dumps")
+        .fails(1, "before its end record");
+}
+
+#[test]
 fn a_bundle_gives_its_threads_and_its_holders() {
     let app = Jdk::default().start(&format!("deadlock garbage:5 {LEAKS}"));
     app.rattach("collect --heap -o b.tar.gz").ok();

@@ -142,10 +142,10 @@ impl DumpFiles<'_> {
             }
             self.bundles.note(name, content.start());
             if content.is_heap_dump()
-                && self.bundles.contain(name)
                 && let Some(hook) = &mut self.heap_dump
             {
-                return hook(super::HeapDump::new(&mut content, file, true));
+                self.heap_members += 1;
+                return hook(super::HeapDump::new(&mut content, file, name, true));
             }
             if split(name).1 == VITALS_FILE && self.bundles.contain(name) {
                 return self.series.add_vitals(name, content);

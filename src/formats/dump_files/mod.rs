@@ -47,16 +47,24 @@ pub(crate) struct HeapDump<'a> {
     pub file: Option<&'a File>,
     /// When it was taken.
     pub millis: u64,
-    pub is_in_bundle: bool,
+    pub name: &'a str,
+    /// Whether it is in a directory or an archive, and was not named itself.
+    pub is_member: bool,
 }
 
 impl<'a> HeapDump<'a> {
-    fn new(content: &'a mut Content, file: Option<&'a File>, is_in_bundle: bool) -> Self {
+    fn new(
+        content: &'a mut Content,
+        file: Option<&'a File>,
+        name: &'a str,
+        is_member: bool,
+    ) -> Self {
         Self {
             file: file.filter(|_| !content.was_gzipped),
             millis: super::hprof::millis(content.start()),
             content,
-            is_in_bundle,
+            name,
+            is_member,
         }
     }
 }
@@ -64,13 +72,15 @@ impl<'a> HeapDump<'a> {
 /// Reads the dumps of several inputs as one series.
 pub(crate) struct DumpFiles<'a> {
     each: &'a mut dyn FnMut(Snapshot),
-    /// Gets a heap dump that is named as an input, or is in a bundle.
+    /// Gets each heap dump, wherever it is.
     pub heap_dump: Option<HeapDumpHook<'a>>,
     /// The files in directories and archives that held no dump.
     pub passed_over: Vec<PassedOver>,
     series: Series,
     bundles: bundle::Bundles,
     entries: usize,
+    /// How many heap dumps the directories and archives have had.
+    heap_members: usize,
 }
 
 pub(crate) struct PassedOver {
@@ -88,6 +98,7 @@ impl<'a> DumpFiles<'a> {
             series: Series::default(),
             bundles: bundle::Bundles::default(),
             entries: 0,
+            heap_members: 0,
         }
     }
 
@@ -147,7 +158,7 @@ impl<'a> DumpFiles<'a> {
         if content.is_heap_dump()
             && let Some(hook) = &mut self.heap_dump
         {
-            hook(HeapDump::new(&mut content, file, false))?;
+            hook(HeapDump::new(&mut content, file, &name, false))?;
             return Ok(Found::Dumps);
         }
         if is_alone {
@@ -162,7 +173,7 @@ impl<'a> DumpFiles<'a> {
         &mut self,
         read: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> io::Result<Found> {
-        let first = self.series.len();
+        let (first, heap_members) = (self.series.len(), self.heap_members);
         if let Err(cause) = read(self) {
             self.passed_over.clear();
             return Err(cause);
@@ -170,7 +181,7 @@ impl<'a> DumpFiles<'a> {
         self.series.arrange_from(first, &self.bundles);
         self.passed_over
             .retain(|file| !self.bundles.contain(&file.name));
-        if self.series.len() == first {
+        if self.series.len() == first && self.heap_members == heap_members {
             return Ok(Found::Nothing(None));
         }
         Ok(Found::Dumps)

@@ -23,7 +23,8 @@ struct Found {
     /// The time in its header.
     millis: u64,
     plain: crate::Result<File>,
-    is_in_bundle: bool,
+    name: String,
+    is_member: bool,
 }
 
 impl HeapDumps {
@@ -45,7 +46,8 @@ impl HeapDumps {
         self.newest = Some(Found {
             millis: dump.millis,
             plain,
-            is_in_bundle: dump.is_in_bundle,
+            name: dump.name.to_owned(),
+            is_member: dump.is_member,
         });
         Ok(())
     }
@@ -53,7 +55,8 @@ impl HeapDumps {
     pub fn add_holders_to(self, analysis: &mut Analysis, context: &Context) -> Result<()> {
         let Some(Found {
             plain,
-            is_in_bundle,
+            name,
+            is_member,
             ..
         }) = self.newest
         else {
@@ -61,15 +64,17 @@ impl HeapDumps {
         };
         if self.count > 1 {
             context.console.note(format_args!(
-                "of {} heap dumps, the newest is analysed",
+                "of {} heap dumps, the newest is analysed: {name}",
                 self.count
             ));
         }
         volunteer_for_oom_killer();
         match plain.and_then(|dump| in_plain_file(&dump, &context.options())) {
             Ok(heap) => analysis.add_holders(heap),
-            // The rest of a bundle is still worth reading.
-            Err(error) if is_in_bundle && !matches!(error, Error::Interrupted) => {
+            // The thread dumps beside it are still worth reading.
+            Err(error)
+                if is_member && analysis.dumps > 0 && !matches!(error, Error::Interrupted) =>
+            {
                 analysis
                     .unchecked
                     .push(format!("who holds the memory: {error}"));
