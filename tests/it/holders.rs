@@ -221,6 +221,9 @@ fn the_jvm_dumps_only_a_heap_that_cannot_be_read(jdk: Jdk) {
 
     let app = jdk.java().with("-XX:+UseZGC").start(LEAKS);
     app.rattach("inspectheap --holders --force").fails(5, "ZGC");
+    app.rattach("inspectheap --holders --max-pause 1s")
+        .fails(5, "ZGC");
+    assert!(!app.socket().exists());
     let run = app.rattach("inspectheap --holders --json");
     assert_finds_the_leaks(&run.json());
     assert_has(&run.stderr, "the JVM writes the heap dump itself");

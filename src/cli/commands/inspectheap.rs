@@ -33,6 +33,8 @@ pub struct Args {
     #[arg(short = 'F', long, requires = "holders", conflicts_with = "all")]
     force: bool,
     /// With --holders, the longest pause for a dump from memory [default: 5s]
+    ///
+    /// This implies --force, since nothing bounds the pause of the JVM's own writer.
     #[arg(long, value_name = "DUR", requires = "holders", value_parser = args::duration)]
     max_pause: Option<Duration>,
 }
@@ -64,7 +66,7 @@ impl Args {
             } else {
                 Objects::Live
             },
-            force: self.force,
+            force: self.force || self.max_pause.is_some(),
             max_pause: self.max_pause.unwrap_or(usual.max_pause),
             ..usual
         };
