@@ -217,6 +217,9 @@ fn the_jvm_dumps_only_a_heap_that_cannot_be_read(jdk: Jdk) {
     let result = app.rattach("inspectheap --holders --top 2 --json").json();
     assert!(result["pause_millis"].is_u64());
     assert_eq!(descriptions(&result).len(), 2);
+    app.rattach("inspectheap --holders --top 0")
+        .fails(2, "--top 0");
+    app.rattach("dumpheap -F heap.hprof").ok();
     assert!(!app.socket().exists());
 
     let app = jdk.java().with("-XX:+UseZGC").start(LEAKS);

@@ -32,7 +32,7 @@ pub struct Args {
     /// The memory is copied to disk while the JVM runs, and the JVM is stopped only for the pages
     /// that have changed. This also works when it is hung or cannot be attached. It needs the right
     /// to ptrace, and G1, Parallel or Serial.
-    #[arg(long, conflicts_with = "all")]
+    #[arg(short = 'F', long, conflicts_with = "all")]
     force: bool,
     /// With --force, release the JVM and fail rather than pause it for longer [default: 5s]
     #[arg(long, value_name = "DUR", requires = "force", value_parser = duration)]

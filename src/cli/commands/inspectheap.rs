@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::holders::{Held, volunteer_for_oom_killer};
+use crate::cli::failure::Usage;
 use crate::cli::output::{Output, one_line};
 use crate::cli::printer::Printable;
 use crate::cli::{Context, args};
@@ -58,6 +59,9 @@ impl Args {
     }
 
     pub fn find_holders(&self, context: &Context) -> Result<Held> {
+        if self.top == Some(0) {
+            bail!(Usage::new("--top 0 would show no holder", "give 1 or more"));
+        }
         volunteer_for_oom_killer();
         let usual = HeapDumpOptions::default();
         let options = HeapDumpOptions {
