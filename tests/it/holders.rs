@@ -87,6 +87,16 @@ fn a_thread_that_dwarfs_the_others_is_named_apart() {
     assert_near(&holder(&result, " Thread")["bytes"], 12_050_000);
 }
 
+#[test]
+fn a_collection_of_collections_names_what_they_hold() {
+    let app = Jdk::default().start("leak-nested:5");
+    let result = app.rattach("inspectheap --holders --json").json();
+    for (field, class) in [("BY_DEPOT", "Parcel"), ("BY_TENANT", "Session")] {
+        let details = holder(&result, field)["details"].to_string();
+        assert_has(&details, &format!("one is full of: 1,000 Leaks${class} ("));
+    }
+}
+
 on_jdks!(sizes_are_those_of_the_heap: 8, 25);
 fn sizes_are_those_of_the_heap(jdk: Jdk) {
     for layout in [

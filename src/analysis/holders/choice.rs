@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::budget::Budget;
 use super::heap::Heap;
@@ -81,16 +81,46 @@ pub fn choose(heap: &Heap, budget: &Budget) -> io::Result<Vec<Choice>> {
 }
 
 fn choice_of(structure: &Structure) -> Choice {
-    let mut elements: Vec<_> = structure.elements.values().copied().collect();
-    elements.sort_unstable_by_key(|tally| (Reverse(tally.bytes), tally.sample));
     Choice {
         node: structure.node,
         count: 1,
         bytes: structure.bytes,
         entries: structure.entries,
         links: structure.links,
-        elements,
+        elements: largest_first(structure.elements.values()),
     }
+}
+
+/// What a collection or an array alone holds, the kind that retains most first.
+pub fn elements_of(heap: &Heap, container: u32, budget: &Budget) -> io::Result<Vec<Tally>> {
+    let nodes = heap.retained.len();
+    let mut parts = budget.filled(nodes.div_ceil(8), 0u8)?;
+    let place = |node: u32| (node as usize / 8, 1 << (node % 8));
+    let (byte, bit) = place(container);
+    parts[byte] |= bit;
+    let mut by_kind = HashMap::<u32, Tally>::default();
+    for node in container + 1..nodes as u32 {
+        let (byte, bit) = place(heap.dominators.of[node as usize]);
+        if parts[byte] & bit == 0 {
+            continue;
+        }
+        let shape = heap.shape(node);
+        if shape.role.is_inner() {
+            let (byte, bit) = place(node);
+            parts[byte] |= bit;
+        } else {
+            let tally = by_kind.entry(shape.kind).or_default();
+            tally.add(node, heap.retained[node as usize]);
+        }
+    }
+    budget.free(parts);
+    Ok(largest_first(by_kind.values()))
+}
+
+fn largest_first<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Vec<Tally> {
+    let mut sorted: Vec<_> = tallies.copied().collect();
+    sorted.sort_unstable_by_key(|tally| (Reverse(tally.bytes), tally.sample));
+    sorted
 }
 
 /// Turns large objects into elements where they are some among many of their kind and size.

@@ -1,11 +1,15 @@
 //! A chosen holder in words: the way to it, what it is, and what it is full of.
 
+use std::io;
+
 use super::Holder;
-use super::choice::Choice;
+use super::budget::Budget;
+use super::choice::{Choice, elements_of};
 use super::heap::Heap;
 use super::kinds::Role;
 use super::paths::{Path, Step, path_beside, path_to, path_to_core};
 use super::route::Namer;
+use super::structures::Tally;
 use super::subject::LEAST_LINKS;
 use super::words::{grouped, size};
 
@@ -25,12 +29,14 @@ pub struct Explained {
     element_path: Option<Path>,
     /// The way from one of its many objects to the bulk of that.
     example: Option<Path>,
+    /// What that bulk is full of, if it is a collection of something else again.
+    inner_elements: Option<String>,
     /// The way to the class that the path starts at, if that could be unloaded.
     class_path: Option<Path>,
 }
 
 impl Explained {
-    pub fn new(heap: &Heap, choice: Choice) -> Self {
+    pub fn new(heap: &Heap, choice: Choice, budget: &Budget) -> io::Result<Self> {
         let path = path_to(heap, choice.node);
         let main = choice.elements.first();
         let main = main.filter(|main| main.count > 1 && choice.links < LEAST_LINKS);
@@ -48,24 +54,33 @@ impl Explained {
             other_path = path_beside(heap, &path);
             element_path = Some(path);
         }
-        let mut example = None;
+        let (mut example, mut inner_elements) = (None, None);
         if let Some(sample) = sample
             && heap.retained[sample as usize] >= LEAST_EXAMPLE_BYTES
         {
-            example = Some(path_to_core(heap, sample)).filter(|path| path.len() > 1);
+            let path = path_to_core(heap, sample);
+            let core = path[path.len() - 1].node;
+            if heap.shape(core).role.is_container() {
+                let mut elements = elements_of(heap, core, budget)?;
+                let kind = |node| heap.shape(node).kind;
+                elements.retain(|tally| tally.count > 1 && kind(tally.sample) != kind(sample));
+                inner_elements = full_of(heap, &elements, heap.retained[core as usize]);
+            }
+            example = Some(path).filter(|path| path.len() > 1);
         }
         let mut class_path = None;
         if path.len() > 1 && heap.shape(path[0].node).role == Role::Class {
             class_path = Some(path_to(heap, path[0].node)).filter(|path| path.len() > 1);
         }
-        Self {
+        Ok(Self {
+            inner_elements,
             other_path,
             element_path,
             choice,
             path,
             example,
             class_path,
-        }
+        })
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = u32> {
@@ -101,12 +116,17 @@ impl Explained {
             details.push(format!("path: {whole}"));
         }
         details.extend(namer.thread_local(&self.path));
-        details.extend(full_of(heap, choice));
+        if let Some(elements) = full_of(heap, &choice.elements, choice.bytes) {
+            details.push(format!("full of: {elements}"));
+        }
         for (label, path, is_from_root) in self.side_paths() {
             let (path, subject) = namer.subject(path, None);
             let route = namer.route(path, is_from_root);
             let way = route.leading_to(&subject.text, HOPS_IN_DETAIL);
             details.push(format!("{label}: {way}"));
+        }
+        if let Some(elements) = &self.inner_elements {
+            details.push(format!("one is full of: {elements}"));
         }
         // A class that an object dominates is one that could otherwise be unloaded.
         let is_of_loader =
@@ -128,11 +148,11 @@ impl Explained {
     }
 }
 
-/// The kinds of element that retain at least a tenth of a holder.
-fn full_of(heap: &Heap, choice: &Choice) -> Option<String> {
+/// The kinds of element that retain at least a tenth of these bytes.
+fn full_of(heap: &Heap, elements: &[Tally], bytes: u64) -> Option<String> {
     let mut kinds = Vec::new();
-    for tally in choice.elements.iter().take(KINDS_SHOWN) {
-        if tally.bytes >= choice.bytes / 10 {
+    for tally in elements.iter().take(KINDS_SHOWN) {
+        if tally.bytes >= bytes / 10 {
             let kind = heap.kind(tally.sample);
             let prefix = if kind.role == Role::Class {
                 "class "
@@ -147,5 +167,5 @@ fn full_of(heap: &Heap, choice: &Choice) -> Option<String> {
             ));
         }
     }
-    (!kinds.is_empty()).then(|| format!("full of: {}", kinds.join(", ")))
+    (!kinds.is_empty()).then(|| kinds.join(", "))
 }

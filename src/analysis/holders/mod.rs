@@ -92,7 +92,7 @@ impl Holders {
         let heap = Heap::read(&mut reader, &budget)?;
         let mut explained = Vec::new();
         for choice in choice::choose(&heap, &budget)? {
-            explained.push(Explained::new(&heap, choice));
+            explained.push(Explained::new(&heap, choice, &budget)?);
         }
         let ids = heap.ids(explained.iter().flat_map(Explained::nodes));
 
