@@ -97,6 +97,13 @@ fn a_collection_of_collections_names_what_they_hold() {
     }
 }
 
+#[test]
+fn a_chain_of_arrays_is_counted() {
+    let app = Jdk::default().start("leak-chunks:20");
+    let result = app.rattach("inspectheap --holders --json").json();
+    holder(&result, "20,000 linked Object[]");
+}
+
 on_jdks!(sizes_are_those_of_the_heap: 8, 25);
 fn sizes_are_those_of_the_heap(jdk: Jdk) {
     for layout in [

@@ -75,12 +75,12 @@ impl Namer<'_> {
                 let items = self.items(entries, main.filter(|_| !is_map));
                 subject.text = format!("{name} of {} {items}", grouped(entries));
             }
-        } else if self.heap.shape(node).is_array {
-            self.describe_array(&mut subject, main);
         } else if let Some(choice) = choice
             && choice.links >= LEAST_LINKS
         {
             subject.text = format!("{} linked {name}", grouped(choice.links));
+        } else if self.heap.shape(node).is_array {
+            self.describe_array(&mut subject, main);
         } else {
             if let Some(root) = thread_root(self.heap, node) {
                 (subject.text, subject.thread) = self.thread(node, root);
