@@ -43,6 +43,7 @@
 //! | The JVM runs as another user | Short-lived threads take that user's ids. Meanwhile the process is not dumpable; the flag is restored afterwards |
 //! | The JVM is in a rootless container | Short-lived children that share our memory do the same. A SIGKILL for one of them aborts the process |
 //! | A stack is copied from a running thread, or the JVM's SIGQUIT handler is checked | A short-lived child that shares our memory traces that thread |
+//! | A heap dump is made from memory | A child that shares our memory holds the JVM's threads. Several threads hash and write. The copy, or the core file, is mapped, so a core that is cut meanwhile raises SIGBUS |
 //! | The JVM's memory has been read | The `Jvm` keeps one more descriptor until it is dropped |
 //! | A call has waited | Its `Cancel` token keeps one descriptor until it is dropped |
 //! | A reply is long | A thread writes it to your writer, by way of an unnamed file in `$TMPDIR` if that is slow |
