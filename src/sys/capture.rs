@@ -60,29 +60,48 @@ impl Capture<'_> {
 
     fn stop_and_copy(&mut self) -> nix::Result<CapturedThread> {
         let memory = self.memory;
-        let tracee = Tracee::seize(self.tid)?;
-        // The look at the state comes last, to leave the thread the least time to change it.
-        let mut state = [0; 4];
-        read(memory, self.state_address, &mut state)?;
-        if u32::from_ne_bytes(state) == self.busy_state {
-            return Err(Errno::EBUSY);
-        }
-        tracee.interrupt()?;
-        let stop = tracee.await_stop(STOP_TIMEOUT)?;
-        let registers = tracee.registers()?;
-        undo_interruption(&tracee, registers)?;
-        let copied = self
-            .copy
-            .fill(registers.native_stack_pointer(), |address, buffer| {
-                read(memory, address, buffer)
-            });
-        tracee.detach(stop.signal)?;
+        let may_stop = || {
+            let mut state = [0; 4];
+            read(memory, self.state_address, &mut state)?;
+            Ok(u32::from_ne_bytes(state) != self.busy_state)
+        };
+        let copy = |registers: Registers| {
+            let read = |address, buffer: &mut [u8]| read(memory, address, buffer);
+            let length = self.copy.fill(registers.native_stack_pointer(), read)?;
+            Ok((registers, length))
+        };
+        let ((registers, stack_length), stood) =
+            with_thread_stopped(self.tid, STOP_TIMEOUT, may_stop, copy)?;
         Ok(CapturedThread {
             registers,
-            stack_length: copied?,
-            stood: stop.last_seen_running.elapsed(),
+            stack_length,
+            stood,
         })
     }
+}
+
+/// Runs `work` while a thread stands, and tells how long it stood at most. Fails with `EBUSY` unless
+/// the thread `may_stop`.
+///
+/// This is for a [`helper`], which must end after a failure to release the thread.
+pub(super) fn with_thread_stopped<T>(
+    tid: u32,
+    timeout: Duration,
+    may_stop: impl FnOnce() -> nix::Result<bool>,
+    work: impl FnOnce(Registers) -> nix::Result<T>,
+) -> nix::Result<(T, Duration)> {
+    let tracee = Tracee::seize(tid)?;
+    // The look at the state comes last, to leave the thread the least time to change it.
+    if !may_stop()? {
+        return Err(Errno::EBUSY);
+    }
+    tracee.interrupt()?;
+    let stop = tracee.await_stop(timeout)?;
+    let registers = tracee.registers()?;
+    undo_interruption(&tracee, registers)?;
+    let outcome = work(registers);
+    tracee.detach(stop.signal)?;
+    Ok((outcome?, stop.last_seen_running.elapsed()))
 }
 
 impl ThreadCopy<'_> {
@@ -103,7 +122,7 @@ impl ThreadCopy<'_> {
     }
 }
 
-fn read(memory: &File, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
+pub(super) fn read(memory: &File, address: u64, buffer: &mut [u8]) -> nix::Result<()> {
     memory
         .read_exact_at(buffer, address)
         .map_err(|_| Errno::EFAULT)

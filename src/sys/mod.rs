@@ -2,6 +2,7 @@
 //! that are either safe with any argument or marked `unsafe` themselves.
 #![allow(unsafe_code)]
 
+pub mod burst;
 pub mod cancel;
 pub mod capture;
 mod child;

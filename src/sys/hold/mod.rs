@@ -196,7 +196,7 @@ fn await_gate(request: &Request) -> nix::Result<()> {
 
 /// ptrace goes by the real ids, which a thread of root's keeps when it acts as another user. The
 /// saved ids stay root's, so that user can end or stop the helper, and cannot trace it.
-fn trace_as_effective_user() {
+pub(super) fn trace_as_effective_user() {
     if getuid().is_root() && !geteuid().is_root() {
         let _ = set_thread_res_gid(getegid(), None, None);
         let _ = set_thread_res_uid(geteuid(), None, None);
