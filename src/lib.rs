@@ -43,6 +43,7 @@
 //! | The JVM runs as another user | Short-lived threads take that user's ids. Meanwhile the process is not dumpable; the flag is restored afterwards |
 //! | The JVM is in a rootless container | Short-lived children that share our memory do the same. A SIGKILL for one of them aborts the process |
 //! | A stack is copied from a running thread, or the JVM's SIGQUIT handler is checked | A short-lived child that shares our memory traces that thread |
+//! | A profile is taken | One such child follows another, and the calling thread takes signals only in between, ten times a second. Up to 400 descriptors are open, and at most half of the limit |
 //! | A heap dump is made from memory | A child that shares our memory holds the JVM's threads. Several threads hash and write. The copy, or the core file, is mapped, so a core that is cut meanwhile raises SIGBUS |
 //! | The JVM's memory has been read | The `Jvm` keeps one more descriptor until it is dropped |
 //! | A call has waited | Its `Cancel` token keeps one descriptor until it is dropped |
@@ -83,6 +84,7 @@ mod sys;
 mod transfer;
 mod watch;
 
+pub use analysis::profile::{CodeShares, MethodShare, PlaceShare, PoolShare, Profile, StackShare};
 pub use analysis::{
     Analysis, Analyzer, Blocker, Deadlock, Finding, FindingKind, Group, GrowingPool, Pool,
     Severity, StuckThread, Wait, find_deadlocks,
@@ -105,6 +107,7 @@ pub use inspect::examine::AnalyzeOptions;
 pub use inspect::fallback::Answer;
 pub use inspect::holders::find_holders;
 pub use inspect::listing::{JvmInfo, list_jvms};
+pub use inspect::profile::ProfileOptions;
 pub use jvm::Jvm;
 pub use options::{Event, Observer, Options};
 pub use report::{FoldedStacks, Report};

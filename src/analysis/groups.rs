@@ -83,19 +83,24 @@ impl Pool {
 
     /// The pool of threads that have the same [`pool_key`].
     fn of(threads: &[&Thread]) -> Self {
-        let mut parts: Vec<_> = name_parts(&threads[0].name).collect();
-        for thread in &threads[1..] {
-            for (part, other) in parts.iter_mut().zip(name_parts(&thread.name)) {
-                if *part != other {
-                    *part = b"*";
-                }
-            }
-        }
         Self {
-            name: String::from_utf8_lossy(&parts.concat()).into_owned(),
+            name: folded_name(threads.iter().map(|thread| thread.name.as_str())),
             count: threads.len(),
         }
     }
+}
+
+/// One name for names that have the same [`pool_key`], with `*` for each number that differs.
+pub fn folded_name<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    let mut parts: Vec<_> = name_parts(names.next().unwrap_or_default()).collect();
+    for name in names {
+        for (part, other) in parts.iter_mut().zip(name_parts(name)) {
+            if *part != other {
+                *part = b"*";
+            }
+        }
+    }
+    String::from_utf8_lossy(&parts.concat()).into_owned()
 }
 
 pub fn shown_name(name: &str) -> &str {

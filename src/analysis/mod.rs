@@ -12,6 +12,7 @@ mod history;
 pub(crate) mod holders;
 mod known;
 mod observations;
+pub(crate) mod profile;
 mod progress;
 mod rules;
 mod unchecked;

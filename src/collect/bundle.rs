@@ -11,6 +11,7 @@ use serde_json::json;
 use super::CollectOptions;
 use super::gather::Evidence;
 use crate::analysis::Analyzer;
+use crate::analysis::profile::Profile;
 use crate::error::{Error, Result};
 use crate::formats::dump_files::{CRASH_FILE, THREADS_FILE, VIRTUAL_THREADS_FILE, VITALS_FILE};
 use crate::formats::flags::Flag;
@@ -19,7 +20,8 @@ use crate::formats::perfdata::{Counter, Counters};
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::name_threads;
 use crate::options::Options;
-use crate::report::{Report, escape_controls, hot_threads};
+use crate::report::profile::ProfileText;
+use crate::report::{FoldedStacks, Report, escape_controls, hot_threads};
 use crate::snapshot::Snapshot;
 use crate::transfer::heap::gzip::{Gzip, HEAP_LEVEL};
 use crate::transfer::heap::{copy_dump, redact_dump};
@@ -180,6 +182,12 @@ impl<W: Write> Archive<'_, W> {
         if let Some(hot) = &mut evidence.hot_threads {
             name_threads(hot, &analysis.last);
             self.text("hot-threads.txt", &hot_threads::table(hot))?;
+        }
+        if let Some(recording) = &evidence.profile {
+            let profile = Profile::of(recording, Vec::new());
+            self.text("profile.txt", &ProfileText(&profile).to_string())?;
+            let folded = FoldedStacks::of_profile(&profile);
+            self.text("profile-folded.txt", &folded.to_string())?;
         }
         if analysis.dumps > 0 {
             let report = Report::new(&analysis);

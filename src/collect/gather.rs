@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::sequence::Sequence;
 use super::{CollectOptions, Outcome, Step, cgroups};
+use crate::analysis::profile::Recording;
 use crate::attach::operations::Objects;
 use crate::attach::{Call, Preflight};
 use crate::detect::read_launch;
@@ -18,6 +20,7 @@ use crate::formats::stats::Stats;
 use crate::formats::text;
 use crate::formats::thread_dump::parse_one;
 use crate::inspect::cpu::CpuSample;
+use crate::inspect::profile::ProfileOptions;
 use crate::inspect::threads::PlainDump;
 use crate::inspect::vitals::{Observation, Totals};
 use crate::inspect::{Inspector, owners};
@@ -26,6 +29,8 @@ use crate::transfer::heap;
 
 const DUMPS: u32 = 3;
 const DUMP_INTERVAL: Duration = Duration::from_secs(1);
+const SHORTEST_PROFILE: Duration = Duration::from_millis(250);
+const PROFILE_RATE: NonZeroU32 = NonZeroU32::new(250).unwrap();
 
 const STEP_LIMIT: Duration = Duration::from_secs(5);
 /// For steps that walk the heap or all virtual threads.
@@ -51,6 +56,7 @@ pub struct Evidence {
     pub dumps: Vec<String>,
     pub virtual_threads: Option<String>,
     pub hot_threads: Option<Vec<HotThread>>,
+    pub profile: Option<Recording>,
     pub vm_info: Option<String>,
     pub vitals: Option<Vitals>,
     /// What `watch` saw before it raised its alarm, the oldest first.
@@ -149,6 +155,9 @@ impl Evidence {
         let start = Totals::take(inspector);
         let mut due = Instant::now();
         for number in 1..=DUMPS {
+            if number == DUMPS {
+                self.profile = run.attempt("profile", || profile_until(inspector, due));
+            }
             run.sleep_until(due);
             due = Instant::now() + DUMP_INTERVAL;
             let name = format!("threads-{number}");
@@ -225,4 +234,15 @@ impl Evidence {
         }
         self.shortfall = Some(cause);
     }
+}
+
+/// A profile in the time between two dumps, which would otherwise be spent asleep.
+fn profile_until(inspector: &Inspector, due: Instant) -> Result<Recording> {
+    let time = due.saturating_duration_since(Instant::now());
+    inspector.record(&ProfileOptions {
+        duration: time.max(SHORTEST_PROFILE),
+        rate: PROFILE_RATE,
+        force: true,
+        ..ProfileOptions::default()
+    })
 }

@@ -8,6 +8,7 @@ mod forced;
 pub mod holders;
 pub mod listing;
 pub mod owners;
+pub mod profile;
 mod stats;
 pub mod threads;
 pub mod virtual_threads;

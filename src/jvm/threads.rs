@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::Jvm;
 use crate::analysis::Analysis;
+use crate::analysis::profile::Profile;
 use crate::attach::operations::ThreadDumpOptions;
 use crate::error::Result;
 use crate::inspect::examine::AnalyzeOptions;
 use crate::inspect::fallback::Answer;
+use crate::inspect::profile::ProfileOptions;
 use crate::snapshot::{HotThread, Snapshot};
 
 impl Jvm {
@@ -67,6 +69,13 @@ impl Jvm {
         each: impl FnMut(&Snapshot),
     ) -> Result<Analysis> {
         self.inspector.analyze(options, each)
+    }
+
+    /// Samples the threads' stacks, and says where the time goes.
+    ///
+    /// If the call is cancelled or the JVM exits meanwhile, this gives the profile so far.
+    pub fn profile(&self, options: ProfileOptions) -> Result<Profile> {
+        self.inspector.profile(options)
     }
 
     /// Watches the threads for `interval`, and gives those that used CPU, the busiest first.

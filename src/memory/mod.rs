@@ -34,4 +34,4 @@ pub use live_reader::LiveReader;
 pub use reader::Reader;
 pub use source::core_file::CoreSource;
 pub use source::live::{LiveSource, loaded_libraries};
-pub use threads::{ForcedDump, LockOwner};
+pub use threads::{ForcedDump, LockOwner, ProfileReader, ThreadPlace};

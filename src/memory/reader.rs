@@ -10,12 +10,13 @@ use super::fault::{Failure, Fault};
 use super::flags::FlagTable;
 use super::footprint::Footprint;
 use super::heap::HeapSpaces;
+use super::heap::Objects;
 use super::heap::collections::{Collections, State};
 use super::heap_dump;
 use super::layout::Layout;
 use super::pages::Memory;
 use super::source::Source;
-use super::threads::{self, ForcedDump, LockOwner};
+use super::threads::{self, ForcedDump, LockOwner, ProfileReader};
 use super::vm::Vm;
 use crate::error::Error;
 use crate::formats::flags::Flag;
@@ -135,6 +136,19 @@ impl Reader {
         deadline: Deadline,
     ) -> Result<(), Error> {
         self.read(deadline, |vm| heap_dump::write(vm, out, time, cancel))
+    }
+
+    /// Makes the one long reading of a profile.
+    pub fn profile(
+        &mut self,
+        deadline: Deadline,
+        sample: impl FnOnce(&mut ProfileReader) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.read(deadline, |vm| {
+            vm.arch()?;
+            let objects = Objects::new(vm)?;
+            Ok(sample(&mut ProfileReader::new(vm, &objects)?)?)
+        })
     }
 
     /// Makes one reading.

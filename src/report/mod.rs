@@ -6,14 +6,12 @@ pub(crate) mod holders;
 pub(crate) mod hot_threads;
 #[cfg(feature = "html")]
 mod html;
+pub(crate) mod profile;
 pub(crate) mod text;
 pub(crate) mod vitals;
 
 pub(crate) use escape::escape_controls;
 pub use folded::FoldedStacks;
-#[cfg(feature = "html")]
-#[allow(unused_imports)]
-pub(crate) use html::ProfilePage;
 
 use crate::analysis::{Analysis, Severity, count};
 

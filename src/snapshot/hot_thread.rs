@@ -18,6 +18,6 @@ pub struct HotThread {
     pub cpu_percent: f64,
     /// Its state, if it is a Java thread.
     pub state: Option<ThreadState>,
-    /// Its stack just after the interval.
+    /// The stack in which a profile has mostly seen it run, or else its stack in a later dump.
     pub frames: Stack,
 }

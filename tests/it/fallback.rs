@@ -88,7 +88,7 @@ fn many_deep_stacks_are_read_and_not_printed_at_a_safepoint() {
     let app = Jdk::default().start("threads:300:5");
     assert_has(&app.rattach("-v analyze").stderr, "sent threaddump");
     app.play("threads:300:200");
-    for command in ["analyze", "top --interval 50ms", "collect -o b.tar.gz"] {
+    for command in ["analyze", "collect -o b.tar.gz"] {
         let run = app.rattach(&format!("-v {command}"));
         run.ok();
         assert_has(&run.stderr, "frames could pause JVM");

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::Serializer;
 
 use crate::Jvm;
+use crate::sys::pending_file::PendingFile;
 
 /// The main class or jar, the pid and the time, in characters that are safe in a file name.
 pub fn default_name(jvm: &Jvm) -> Result<String> {
@@ -50,4 +51,12 @@ pub fn absolute(path: PathBuf) -> PathBuf {
 /// Serializes a path even if it is not UTF-8, which serde itself refuses.
 pub fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
+}
+
+/// Replaces an earlier page, but nothing else: in `analyze --html *.txt` the first file is a dump.
+pub fn create_page(path: &Path) -> crate::Result<PendingFile> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_page = extension == "html" || extension == "htm";
+    let is_empty = path.metadata().is_ok_and(|file| file.len() == 0);
+    PendingFile::create(path, is_page || is_empty)
 }

@@ -12,6 +12,7 @@ mod inspectheap;
 mod jcmd;
 mod load;
 mod printflag;
+mod profile;
 mod properties;
 mod ps;
 mod setflag;
@@ -71,8 +72,13 @@ pub enum Command {
     ///
     /// The columns are those of `jstat -gcutil`, and then the heap, classes and threads.
     Stat(stat::Args),
-    /// Show the threads that use CPU now, with their stacks
+    /// Show the threads that use CPU now, with the stacks in which they use it
     Top(top::Args),
+    /// Sample the stacks, and show where the time goes
+    ///
+    /// It loads nothing into the JVM and causes no safepoint. Ctrl-C ends it early, and it still
+    /// reports.
+    Profile(profile::Args),
     /// Find deadlocks, blockers and stuck threads, in a JVM or in files
     ///
     /// It also finds growing pools, and groups the stacks.
@@ -136,6 +142,7 @@ impl Command {
             Self::Load(args) => printer.print(args.run(context)?),
             Self::Doctor => printer.print(doctor::run(context)?),
             Self::Analyze(args) => printer.print(args.run(context)?),
+            Self::Profile(args) => printer.print(args.run(context)?),
             Self::Collect(args) => printer.print(args.run(context)?),
             Self::Ps(args) => printer.print(args.run(context)?),
             Self::Completions(args) => printer.print(args.run()),

@@ -1,16 +1,19 @@
 //! `top`: the threads that use CPU now.
 
 use std::io::{self, Write};
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::HotThread;
 use crate::cli::output::Output;
 use crate::cli::printer::Printable;
 use crate::cli::{Context, Printer, args};
+use crate::{HotThread, PoolShare, ProfileOptions, report};
+
+/// A thread that uses 2% of a core gets five samples in a second.
+const RATE: NonZeroU32 = NonZeroU32::new(250).unwrap();
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +26,7 @@ pub struct Args {
     /// Measure and print this many times
     #[arg(long, value_name = "N", default_value = "1")]
     count: NonZeroU64,
-    /// Read the stacks from the JVM's memory instead of asking it
+    /// Read the stacks from the JVM's memory or fail, and never ask it
     #[arg(short = 'F', long)]
     force: bool,
 }
@@ -31,8 +34,12 @@ pub struct Args {
 #[derive(Serialize)]
 struct Round {
     pid: u32,
+    cpu_percent: f64,
+    pools: Vec<PoolShare>,
     threads: Vec<HotThread>,
     from_memory: bool,
+    #[serde(skip)]
+    summary: String,
     #[serde(skip)]
     is_first: bool,
 }
@@ -40,19 +47,16 @@ struct Round {
 impl Args {
     pub fn repeat(&self, context: &Context, printer: &mut Printer) -> Result<()> {
         let jvm = context.jvm()?;
-        // A wrong target should not cost an interval.
-        jvm.client().ensure_hotspot()?;
-        let mut from_memory = self.force;
         for round in 0..self.count.get() {
-            let mut threads = jvm.hot_threads(self.interval, || {
-                // A JVM that has failed to answer is not asked again.
-                if from_memory {
-                    return jvm.forced_threads();
-                }
-                let answer = jvm.threads_by_any_means()?;
-                from_memory = answer.from_memory;
-                Ok(answer.value)
+            let mut profile = jvm.profile(ProfileOptions {
+                duration: self.interval,
+                rate: RATE,
+                force: self.force,
+                risk_freeze: self.force,
+                ..ProfileOptions::default()
             })?;
+            jvm.client().options.cancel.check()?;
+            let mut threads = std::mem::take(&mut profile.threads);
             if threads.is_empty() {
                 let note = "no thread used measurable CPU time";
                 context.console.tell_terminal(note);
@@ -60,8 +64,11 @@ impl Args {
             threads.truncate(self.number);
             printer.print(Round {
                 pid: jvm.pid(),
+                summary: report::profile::headline(&profile),
+                cpu_percent: profile.cpu_percent,
+                pools: profile.pools,
                 threads,
-                from_memory,
+                from_memory: profile.from_memory,
                 is_first: round == 0,
             })?;
         }
@@ -74,6 +81,7 @@ impl Printable for Round {
         if !self.is_first {
             writeln!(out)?;
         }
-        write!(out, "{}", crate::report::hot_threads::table(&self.threads))
+        writeln!(out, "{}", self.summary)?;
+        write!(out, "{}", report::hot_threads::table(&self.threads))
     }
 }

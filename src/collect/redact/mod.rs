@@ -74,6 +74,13 @@ fn scrub_free_text(evidence: &mut Evidence, echoes: &Echoes) {
             mask_ranges(line, echoes.of_credentials(line))
         });
     }
+    for thread in evidence.profile.iter_mut().flat_map(|it| &mut it.threads) {
+        if thread.has_kernel_name && !starts_with_any(&thread.name, JVM_THREADS) {
+            thread.name = MASK.into();
+        } else {
+            thread.name = scrub(&thread.name);
+        }
+    }
     for step in &mut evidence.steps {
         if step.may_quote_jvm
             && let Some(reason) = &mut step.reason

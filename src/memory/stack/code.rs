@@ -191,6 +191,12 @@ impl<'a> CodeCache<'a> {
             .or_else(|_| self.section(blob, "CodeBlob::_code_offset"))
     }
 
+    /// The number of the compilation that has made an nmethod.
+    pub fn compile_id(&self, blob: &Blob) -> Option<u64> {
+        blob.method?;
+        self.field(blob, "nmethod::_compile_id").ok()
+    }
+
     /// How far from the first instruction the prologue ends.
     pub fn frame_complete_offset(&self, blob: &Blob) -> Result<u64, Fault> {
         self.field(blob, "CodeBlob::_frame_complete_offset")

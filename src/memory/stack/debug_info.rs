@@ -133,6 +133,15 @@ impl<'a> DebugInfo<'a> {
         Ok(scopes)
     }
 
+    /// The methods of the next PcDesc, which is where the compiler says that an instruction belongs
+    /// (`nmethod::pc_desc_near`). That is exact under `DebugNonSafepoints`, and mostly right otherwise.
+    pub fn scopes_after(&self, pc: u64) -> Result<Vec<Scope>, Fault> {
+        match self.scopes_of(self.first_index_from(pc.plus(1))?) {
+            Some(scopes) => Ok(scopes),
+            None => self.scopes_near(pc),
+        }
+    }
+
     fn pc_desc(&self, index: u64) -> Result<Option<PcDesc>, Fault> {
         if index >= self.pc_desc_count {
             return Ok(None);

@@ -12,11 +12,14 @@ use crate::memory::vm::Vm;
 use crate::snapshot::{Frame, Location};
 
 const LARGEST_BCI: u64 = u16::MAX as u64;
+const MOST_DOUBTED_SITES: usize = 1 << 16;
 
 /// What a return address in compiled code stands for.
 pub struct CallSite {
     pub pc: u64,
     pub blob: Blob,
+    /// The number of the compilation, which no later nmethod at the same address has.
+    compile_id: Option<u64>,
     /// The frames, innermost first, each with the monitors that it has entered.
     pub frames: Vec<(Frame, Vec<OopPlace>)>,
     /// Whether this is the call from a carrier into a virtual thread.
@@ -30,7 +33,10 @@ pub struct FrameDecoder<'a> {
     /// The key is the method and the bcp.
     interpreted: HashMap<(u64, u64), Frame>,
     call_sites: HashMap<u64, Rc<CallSite>>,
+    /// The call sites whose code may have been freed since they were decoded.
+    doubted_sites: HashMap<u64, Rc<CallSite>>,
     hidden: HashSet<Frame>,
+    pub names_modules: bool,
     lacks_a_module: bool,
 }
 
@@ -48,7 +54,9 @@ impl<'a> FrameDecoder<'a> {
             methods: Methods::new(vm, &objects.classes)?,
             interpreted: HashMap::default(),
             call_sites: HashMap::default(),
+            doubted_sites: HashMap::default(),
             hidden: HashSet::default(),
+            names_modules: true,
             lacks_a_module: false,
         })
     }
@@ -57,6 +65,16 @@ impl<'a> FrameDecoder<'a> {
         self.interpreted.clear();
         self.call_sites.clear();
         self.lacks_a_module = false;
+    }
+
+    /// Forgets what cannot be checked, and doubts the rest.
+    pub fn doubt(&mut self) {
+        self.interpreted.clear();
+        self.hidden.clear();
+        if self.doubted_sites.len() > MOST_DOUBTED_SITES {
+            self.doubted_sites.clear();
+        }
+        self.doubted_sites.extend(self.call_sites.drain());
     }
 
     /// Whether a remembered frame is without its module, because the heap could not be read.
@@ -92,6 +110,14 @@ impl<'a> FrameDecoder<'a> {
             return Ok(known.clone());
         }
         let blob = code.blob(pc)?;
+        let compile_id = code.compile_id(&blob);
+        if let Some(doubted) = self.doubted_sites.remove(&pc)
+            && compile_id.is_some()
+            && (doubted.blob.address, doubted.compile_id) == (blob.address, compile_id)
+        {
+            self.call_sites.insert(pc, doubted.clone());
+            return Ok(doubted);
+        }
         let mut frames = Vec::new();
         if let Some(address) = blob.method {
             let method = self.methods.read(address)?;
@@ -108,6 +134,7 @@ impl<'a> FrameDecoder<'a> {
             enters_continuation: innermost == Some("jdk.internal.vm.Continuation.enterSpecial"),
             pc,
             blob,
+            compile_id,
             frames,
         });
         self.call_sites.insert(pc, site.clone());
@@ -147,7 +174,7 @@ impl<'a> FrameDecoder<'a> {
     /// `name@version` for a class in a named module. The tables do not describe the VM's own record
     /// of a module, so this reads the `java.lang.Module` on the heap.
     fn module(&self, klass: u64) -> Result<Option<String>, Fault> {
-        if self.vm.version <= 8 {
+        if self.vm.version <= 8 || !self.names_modules {
             return Ok(None);
         }
         let objects = self.objects;

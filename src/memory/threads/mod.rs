@@ -14,6 +14,7 @@ mod locks;
 mod object;
 mod owners;
 mod post_mortem;
+mod profiling;
 mod reader;
 mod sample;
 mod snapshot;
@@ -27,6 +28,7 @@ use std::time::{Duration, SystemTime};
 pub use executors::executors;
 pub use list::java_threads;
 pub use lock_owners::{LockOwner, lock_owners};
+pub use profiling::{ProfileReader, ThreadPlace};
 pub use virtual_threads::has_virtual_threads;
 
 use super::fault::Failure;

@@ -65,9 +65,9 @@ pub struct Sampler<'a> {
     stack_size: Field,
     os_thread: Field,
     nid_offset: u64,
-    state: Field,
-    in_java: u64,
-    in_native: u64,
+    pub state: Field,
+    pub in_java: u64,
+    pub in_native: u64,
     /// The stack of a stopped thread is copied here first.
     stack_buffer: Vec<u8>,
     pub longest_stop: Duration,

@@ -4,7 +4,6 @@
 mod analysis;
 mod cards;
 mod dumps;
-#[allow(dead_code)]
 mod profile;
 mod stacks;
 

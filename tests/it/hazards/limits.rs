@@ -10,7 +10,6 @@ use crate::harness::*;
 pub fn assert_is_read_instead(app: &App) {
     for (command, answer) in [
         ("analyze", "distinct stack"),
-        ("top --interval 50ms", "CPU%"),
         ("printflag PrintVMOptions", "-XX:-PrintVMOptions"),
         ("collect -o b.tar.gz", "b.tar.gz"),
     ] {

@@ -6,14 +6,14 @@ mod result;
 
 use std::io::BufWriter;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
+use super::files::create_page;
 use crate::cli::failure::Usage;
 use crate::cli::{Context, args};
-use crate::sys::pending_file::PendingFile;
 use crate::{Analysis, AnalyzeOptions, Analyzer, Error, FoldedStacks, Jvm, Report, Snapshot};
 use heap::HeapDumps;
 use result::Analyzed;
@@ -144,12 +144,4 @@ impl Args {
         heap_dumps.add_holders_to(&mut analysis, context)?;
         Ok((analysis, subject))
     }
-}
-
-/// Replaces an earlier page, but nothing else: in `analyze --html *.txt` the first file is a dump.
-fn create_page(path: &Path) -> crate::Result<PendingFile> {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    let is_page = extension == "html" || extension == "htm";
-    let is_empty = path.metadata().is_ok_and(|file| file.len() == 0);
-    PendingFile::create(path, is_page || is_empty)
 }

@@ -62,6 +62,8 @@ pub struct Walker<'a> {
     anchor_offsets: RawFrame,
     wrapper_anchor_offset: u64,
     most_frames: usize,
+    /// Whether a running method shows the inlined methods that it is likely in, or only certain ones.
+    takes_likely_scopes: bool,
     physical: Option<Vec<Physical>>,
 }
 
@@ -87,6 +89,7 @@ impl<'a> Walker<'a> {
             },
             wrapper_anchor_offset: tables.offset("JavaCallWrapper::_anchor")?,
             most_frames,
+            takes_likely_scopes: false,
             physical: None,
         })
     }
@@ -98,6 +101,22 @@ impl<'a> Walker<'a> {
             physical: Some(Vec::new()),
             ..Self::new(vm, objects)?
         })
+    }
+
+    /// A walker for a profile, which is [refreshed](Self::refresh) often. It names no modules,
+    /// because those are on the heap, which it may find in the middle of a collection.
+    pub fn for_profile(vm: &'a Vm<'a>, objects: &'a Objects<'a>) -> Result<Self, Failure> {
+        let mut walker = Self::new(vm, objects)?;
+        walker.decoder.names_modules = false;
+        walker.takes_likely_scopes = true;
+        Ok(walker)
+    }
+
+    /// Drops every cache but that of call sites, each of which is checked before its next use.
+    pub fn refresh(&mut self) {
+        self.decoder.doubt();
+        self.objects.classes.forget();
+        self.vm.memory.forget_all();
     }
 
     /// The steps of the latest walk.

@@ -45,7 +45,12 @@ impl Walker<'_> {
     /// Adds the frames for a pc in an nmethod that may have no PcDesc for it.
     fn add_frames_near(&mut self, pc: u64, trace: &mut Trace) -> Result<(), Fault> {
         let blob = self.code.blob(pc)?;
-        let scopes = DebugInfo::read(&self.code, &blob)?.scopes_near(pc)?;
+        let info = DebugInfo::read(&self.code, &blob)?;
+        let scopes = if self.takes_likely_scopes {
+            info.scopes_after(pc)?
+        } else {
+            info.scopes_near(pc)?
+        };
         self.note(Physical::Running { pc });
         if scopes.is_empty() {
             let method = blob.method.ok_or(Fault::InvalidMethod)?;
