@@ -13,9 +13,10 @@ mod heap;
 mod holders;
 mod library;
 mod measure;
+mod profile;
 mod table;
 
-const GROUPS: [(&str, fn()); 15] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("attach", commands::attach),
     ("commands", commands::each_command),
     ("dumps", commands::dumps),
@@ -27,6 +28,7 @@ const GROUPS: [(&str, fn()); 15] = [
     ("holders", holders::holders),
     ("gzip", holders::gzip),
     ("pauses", heap::pauses),
+    ("profile", profile::beside_jfr),
     ("analysis", analysis::files),
     ("force", commands::force),
     ("watch", library::watch),

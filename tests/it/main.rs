@@ -29,6 +29,7 @@ mod jattach;
 mod library;
 mod man_page;
 mod outages;
+mod profile;
 mod redaction;
 mod replies;
 mod report;

@@ -204,6 +204,11 @@ fn threads_in_system_calls_are_not_stopped(machine: &Machine) {
     );
     machine.run(&dumps).ok();
     assert_has(&machine.run("cat dump").ok(), "Pollers.poll(");
+    until("a sample", || {
+        let profile = machine.run(&format!("rattach {} profile 2s --folded", app.pid));
+        assert_eq!(profile.stderr, "");
+        profile.ok().contains("Pollers.poll")
+    });
     assert_eq!(app.play("interrupted-polls"), "0");
     // The fixture does notice an interruption.
     until("an interrupted call", || {

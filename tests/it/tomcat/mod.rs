@@ -93,6 +93,12 @@ mod as_root {
             let first = &analysis["findings"][0];
             first["kind"] == "hot" && first.to_string().contains("com.acme.shop.Validator.email(")
         });
+        until("the profile to name the line", || {
+            let text = shop.tomcat.rattach("profile 3s").ok();
+            let mut rows = text.lines().filter(|row| row.contains("com.acme.shop."));
+            let first = rows.next().unwrap_or_default();
+            first.contains("Validator.email(") && first.contains("> Pattern.compile")
+        });
         drop(load);
 
         let _load = shop.load(1, "/notify").answered(5);
