@@ -34,6 +34,12 @@ fn everything_leads_to_its_threads_in_chromium() {
         task(browser);
     }
 
+    browser.resize(1280, 800);
+    a_heap_dump_shows_its_holders(&app, browser);
+    a_profile_zooms_and_searches(&app, browser);
+}
+
+fn a_heap_dump_shows_its_holders(app: &App, browser: &mut Browser) {
     app.rattach("dumpheap heap.hprof").ok();
     let analyze = "rattach analyze heap.hprof --html heap.html";
     app.sandbox.run(analyze).ok();
@@ -41,6 +47,24 @@ fn everything_leads_to_its_threads_in_chromium() {
     assert_has(&browser.text("h2"), "Who holds the heap");
     assert_has(&browser.text(".heap > div"), "%");
     assert_eq!(browser.text("#tabs a"), "");
+}
+
+fn a_profile_zooms_and_searches(app: &App, browser: &mut Browser) {
+    app.play("spin");
+    until("a sample of the spinning thread", || {
+        let text = app.rattach("profile 500ms --html profile.html").ok();
+        text.contains("Threads.burn")
+    });
+    browser.open("profile.html");
+    browser.click(".flame .own", "Threads.burn");
+    assert_eq!(browser.text(".chip"), "under Threads.burn ×");
+    browser.click(".methods a", "Threads.burn");
+    browser.reload();
+    assert_has(&browser.text(".chip"), "in Threads.burn");
+    browser.search("-burn");
+    assert_eq!(browser.text("#view .panel"), "No stack matches.");
+    browser.travel(-1);
+    assert_has(&browser.text(".flame a"), "Threads.burn");
 }
 
 #[track_caller]
