@@ -77,7 +77,7 @@ pub struct Bursts {
     /// The cores that we may use.
     cores: CpuSet,
     has_one_core: bool,
-    /// The core on which the last burst has kept finding a preempted thread.
+    /// The core of the last burst, if that found many preempted threads for each running one.
     crowded_core: Option<usize>,
     status: Vec<u8>,
     stacks: Vec<u8>,
@@ -125,7 +125,8 @@ impl Bursts {
             ticks, preempted, ..
         } = self.harvest;
         if ticks > 0 {
-            self.crowded_core = (2 * preempted >= ticks).then_some(self.harvest.core);
+            self.crowded_core =
+                (2 * preempted > self.harvest.glimpses).then_some(self.harvest.core);
         }
         match outcome {
             Err(Errno::ECANCELED) => self.harvest = Harvest::default(),
