@@ -75,6 +75,25 @@ pub fn observe(target: &TargetFs) -> Result<Safepoint> {
     })
 }
 
+/// Whether a safepoint never ends, and is stuck in most of a few looks. On a busy machine one look
+/// may err either way: the threads of a collection may wait for a core, and the ticks of a VM thread
+/// that only yields may count as work.
+pub fn stays_stuck(looks: impl IntoIterator<Item = Safepoint>) -> bool {
+    const MAJORITY: usize = 3;
+    let (mut stuck, mut working) = (0, 0);
+    for look in looks {
+        match look {
+            Safepoint::None => return false,
+            Safepoint::Working => working += 1,
+            Safepoint::Stuck => stuck += 1,
+        }
+        if stuck.max(working) == MAJORITY {
+            break;
+        }
+    }
+    stuck == MAJORITY
+}
+
 /// The share of its CPU time that a JVM has spent at safepoints, mostly on collections.
 pub fn share_of_cpu(process: &Process) -> Option<f64> {
     let mut spent = process.task_cpu_time(process.task_named(VM_THREAD)?).ok()?;
@@ -173,4 +192,20 @@ fn is_collecting(target: &TargetFs) -> bool {
     counters
         .text("sun.gc.cause")
         .is_some_and(|cause| cause != "No GC")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Safepoint::{None, Stuck, Working};
+    use super::stays_stuck;
+
+    #[test]
+    fn one_odd_look_decides_nothing() {
+        assert!(stays_stuck([Working, Stuck, Stuck, Stuck]));
+        assert!(stays_stuck([Stuck, Working, Stuck, Working, Stuck]));
+        assert!(!stays_stuck([
+            Stuck, Working, Working, Working, Stuck, Stuck
+        ]));
+        assert!(!stays_stuck([Stuck, Stuck, None, Stuck]));
+    }
 }

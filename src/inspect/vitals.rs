@@ -150,13 +150,14 @@ impl Inspector {
     }
 
     fn add_safepoint(&self, vitals: &mut Vitals, target: &TargetFs, now: &Totals) {
-        let is_stuck = || matches!(safepoint::observe(target), Ok(Safepoint::Stuck));
-        if !is_stuck() {
+        let look = || safepoint::observe(target).unwrap_or(Safepoint::None);
+        let first = look();
+        if first == Safepoint::None {
             return;
         }
-        // One look may fall on a collection whose threads wait for a core.
         let before = target.run_times();
-        if !is_stuck() || !is_stuck() || self.has_collected_since(now) {
+        let looks = std::iter::once(first).chain(std::iter::repeat_with(look));
+        if !safepoint::stays_stuck(looks) || self.has_collected_since(now) {
             return;
         }
         vitals.stuck_at_safepoint = true;
