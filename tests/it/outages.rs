@@ -45,6 +45,12 @@ fn a_pool_of_connections_that_no_table_knows_is_seen_to_be_exhausted() {
     assert_eq!(items(&analysis["findings"][0]["threads"]).len(), 6);
 }
 
+#[test]
+fn threads_that_each_wait_for_their_own_semaphore_share_no_pool() {
+    let app = Jdk::default().start("own-signals");
+    assert_no_problem(&analyze(&app));
+}
+
 on_jdks!(pinned_carriers_are_found: 21);
 fn pinned_carriers_are_found(jdk: Jdk) {
     let java = jdk

@@ -8,6 +8,7 @@ use crate::analysis::observations::{
     Observations, Observed, are_mostly_still, by_doing, count_still, doings,
 };
 use crate::analysis::{Finding, FindingKind, Severity, count};
+use crate::snapshot::LockRelation;
 
 pub fn find(seen: &Observations, findings: &mut Findings) {
     let mut borrowers = Vec::new();
@@ -16,7 +17,9 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
             borrowers.push((what, *thread));
         }
     }
-    for alike in bucket(borrowers, |(what, _)| *what) {
+    for alike in bucket(borrowers, |(what, thread)| {
+        (*what, semaphore(*what, thread))
+    }) {
         let waiters: Vec<_> = alike.iter().map(|(_, thread)| *thread).collect();
         let queue = Queue::new(seen, alike[0].0, waiters);
         let is_exhausted = queue.is_exhausted();
@@ -30,6 +33,15 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
         let weight = queue.waiters.iter().map(held_up).sum();
         findings.add_weighing(queue.finding(is_exhausted), weight);
     }
+}
+
+/// The semaphore that a thread waits for, if the dump tells. Threads that each wait for their own
+/// share no pool: it is how they are woken.
+fn semaphore<'a>(what: Pooled, waiter: &Observed<'a>) -> Option<&'a str> {
+    let lock = waiter.thread.locks.first()?;
+    let is_known = what == PERMIT && lock.relation == LockRelation::ParksOn;
+    // Requests that wait are held up whichever semaphore they wait for.
+    (is_known && !waiter.conduct.serves_request).then_some(&*lock.id)
 }
 
 struct Queue<'a> {
