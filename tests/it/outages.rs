@@ -24,6 +24,16 @@ fn a_pool_that_waits_for_its_own_tasks_is_starved(jdk: Jdk) {
 }
 
 #[test]
+fn workers_that_all_take_from_a_queue_are_idle_unless_tasks_wait_for_them() {
+    let app = Jdk::default().start("empty-queue:4");
+    assert_eq!(analyze(&app)["findings"], json!([]));
+    app.play("empty-queue:10");
+    let text = first_finding(&analyze(&app), "saturation", "problem");
+    assert_has(&text, "4 of 4 pool-2-thread-* are busy");
+    assert_has(&text, "its queue has 6 tasks");
+}
+
+#[test]
 fn a_full_pool_is_a_problem_only_if_tasks_wait_for_it() {
     let app = Jdk::default().start("slow-pool:4");
     assert_no_problem(&analyze(&app));

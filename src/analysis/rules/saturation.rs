@@ -44,7 +44,7 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
 }
 
 /// The indexes of the workers of each pool that has none free, less those that it has lent to an
-/// acceptor or a selector.
+/// acceptor or a selector. A pool that has lent them all to the application can run nothing else.
 pub fn without_free_worker(threads: &[Thread], conduct: &[Conduct]) -> Vec<Vec<usize>> {
     let is_worker = |&index: &usize| conduct[index].is_worker && threads[index].carrying.is_none();
     let workers = (0..threads.len()).filter(is_worker);
@@ -52,7 +52,9 @@ pub fn without_free_worker(threads: &[Thread], conduct: &[Conduct]) -> Vec<Vec<u
     for mut pool in bucket(workers, |&index| executor_key(&threads[index].name)) {
         let all = pool.len();
         let has_free = pool.iter().any(|&index| is_free(&conduct[index]));
-        pool.retain(|&index| conduct[index].activity != Activity::Listens);
+        if !pool.iter().all(|&index| listens_in_task(&conduct[index])) {
+            pool.retain(|&index| conduct[index].activity != Activity::Listens);
+        }
         if !has_free && 2 * pool.len() > all {
             pools.push(pool);
         }
@@ -64,6 +66,11 @@ pub fn without_free_worker(threads: &[Thread], conduct: &[Conduct]) -> Vec<Vec<u
 fn is_free(conduct: &Conduct) -> bool {
     conduct.activity == Activity::Free
         || conduct.activity == Activity::Rests && conduct.own_frame.is_none()
+}
+
+/// A task that takes from an empty queue is a consumer, or else that queue is a pool.
+fn listens_in_task(conduct: &Conduct) -> bool {
+    conduct.activity == Activity::Listens && conduct.own_frame.is_some()
 }
 
 fn awaits_task(seen: &Observed) -> bool {
@@ -146,9 +153,7 @@ impl<'a> Workers<'a> {
             .filter(|seen| !seen.conduct.may_be_idle())
             .count();
         let has_work = has_backlog || 2 * surely_busy > size;
-        let is_resting = workers
-            .iter()
-            .any(|seen| seen.activity() == Activity::Rests);
+        let is_resting = workers.iter().any(|seen| seen.activity().is_idle());
         if !has_work && (is_resting || self.queued() == Some(0))
             || size < LARGE_POOL && !has_backlog
         {
