@@ -124,13 +124,15 @@ impl<'a> Watcher<'a> {
     fn observe_alive(&mut self) -> Result<Vec<Change>> {
         let client = &self.inspector.client;
         let interval = Deadline::after(self.options.interval);
-        let mut changes = match self.heartbeat.beat(interval)? {
+        let beat = self.heartbeat.beat(interval)?;
+        client.sleep(interval.left().unwrap_or_default())?;
+        // Collections that take over also cost heartbeats, and the cause comes first.
+        let mut changes = Vec::from_iter(self.vitals.observe()?);
+        changes.extend(match beat {
             Beat::Answered { deadlocks } => self.on_answer(deadlocks),
             Beat::Busy => self.on_busy(),
-            Beat::Missed(why) => self.on_miss(why),
-        };
-        client.sleep(interval.left().unwrap_or_default())?;
-        changes.extend(self.vitals.observe()?);
+            Beat::Missed(why) => self.on_miss(self.vitals.thrash().unwrap_or(why)),
+        });
         if let Some(gauge) = &mut self.cpu {
             changes.extend(gauge.observe()?);
         }

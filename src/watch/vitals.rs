@@ -63,6 +63,14 @@ impl<'a> VitalsGauge<'a> {
         self.observations.back().map(|last| &last.vitals)
     }
 
+    /// What collections did in the last interval, if they took it over.
+    pub fn thrash(&self) -> Option<String> {
+        let last = self.last()?;
+        // A collection that never ends is a hang, of which the heartbeat knows more.
+        let has_collected = last.allocation_stalls || last.full_gcs > Some(0);
+        (has_collected && thrashes(last)).then(|| describe(last))
+    }
+
     /// Whether collections have taken over, or are about to be said to have.
     pub fn is_troubled(&self) -> bool {
         self.alarm.is_raised() || self.last().is_some_and(thrashes)

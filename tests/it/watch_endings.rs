@@ -37,6 +37,23 @@ fn gc_thrash_is_collected_and_not_called_recovered() {
     }
 }
 
+#[test]
+fn heartbeats_that_thrash_costs_are_put_down_to_it() {
+    let java = Jdk::default().java();
+    let app = java
+        .with("-Xmx32m -XX:+UseSerialGC -XX:+DisableAttachMechanism")
+        .start("thrash");
+    until("the heap to fill", || {
+        problems(&app.rattach("analyze --json").json())
+            .iter()
+            .any(|finding| finding["kind"] == "gc")
+    });
+    let watch = Watch::of(&app, "--misses 1");
+    watch.next("gc");
+    let hung = watch.next_of_any("hung");
+    assert_has(hung["message"].as_str().unwrap(), "collections take ");
+}
+
 on_jdks!(a_crash_is_collected_with_its_redacted_report: 8, 17, 27);
 fn a_crash_is_collected_with_its_redacted_report(jdk: Jdk) {
     let java = jdk
