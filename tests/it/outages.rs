@@ -56,6 +56,16 @@ fn a_pool_of_connections_that_no_table_knows_is_seen_to_be_exhausted() {
 }
 
 #[test]
+fn waiters_that_poll_an_empty_pool_are_not_said_to_have_moved() {
+    let app = Jdk::default().start("polled-pool");
+    // A dump may catch a waiter between two sleeps.
+    until("the pool to be called exhausted", || {
+        let text = app.rattach("analyze --interval 150ms").ok();
+        text.contains("Pool exhausted") && text.contains("most did so in every dump")
+    });
+}
+
+#[test]
 fn threads_that_each_wait_for_their_own_semaphore_share_no_pool() {
     let app = Jdk::default().start("own-signals");
     assert_no_problem(&analyze(&app));

@@ -153,7 +153,15 @@ impl<'a> Queue<'a> {
             title += &format!(", {share}from {place}");
         }
         let mut details = self.who_has_them(is_exhausted);
-        details.push(seen.progress_of_waiters(waiters));
+        if is_exhausted && seen.is_series && !are_mostly_still(waiters) {
+            // Waiters that poll use CPU, but they have got nowhere.
+            let span = seen.in_span();
+            details.push(format!(
+                "of those that wait, most did so in every dump {span}"
+            ));
+        } else {
+            details.push(seen.progress_of_waiters(waiters));
+        }
         let mut finding = Finding::new(
             FindingKind::PoolExhausted,
             Severity::problem_if(is_exhausted),
