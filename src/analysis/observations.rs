@@ -184,6 +184,9 @@ impl<'a> Observed<'a> {
         let top = self.thread.frames.first();
         match self.activity() {
             Activity::Runs => format!("run{ending}"),
+            Activity::Listens if self.conduct.is_worker && self.conduct.own_frame.is_some() => {
+                format!("wait{ending} for something to arrive")
+            }
             Activity::Free | Activity::Listens => format!("wait{ending} for work"),
             Activity::Rests | Activity::Awaits(Awaited::Other) => match top {
                 Some(top) if top.method_name().starts_with("sleep") => format!("sleep{ending}"),

@@ -29,7 +29,7 @@ fn workers_that_all_take_from_a_queue_are_idle_unless_tasks_wait_for_them() {
     assert_eq!(analyze(&app)["findings"], json!([]));
     app.play("empty-queue:10");
     let text = first_finding(&analyze(&app), "saturation", "problem");
-    assert_has(&text, "4 of 4 pool-2-thread-* are busy");
+    assert_has(&text, "are busy\n4 wait for something to arrive in ");
     assert_has(&text, "its queue has 6 tasks");
 }
 
