@@ -114,7 +114,7 @@ fn finding(seen: &Observations, threads: &[Observed], share: f64) -> Finding {
     }
     let mut finding = Finding::new(FindingKind::Hot, Severity::Note, title, details);
     finding.add_threads(threads);
-    finding.next = Some(seen.command("top"));
+    finding.next = Some(seen.command("profile"));
     finding
 }
 
