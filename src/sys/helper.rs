@@ -11,6 +11,8 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpid, getppid, setpgid};
+use rustix::process::{getegid, geteuid, getuid};
+use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 
 use super::shared_memory_child;
 use super::timer::KillTimer;
@@ -32,6 +34,7 @@ pub unsafe fn run<T: Copy>(
     let mut outcome = Err(Errno::ECANCELED);
     let has_finished = AtomicBool::new(false);
     let mut body = || {
+        trace_as_effective_user();
         outcome = confine(parent, limit).and_then(|()| work());
         has_finished.store(true, Ordering::Release);
     };
@@ -52,4 +55,13 @@ fn confine(parent: Pid, limit: Duration) -> nix::Result<()> {
     }
     // A shell stops a job by signalling its process group.
     setpgid(Pid::from_raw(0), Pid::from_raw(0))
+}
+
+/// ptrace goes by the real ids, which a thread of root's keeps when it acts as another user. The
+/// saved ids stay root's, so that user can end or stop the helper, and cannot trace it.
+fn trace_as_effective_user() {
+    if getuid().is_root() && !geteuid().is_root() {
+        let _ = set_thread_res_gid(getegid(), None, None);
+        let _ = set_thread_res_uid(geteuid(), None, None);
+    }
 }

@@ -20,7 +20,6 @@ pub use glimpse::{Glimpse, RecordLayout};
 pub use presence::{RunTime, open_entry};
 
 use super::helper;
-use super::hold::trace_as_effective_user;
 use glimpse::Copier;
 use presence::{Place, Presence, Switches};
 use ticks::{Ticks, ask_for_short_slices};
@@ -152,7 +151,6 @@ impl Bursts {
     fn sample(&mut self, choice: &mut Choice, length: Duration) -> nix::Result<()> {
         let end = Instant::now() + length;
         let parent = getppid();
-        trace_as_effective_user();
         // Our death must not end the helper between a thread's stop and the repair of its call.
         prctl::set_pdeathsig(None)?;
         prctl::set_timerslack(1000)?;

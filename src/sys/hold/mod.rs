@@ -19,8 +19,6 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::getppid;
-use rustix::process::{getegid, geteuid, getuid};
-use rustix::thread::{set_thread_res_gid, set_thread_res_uid};
 
 pub use threads::HeldThread;
 
@@ -135,7 +133,6 @@ impl Hold {
     /// Runs in the helper, whose end releases all threads at once.
     fn hold(&self, request: &Request, slots: &mut [HeldThread]) -> nix::Result<usize> {
         let parent = getppid();
-        trace_as_effective_user();
         await_gate(request)?;
         // Our death must not end the helper between a thread's stop and the repair of its call.
         prctl::set_pdeathsig(None)?;
@@ -194,21 +191,9 @@ fn await_gate(request: &Request) -> nix::Result<()> {
     Err(Errno::EAGAIN)
 }
 
-/// ptrace goes by the real ids, which a thread of root's keeps when it acts as another user. The
-/// saved ids stay root's, so that user can end or stop the helper, and cannot trace it.
-pub(super) fn trace_as_effective_user() {
-    if getuid().is_root() && !geteuid().is_root() {
-        let _ = set_thread_res_gid(getegid(), None, None);
-        let _ = set_thread_res_uid(geteuid(), None, None);
-    }
-}
-
 /// Whether we may trace any of these threads. None of them notices the test.
 pub fn may_trace(tids: &[u32]) -> nix::Result<bool> {
-    let seize_one = || {
-        trace_as_effective_user();
-        Ok(tids.iter().any(|&tid| Tracee::seize(tid).is_ok()))
-    };
+    let seize_one = || Ok(tids.iter().any(|&tid| Tracee::seize(tid).is_ok()));
     // SAFETY: the closure makes only system calls, and writes nothing.
     unsafe { helper::run(Duration::from_secs(1), seize_one) }
 }

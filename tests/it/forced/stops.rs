@@ -273,9 +273,20 @@ fn freeze_while_holding() {
 }
 
 mod as_root {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs root"]
+    fn running_threads_are_read_without_cap_sys_ptrace() {
+        let app = Jdk::default().java().under(&user(1000)).start(SPINNERS);
+        let dump = app.rattach_under(&docker_root(""), "threaddump --force");
+        assert_shows_every_spinner(&dump.ok());
+        app.assert_unharmed();
+    }
+
     #[test]
     #[ignore = "needs root"]
     fn freezing_rattach_leaves_the_jvm_running() {
-        super::freeze_while_holding();
+        freeze_while_holding();
     }
 }
