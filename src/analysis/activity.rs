@@ -326,3 +326,15 @@ pub fn excuse_followers(threads: &[Thread], graph: &Graph, conduct: &mut [Conduc
         }
     }
 }
+
+/// A thread that sleeps with a lock that others wait for has work to finish, and is not idle.
+pub fn charge_lock_holders(graph: &Graph, conduct: &mut [Conduct]) {
+    for waiter in 0..conduct.len() {
+        if let Some(owner) = graph.owner(waiter)
+            && conduct[owner].activity == Activity::Rests
+            && !conduct[waiter].activity.is_idle()
+        {
+            conduct[owner].activity = Activity::Awaits(Awaited::Other);
+        }
+    }
+}

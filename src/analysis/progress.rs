@@ -52,6 +52,7 @@ impl Moment {
         let graph = Graph::of(&snapshot);
         let mut conduct = activity::of_all(&snapshot.threads, app);
         activity::excuse_followers(&snapshot.threads, &graph, &mut conduct);
+        activity::charge_lock_holders(&graph, &mut conduct);
         Self {
             snapshot,
             graph,

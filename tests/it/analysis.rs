@@ -250,3 +250,12 @@ fn untracked_virtual_threads_fail_the_check(jdk: Jdk) {
         "does not track them all",
     );
 }
+
+#[test]
+fn a_blocker_that_sleeps_is_not_called_idle() {
+    let app = Jdk::default().start("blocker:4");
+    let text = app.rattach("analyze --count 1").ok();
+    assert_has(&text, "1  TIMED_WAITING  http-exec-0\n");
+    let idle = text.lines().find(|line| line.contains("  idle")).unwrap();
+    assert!(!idle.contains("http-exec"), "{text}");
+}
