@@ -79,15 +79,16 @@ pub enum Command {
     /// It loads nothing into the JVM and causes no safepoint. Ctrl-C ends it early, and it still
     /// reports.
     Profile(profile::Args),
-    /// Find deadlocks, blockers and stuck threads, in a JVM or in files
+    /// Name the cause of an outage, from a JVM or from files
     ///
-    /// It also finds growing pools, and groups the stacks.
+    /// It shows the vital signs, the findings with the worst first, and the stacks in groups. In a
+    /// heap dump it finds who holds the memory.
     Analyze(analyze::Args),
     /// Write one bundle of evidence for a ticket, with secrets masked
     ///
     /// The file has mode 0600. No GC is forced.
     Collect(collect::Args),
-    /// Heartbeat the JVM, and collect when it hangs or crosses a line
+    /// Heartbeat the JVM, and collect when it hangs, thrashes, crashes or crosses a line
     ///
     /// It prints a line for each change of state, and collects once for each episode. It ends when
     /// the JVM exits, or if the target is a name, follows its restart.
