@@ -60,7 +60,7 @@ pub struct Conduct {
     /// The index of the innermost frame of the application.
     pub own_frame: Option<usize>,
     /// Whether the application has several frames, so that it is not in its outermost loop.
-    is_nested: bool,
+    pub is_nested: bool,
 }
 
 impl Activity {

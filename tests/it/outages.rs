@@ -71,6 +71,18 @@ fn threads_that_each_wait_for_their_own_semaphore_share_no_pool() {
     assert_no_problem(&analyze(&app));
 }
 
+#[test]
+fn a_shared_semaphore_is_exhausted_only_if_it_holds_up_tasks() {
+    let app = Jdk::default().start("shared-signal permit-tasks:4");
+    let analysis = analyze(&app);
+    assert_no_problem(&analysis);
+    let text = first_finding(&analysis, "pool_exhausted", "note");
+    assert_has(&text, "they may be idle");
+    app.play("permit-tasks:10");
+    let text = first_finding(&analyze(&app), "pool_exhausted", "problem");
+    assert_has(&text, "4 threads wait for a permit of a Semaphore");
+}
+
 on_jdks!(pinned_carriers_are_found: 21);
 fn pinned_carriers_are_found(jdk: Jdk) {
     let java = jdk

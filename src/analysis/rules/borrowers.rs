@@ -8,7 +8,7 @@ use crate::analysis::observations::{
     Observations, Observed, are_mostly_still, by_doing, count_still, doings,
 };
 use crate::analysis::{Finding, FindingKind, Severity, count};
-use crate::snapshot::LockRelation;
+use crate::snapshot::{Executor, LockRelation, ThreadKind};
 
 pub fn find(seen: &Observations, findings: &mut Findings) {
     let mut borrowers = Vec::new();
@@ -23,7 +23,7 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
         let waiters: Vec<_> = alike.iter().map(|(_, thread)| *thread).collect();
         let queue = Queue::new(seen, alike[0].0, waiters);
         let is_exhausted = queue.is_exhausted();
-        let is_worth_a_note = queue.waiters.len() > 2 && !queue.may_be_idle();
+        let is_worth_a_note = queue.waiters.len() > 2 && queue.may_have_work();
         if !is_exhausted && !is_worth_a_note {
             continue;
         }
@@ -83,11 +83,38 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// A semaphore is also a way to wait for work.
-    fn may_be_idle(&self) -> bool {
-        self.waiters
-            .iter()
-            .all(|thread| thread.conduct.may_be_idle())
+    /// A thread that waits for a permit in its outermost method waits for work, unless it is a
+    /// task whose like are busy.
+    fn may_have_work(&self) -> bool {
+        self.waiters.iter().any(|thread| {
+            !thread.conduct.may_be_idle() || runs_a_task(thread) && !self.siblings.is_empty()
+        })
+    }
+
+    /// A semaphore is also a way to wait for work. Only a request, or several tasks that are past
+    /// their outermost method, show that it is a limit.
+    fn may_be_consumers(&self) -> bool {
+        let waiters = &self.waiters;
+        if waiters[0].activity() != Activity::Awaits(Awaited::Pooled(PERMIT))
+            || waiters.iter().any(|thread| thread.conduct.serves_request)
+        {
+            return false;
+        }
+        let is_inside_task = |thread: &&Observed| runs_a_task(thread) && thread.conduct.is_nested;
+        waiters.iter().filter(is_inside_task).count() < 3 || self.have_own_executor()
+    }
+
+    /// Whether the waiters are in an executor that was given a task for each worker and no more, as
+    /// one for loops is.
+    fn have_own_executor(&self) -> bool {
+        let is_theirs = |executor: &Executor| {
+            executor.queued == Some(0)
+                && executor.max_workers == (self.waiters.len() + self.siblings.len()) as u64
+                && (self.waiters.iter().chain(&self.siblings))
+                    .any(|seen| seen.thread.id == Some(executor.worker))
+        };
+        let vitals = self.seen.vitals();
+        vitals.is_some_and(|vitals| vitals.executors.iter().any(is_theirs))
     }
 
     fn is_exhausted(&self) -> bool {
@@ -98,10 +125,7 @@ impl<'a> Queue<'a> {
             siblings,
             ..
         } = self;
-        let is_for_permit = waiters[0].activity() == Activity::Awaits(Awaited::Pooled(PERMIT));
-        if self.may_be_idle() && siblings.is_empty()
-            || is_for_permit && waiters.len() < 3 && !waiters[0].conduct.serves_request
-        {
+        if self.may_be_consumers() {
             return false;
         }
         let is_abandoned = holders.is_empty()
@@ -152,7 +176,11 @@ impl<'a> Queue<'a> {
             };
             title += &format!(", {share}from {place}");
         }
-        let mut details = self.who_has_them(is_exhausted);
+        let mut details = if self.may_be_consumers() {
+            vec!["they may be idle: a dump cannot tell a signal of work from a limit".into()]
+        } else {
+            self.who_has_them(is_exhausted)
+        };
         if is_exhausted && seen.is_series && !are_mostly_still(waiters) {
             // Waiters that poll use CPU, but they have got nowhere.
             let span = seen.in_span();
@@ -202,6 +230,11 @@ impl<'a> Queue<'a> {
         }
         lines
     }
+}
+
+/// Whether a thread was handed what it runs, and was not started for a loop of its own.
+fn runs_a_task(seen: &Observed) -> bool {
+    seen.conduct.is_worker || seen.thread.kind == ThreadKind::Virtual
 }
 
 /// Whether a thread is inside the client that needs what the pool lends.
