@@ -61,6 +61,8 @@ pub struct Watcher<'a> {
     heartbeat: Heartbeat<'a>,
     /// How many heartbeats in a row have been missed.
     missed: u32,
+    /// Whether those have been reported as a hang.
+    is_hung: bool,
     is_busy: bool,
     /// What has been said of its heartbeats since it was last well.
     trouble: Option<Health>,
@@ -85,6 +87,7 @@ impl<'a> Watcher<'a> {
             options,
             heartbeat: Heartbeat::new(inspector, options.deadlock),
             missed: 0,
+            is_hung: false,
             is_busy: false,
             trouble: None,
             vitals: VitalsGauge::new(inspector, options.misses)?,
@@ -170,6 +173,7 @@ impl<'a> Watcher<'a> {
     fn on_answer(&mut self, deadlocks: Option<usize>) -> Vec<Change> {
         let mut changes = Vec::new();
         self.missed = 0;
+        self.is_hung = false;
         self.is_busy = false;
         if let Some(found) = deadlocks {
             changes.extend(self.deadlock.observe(found > 0, count(found, "deadlock")));
@@ -189,6 +193,12 @@ impl<'a> Watcher<'a> {
         }]
     }
 
+    /// Heartbeats that collections cost belong to the episode of those, and begin no second one.
+    fn is_held_up_by_gc(&self) -> bool {
+        let target = self.inspector.client.target_fs();
+        self.vitals.explains_silence() && target.is_ok_and(|it| it.ensure_running().is_ok())
+    }
+
     fn on_miss(&mut self, why: String) -> Vec<Change> {
         self.missed = self.missed.saturating_add(1);
         let mut changes = Vec::new();
@@ -199,7 +209,8 @@ impl<'a> Watcher<'a> {
                 message: why.clone(),
             });
         }
-        if self.missed == self.options.misses {
+        if self.missed >= self.options.misses && !self.is_hung && !self.is_held_up_by_gc() {
+            self.is_hung = true;
             let missed = count(self.missed as usize, "heartbeat");
             changes.push(Change {
                 state: Health::Hung,

@@ -71,6 +71,11 @@ impl<'a> VitalsGauge<'a> {
         (has_collected && thrashes(last)).then(|| describe(last))
     }
 
+    /// Whether the alarm has been raised, or will be if collections go on as they do.
+    pub fn explains_silence(&self) -> bool {
+        self.alarm.is_raised() || self.thrash().is_some()
+    }
+
     /// Whether collections have taken over, or are about to be said to have.
     pub fn is_troubled(&self) -> bool {
         self.alarm.is_raised() || self.last().is_some_and(thrashes)

@@ -36,13 +36,6 @@ impl Watch {
         watch
     }
 
-    /// Waits for an event, whatever comes before it.
-    pub fn next_of_any(&self, event: &str) -> Value {
-        let mut lines =
-            std::iter::from_fn(|| self.lines.recv_timeout(Duration::from_secs(60)).ok());
-        lines.find(|line| line["event"] == event).expect(event)
-    }
-
     /// Asserts the next event. On a loaded machine a healthy JVM may miss one heartbeat, so that is
     /// passed over.
     #[track_caller]

@@ -43,15 +43,19 @@ fn heartbeats_that_thrash_costs_are_put_down_to_it() {
     let app = java
         .with("-Xmx32m -XX:+UseSerialGC -XX:+DisableAttachMechanism")
         .start("thrash");
-    until("the heap to fill", || {
+    let thrashes = || {
         problems(&app.rattach("analyze --json").json())
             .iter()
             .any(|finding| finding["kind"] == "gc")
-    });
-    let watch = Watch::of(&app, "--misses 1");
+    };
+    until("the heap to fill", thrashes);
+    let watch = Watch::of(&app, "--misses 2");
     watch.next("gc");
-    let hung = watch.next_of_any("hung");
-    assert_has(hung["message"].as_str().unwrap(), "collections take ");
+    collected(&watch, "gc");
+    // An analysis takes longer than two intervals.
+    until("the thrash to last", thrashes);
+    app.kill();
+    watch.next("exited");
 }
 
 on_jdks!(a_crash_is_collected_with_its_redacted_report: 8, 17, 27);
