@@ -100,7 +100,9 @@ impl Inspector {
             None if has_answered => self.stats().unwrap_or_default(),
             None => Default::default(),
         };
-        vitals.heap_used = stats.heap_used;
+        // G1 counts nothing as used until it has filled its first region.
+        let in_memory = || Some(self.client.memory.glance(Reader::heap_room)?.used);
+        vitals.heap_used = stats.heap_used.or_else(in_memory);
         vitals.heap_committed = stats.heap_committed;
         vitals.heap_max = stats.heap_max;
         self.add_footprint(&mut vitals, &target);
@@ -223,7 +225,8 @@ fn add_limits(vitals: &mut Vitals, target: &TargetFs) {
         limit: usage.limit,
         setting: setting.into(),
     });
-    // Every JVM has a file open, so none means that we may not list them.
-    vitals.open_files = Some(target.descriptors().count() as u64).filter(|&count| count > 0);
     vitals.open_files_limit = target.descriptor_limit();
+    let open = target.descriptors_under(vitals.open_files_limit.unwrap_or(u64::MAX));
+    // Every JVM has a file open, so none means that we may not list them.
+    vitals.open_files = Some(open).filter(|&count| count > 0);
 }

@@ -15,6 +15,13 @@ impl TargetFs<'_> {
         dir.into_iter().flat_map(numbers_in)
     }
 
+    /// How many descriptors count against a limit. It bounds their numbers, so one that was
+    /// inherited with a higher number takes no place.
+    pub fn descriptors_under(&self, limit: u64) -> u64 {
+        let counts = |&number: &u32| u64::from(number) < limit;
+        self.descriptors().filter(counts).count() as u64
+    }
+
     /// How many sockets the process has open whose name ends like this: listeners, and the
     /// connections that they have accepted. The kernel remembers the name that a socket was bound
     /// to, even after a rename.

@@ -90,11 +90,8 @@ impl TargetFs<'_> {
         if self.status.descriptor_slots + count <= limit {
             return Ok(());
         }
-        let used = self
-            .descriptors()
-            .filter(|&number| u64::from(number) < limit);
         ensure_spare(
-            used.count() as u64,
+            self.descriptors_under(limit),
             count,
             limit,
             "file descriptors",

@@ -84,6 +84,23 @@ fn descriptors_that_run_out_are_a_problem() {
     assert_has(&text, "of 200 file descriptors");
 }
 
+#[test]
+fn descriptors_above_the_limit_do_not_count_against_it() {
+    let app = Jdk::default().start("open-files:180");
+    let lower = format!("prlimit --pid {} --nofile=100", app.pid);
+    app.sandbox.run(&lower).ok();
+    let text = first_finding(&analyze(&app), "limit", "problem");
+    assert_has(&text, "100 of 100 file descriptors");
+}
+
+on_jdks!(a_heap_that_has_not_filled_a_region_has_a_used_figure: 8, 17, 25);
+fn a_heap_that_has_not_filled_a_region_has_a_used_figure(jdk: Jdk) {
+    let options = "-Xmx512m -XX:+UseG1GC -XX:G1HeapRegionSize=32m -Xshare:off";
+    let analysis = analyze(&jdk.java().with(options).start(""));
+    let used = analysis["vitals"]["heap_used"].as_u64().unwrap();
+    assert!((1..64 * MIB).contains(&used), "{used}");
+}
+
 on_jdks!(the_thread_that_holds_up_a_safepoint_is_named: 8, 17, 25);
 fn the_thread_that_holds_up_a_safepoint_is_named(jdk: Jdk) {
     let app = jdk.java().stallable().start("idle");
