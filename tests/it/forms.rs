@@ -133,6 +133,17 @@ fn lists_in_json_are_read_in_any_layout() {
 }
 
 #[test]
+fn a_state_that_is_not_understood_loses_no_thread_and_passes_no_check() {
+    for state in ["\"ASLEEP\"", "null", "7"] {
+        let list = sample("spring-actuator.json").replacen("\"BLOCKED\"", state, 1);
+        assert_eq!(summary(&list), json!([1, 2, false, []]));
+        let checked = run(&list, "--check");
+        assert_eq!(checked.code, 1);
+        assert_has(&checked.stderr, &format!("\"threadState\": {state}"));
+    }
+}
+
+#[test]
 fn lines_that_were_joined_or_wrapped_are_put_right() {
     let paragraphs = DUMP
         .replace("\n\n", "\0")

@@ -14,6 +14,7 @@ use crate::snapshot::{Location, LockRelation, ThreadState};
 
 const STACK_KEY: &[u8] = b"\"stackTrace\"";
 const STATE_KEY: &str = "\"threadState\"";
+const STATE_KEYS: &[&str] = &["/threadState", "/state"];
 const DEPTH_LIMIT: usize = 32;
 /// A thread is parsed into a tree, which takes many times the room of its text.
 const TEXT_LIMIT: usize = 4 << 20;
@@ -96,7 +97,7 @@ impl Scanner {
         let json = text(&self.text[object.start..]);
         let thread = ListedThread(serde_json::from_str(&json).unwrap_or_default());
         let is_thread =
-            self.has_found_thread || json.contains(STATE_KEY) || thread.header().is_some();
+            self.has_found_thread || json.contains(STATE_KEY) || thread.has_name_and_state();
         // An object that is no thread goes too, so that no text is parsed twice.
         self.text.truncate(object.start);
         self.text.push(b'0');
@@ -118,11 +119,18 @@ impl ListedThread {
             .unwrap_or(&Value::Null)
     }
 
+    fn state(&self) -> Option<ThreadState> {
+        ThreadState::named(self.get(STATE_KEYS).as_str()?)
+    }
+
+    fn has_name_and_state(&self) -> bool {
+        self.header().is_some() && self.state().is_some()
+    }
+
     fn header(&self) -> Option<Header> {
         let name = self.get(&["/threadName", "/name"]).as_str()?;
-        let state = self.get(&["/threadState", "/state"]).as_str()?;
         let mut header = Header::new(Style::List, name);
-        header.thread.state = Some(ThreadState::named(state)?);
+        header.thread.state = self.state();
         header.thread.id = number(self.get(&["/threadId", "/id"]));
         header.thread.daemon = self.get(&["/daemon", "/isDaemon"]) == true;
         Some(header)
@@ -158,6 +166,10 @@ impl ListedThread {
         let Some(mut lock) = LockLine::of(LockRelation::WaitsOn, unwrapped(name)) else {
             return dump.saw_unread_lock(name);
         };
+        // Only the state tells a thread that is kept out of a monitor from one that waits on it.
+        if self.state().is_none() {
+            dump.saw_unread_lock(&format!("{STATE_KEY}: {}", self.get(STATE_KEYS)));
+        }
         let id = self.get(&[
             "/lockOwnerId",
             "/blockedByThreadId",
