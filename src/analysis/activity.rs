@@ -99,21 +99,24 @@ impl fmt::Display for Awaited {
 pub fn of_all(threads: &[Thread], app: &AppCode) -> Vec<Conduct> {
     let mut methods = HashMap::default();
     let mut stacks = HashMap::default();
-    let mut all = Vec::with_capacity(threads.len());
+    let mut all: Vec<Conduct> = Vec::with_capacity(threads.len());
     for thread in threads {
         let wants_lock = thread.state == Some(ThreadState::Blocked)
             || thread.waits_in_vm
             || thread.locks.first().is_some_and(Lock::is_contended);
         let key = (&thread.frames, thread.state, wants_lock);
-        all.push(*stacks.entry(key).or_insert_with(|| {
-            let mut signs = Signs::default();
-            for (index, frame) in thread.frames.iter().enumerate() {
-                let entry = methods.entry(frame.method());
-                let (is_own, roles) = entry.or_insert_with(|| (app.has(frame), telling(frame)));
-                signs.add(index, *is_own, roles);
-            }
-            signs.conduct(thread, wants_lock)
-        }));
+        let first_alike = *stacks.entry(key).or_insert(all.len());
+        if let Some(&known) = all.get(first_alike) {
+            all.push(known);
+            continue;
+        }
+        let mut signs = Signs::default();
+        for (index, frame) in thread.frames.iter().enumerate() {
+            let entry = methods.entry(frame.method());
+            let (is_own, roles) = entry.or_insert_with(|| (app.has(frame), telling(frame)));
+            signs.add(index, *is_own, roles);
+        }
+        all.push(signs.conduct(thread, wants_lock));
     }
     all
 }

@@ -54,13 +54,13 @@ pub fn of(seen: &Observations) -> Vec<Blocker> {
             blocks: seen.graph.behind(index),
             directly: waiters.direct,
             state: thread.state,
-            frame: seen.threads[index].place().map(Frame::to_string),
+            frame: seen.threads[index].place().map(Frame::without_module),
             lock: lock.to_string(),
-            locked_in: locking_frame(thread, lock).map(Frame::to_string),
+            locked_in: locking_frame(thread, lock).map(Frame::without_module),
             index,
         });
     }
-    blockers.sort_by_key(|blocker| Reverse(blocker.blocks));
+    blockers.sort_by_cached_key(|blocker| Reverse(blocker.blocks));
     blockers
 }
 

@@ -204,9 +204,10 @@ pub fn bucket<T, K: Eq + Hash>(
     for item in items {
         let index = *indexes.entry(key(&item)).or_insert(buckets.len());
         if index == buckets.len() {
-            buckets.push(Vec::new());
+            buckets.push(vec![item]);
+        } else {
+            buckets[index].push(item);
         }
-        buckets[index].push(item);
     }
     buckets
 }

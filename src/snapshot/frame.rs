@@ -50,16 +50,16 @@ pub enum Location<'a> {
 }
 
 /// A frame's text, and where each part of it lies. The hash comes first, to be compared first.
+///
+/// Most of the time for a dump of distinct frames goes on fresh memory, so these are kept few.
 #[derive(PartialEq, Eq)]
 struct Parts {
-    hash: u64,
+    hash: u32,
     text: Box<str>,
     class: Span,
     method_name: Span,
     module: Span,
     location: Span,
-    file: Span,
-    line: Option<u32>,
     is_native: bool,
     is_jdk: bool,
 }
@@ -101,21 +101,18 @@ impl Frame {
     }
 
     /// Reads a frame whose [`Frame::hash_of`] is known already.
-    pub(crate) fn parse_hashed(text: &str, hash: u64) -> Self {
+    pub(crate) fn parse_hashed(text: &str, hash: u32) -> Self {
         Self::with_layout(text, Layout::of(text), hash)
     }
 
     /// The text is copied last, because reading a copy that has just been made stalls the CPU.
-    fn with_layout(text: &str, layout: Layout, hash: u64) -> Self {
+    fn with_layout(text: &str, layout: Layout, hash: u32) -> Self {
         let location = &text[layout.location.clone()];
-        let (file, line) = file_and_line(location);
         let method = &text[layout.class.start..layout.method_name.end];
         Self(Arc::new(Parts {
             hash,
             is_native: location == NATIVE_METHOD,
             is_jdk: is_jdk_code(method),
-            file: Span::from(layout.location.start..layout.location.start + file.len()),
-            line,
             class: layout.class.into(),
             method_name: layout.method_name.into(),
             module: layout.module.into(),
@@ -126,10 +123,10 @@ impl Frame {
 
     /// The hash that a frame with this text has.
     #[inline(always)]
-    pub(crate) fn hash_of(text: &[u8]) -> u64 {
+    pub(crate) fn hash_of(text: &[u8]) -> u32 {
         let mut hasher = HASHER.build_hasher();
         hasher.write(text);
-        hasher.finish()
+        hasher.finish() as u32
     }
 
     /// The whole frame, as the dump printed it.
@@ -167,12 +164,12 @@ impl Frame {
 
     /// The source file, such as `Thread.java`.
     pub fn file(&self) -> Option<&str> {
-        Some(self.part(self.0.file)).filter(|file| !file.is_empty())
+        Some(file_and_line(self.location()).0).filter(|file| !file.is_empty())
     }
 
     /// The line in the source file.
     pub fn line(&self) -> Option<u32> {
-        self.0.line
+        file_and_line(self.location()).1
     }
 
     /// Whether the method is native.
@@ -191,6 +188,12 @@ impl Frame {
         parts.iter().any(|part| method.contains(part))
     }
 
+    /// What `Display` writes, in a string that need not grow.
+    pub(crate) fn without_module(&self) -> String {
+        [self.method(), "(", self.location(), ")"].concat()
+    }
+
+    #[inline]
     fn part(&self, span: Span) -> &str {
         let range = span.start as usize..span.end as usize;
         self.0.text.get(range).unwrap_or_default()
@@ -230,7 +233,7 @@ impl PartialEq for Frame {
 
 impl Hash for Frame {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.0.hash);
+        state.write_u32(self.0.hash);
     }
 }
 
@@ -248,7 +251,7 @@ impl fmt::Debug for Frame {
 
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}({})", self.method(), self.location())
+        f.write_str(&self.without_module())
     }
 }
 

@@ -63,11 +63,10 @@ impl fmt::Display for Lock {
         if self.relation == LockRelation::AwaitsClass {
             return write!(f, "the initialisation of {}", self.id);
         }
-        let class = self
-            .class
-            .trim_start_matches("java.util.concurrent.locks.")
-            .trim_end_matches("$NonfairSync")
-            .trim_end_matches("$FairSync");
+        let package = "java.util.concurrent.locks.";
+        let class = self.class.strip_prefix(package).unwrap_or(&self.class);
+        let class = class.strip_suffix("$NonfairSync").unwrap_or(class);
+        let class = class.strip_suffix("$FairSync").unwrap_or(class);
         write!(f, "{class} <{}>", self.id)
     }
 }

@@ -24,7 +24,10 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
             continue;
         }
         if let Some(edge) = seen.graph.edge(thread.index) {
-            direct[edge.owner].push((*thread, &thread.thread.locks[edge.lock]));
+            // A blocker that itself waits for another thread is counted in that thread's finding.
+            if seen.graph.owner(edge.owner).is_none() {
+                direct[edge.owner].push((*thread, &thread.thread.locks[edge.lock]));
+            }
         } else if let Some(lock) = thread.thread.locks.first()
             && lock.is_contended()
             && !findings.explains(thread)
@@ -33,10 +36,8 @@ pub fn find(seen: &Observations, findings: &mut Findings) {
         }
     }
     for (owner, waits) in seen.threads.iter().zip(direct) {
-        // A blocker that itself waits for another thread is counted in that thread's finding.
-        let is_root = seen.graph.owner(owner.index).is_none();
         let is_said = waits.iter().all(|(waiter, _)| findings.explains(waiter));
-        if is_root && !is_said {
+        if !is_said {
             blocker(seen, owner, waits, findings);
         }
     }

@@ -15,7 +15,7 @@ pub type FrameId = u32;
 #[derive(Default)]
 pub struct Interner {
     frames: Vec<Frame>,
-    /// The frames by half of their hash. The table is then small, and grows without reading them.
+    /// The frames by their short hash. The table is then small, and grows without reading them.
     frame_ids: HashMap<u32, FrameId>,
     /// The stacks by the hash of their frames' ids.
     stacks: HashMap<u64, Stack>,
@@ -48,17 +48,17 @@ impl Interner {
     }
 
     #[inline(always)]
-    fn known_frame(&self, text: &[u8], hash: u64) -> Option<FrameId> {
-        let id = *self.frame_ids.get(&(hash as u32))?;
+    fn known_frame(&self, text: &[u8], hash: u32) -> Option<FrameId> {
+        let id = *self.frame_ids.get(&hash)?;
         (self.frames[id as usize].as_str().as_bytes() == text).then_some(id)
     }
 
     /// A frame takes the place of another with the same key. Frames compare by their text, so the
     /// only harm is that the other may be kept twice.
-    fn new_frame(&mut self, text: &str, hash: u64, usage: &mut Usage) -> FrameId {
+    fn new_frame(&mut self, text: &str, hash: u32, usage: &mut Usage) -> FrameId {
         usage.keep_frame(text);
         let id = self.frames.len() as FrameId;
-        self.frame_ids.insert(hash as u32, id);
+        self.frame_ids.insert(hash, id);
         self.frames.push(Frame::parse_hashed(text, hash));
         id
     }

@@ -36,6 +36,10 @@ impl Builder {
             return self.name_owner(line.owner);
         }
         self.has_lost_class |= line.class.is_empty();
+        // Few threads have more than two locks, and a vector would begin with room for four.
+        if open.thread.locks.is_empty() {
+            open.thread.locks.reserve_exact(2);
+        }
         open.thread.locks.push(Lock {
             relation: line.relation,
             id: id.into(),
