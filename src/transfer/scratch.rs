@@ -73,6 +73,15 @@ impl Scratch {
         self.dir.path.join(name).to_string_lossy().into_owned()
     }
 
+    /// Opens a file in here, and removes its name.
+    pub fn take(&self, name: &str) -> io::Result<File> {
+        let file = self.dir.entry(name)?.open()?;
+        // Other clients take an empty directory for one that is being made, and leave it alone.
+        let _ = symlinkat(name, &self.dir, "taken");
+        let _ = self.dir.remove(name);
+        Ok(file)
+    }
+
     /// Removes the directory at once. Otherwise it lingers, in case the JVM is opening a file in
     /// it.
     pub fn remove_unused(self) {

@@ -28,13 +28,9 @@ impl Dump<'_> {
         let scratch = Scratch::create(&preflight, &parent)?;
         let path = scratch.path(NAME);
         let request = Request::new("dumpheap", &[&path, self.objects.argument()]);
-        let take_file = || {
-            let file = scratch.dir.entry(NAME)?.open()?;
-            // The JVM writes on through its descriptor. Without a name the dump is gone even if
-            // our cleaner is killed along with us.
-            let _ = scratch.dir.remove(NAME);
-            Ok(file)
-        };
+        // The JVM writes on through its descriptor. Without a name the dump is gone even if our
+        // cleaner is killed along with us.
+        let take_file = || scratch.take(NAME);
         let mut taken: Option<File> = None;
         let mut pending = self.call.submit(&request)?;
         pending.wait(TICK, || {
