@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::heap_usage::Space;
 use super::perfdata::Counters;
-use super::stats::Stats;
+use super::stats::{self, Stats};
 
 /// The index of the full collections among the collectors.
 const FULL: usize = 1;
@@ -15,6 +15,8 @@ const RECENT: f64 = 60.0;
 pub struct GcReading {
     collectors: [Collector; 3],
     eden_used: u64,
+    /// Whether what eden holds is what the last collection left there.
+    is_eden_as_left: bool,
     old: Space,
     heap_used: Option<u64>,
     heap_max: Option<u64>,
@@ -66,6 +68,7 @@ impl GcReading {
         Some(Self {
             collectors: collectors.map(Option::unwrap_or_default),
             eden_used: generation("0.space.0.used"),
+            is_eden_as_left: stats::shows_eden_as_left(counters),
             old: Space {
                 used: generation("1.space.0.used"),
                 capacity: generation("1.maxCapacity"),
@@ -92,7 +95,7 @@ impl GcReading {
         if self.last_end() == 0.0 {
             return None;
         }
-        let emptied = if may_overflow(self.old) {
+        let emptied = if self.is_eden_as_left || may_overflow(self.old) {
             0
         } else {
             self.eden_used

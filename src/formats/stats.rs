@@ -102,6 +102,12 @@ impl From<&Counters> for Stats {
     }
 }
 
+/// From JDK 25 on, Serial and Parallel update their counters only at a collection.
+pub(super) fn shows_eden_as_left(counters: &Counters) -> bool {
+    let figures = Figures(counters);
+    figures.has_fixed_generations() && !figures.has_sampler()
+}
+
 struct Figures<'a>(&'a Counters);
 
 impl Figures<'_> {
@@ -156,7 +162,7 @@ impl Figures<'_> {
     /// of the heap do too.
     fn stale_fields(&self) -> Vec<&'static str> {
         let mut stale = Vec::new();
-        if self.is_zgc() || self.has_fixed_generations() && !self.has_sampler() {
+        if self.is_zgc() || shows_eden_as_left(self.0) {
             stale.extend(["eden_percent", "old_percent", "heap_used", "heap_committed"]);
         }
         stale.extend(["metaspace_percent", "class_space_percent"]);
