@@ -91,12 +91,13 @@ fn a_staged_dump_goes_even_if_all_of_rattach_is_killed(jdk: Jdk) {
     assert_eq!(app.leftovers().len(), 2, "a directory and its marker");
     for name in app.leftovers() {
         let path = app.path("/tmp").join(name);
-        if path.is_symlink() {
-            std::fs::remove_file(path).unwrap();
-        } else {
-            std::fs::remove_dir(path).expect("the directory is empty");
+        if !path.is_symlink() {
+            for entry in path.read_dir().unwrap() {
+                assert!(!entry.unwrap().path().exists(), "a file is left");
+            }
         }
     }
+    app.rattach("printflag MaxHeapSize").ok();
     assert_eq!(app.sandbox.list(""), ["lib"]);
     app.assert_unharmed();
 }
